@@ -1,0 +1,72 @@
+//! One piece of code to run, and what came of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The most code that one job may carry.
+pub const MAX_CODE_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub code: String,
+    /// Where it starts, as the job sees it.
+    pub cwd: Option<PathBuf>,
+    /// `None` is for our own long-lived code, such as the SQL service.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    Exceeded(Limit),
+    /// The supervisor asked for it.
+    Stopped,
+}
+
+impl Ending {
+    /// The status that a shell would show.
+    pub fn exit_code(self) -> i32 {
+        const SIGKILL: i32 = 9;
+        const SIGXFSZ: i32 = 25;
+        match self {
+            Self::Exited(code) => code,
+            Self::Signalled(signal) => signal.saturating_add(128),
+            Self::Exceeded(Limit::Time) => 124,
+            Self::Exceeded(Limit::FileSize) => 128 + SIGXFSZ,
+            Self::Exceeded(_) | Self::Stopped => 128 + SIGKILL,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limit {
+    Time,
+    Memory,
+    Processes,
+    FileSize,
+    WorkspaceSize,
+}
+
+/// What a runtime says about a job beyond its output. The job can forge all of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The value of the last expression.
+    pub result: Option<String>,
+    /// An uncaught error, with its trace.
+    pub error: Option<String>,
+}

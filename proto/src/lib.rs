@@ -1,0 +1,14 @@
+//! What the supervisor and the workers say to each other, and how it is framed.
+
+mod channel;
+mod codec;
+mod frame;
+pub mod handoff;
+mod job;
+mod policy;
+
+pub use channel::{AsyncChannel, Channel};
+pub use codec::{Decoder, FrameError, MAX_FRAME_BYTES, encode};
+pub use frame::{Confinement, FromWorker, Hello, SetupFailure, ToWorker};
+pub use job::{Ending, Job, Limit, MAX_CODE_BYTES, Outcome, Report, Stream};
+pub use policy::{Access, Gateway, Installation, Limits, Mount, Policy, Program, Tier, Wanted};

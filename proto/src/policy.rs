@@ -1,0 +1,154 @@
+//! The one description of what a worker's jobs may see and use.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that a worker needs to build its walls. A worker made under another policy is never reused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub tier: Tier,
+    /// The runtime that this worker runs. Its folders are readable.
+    pub runtime: Installation,
+    /// Other runtimes that jobs may start as commands.
+    pub companions: Vec<Installation>,
+    /// What jobs see beyond the system folders and the installations.
+    pub mounts: Vec<Mount>,
+    /// The host path of the mount that jobs start in. Without one they start in their private `HOME`.
+    pub workspace: Option<PathBuf>,
+    /// Added to the sandbox's own `PATH`, `HOME`, `TMPDIR`, `LANG`, `WORKSPACE` and `HEIMDALL_SOCKETS`.
+    pub env: BTreeMap<String, String>,
+    /// The only ways out. With none, jobs have no network.
+    pub gateways: Vec<Gateway>,
+    pub limits: Limits,
+    /// A host folder in which the worker makes its jobs' private folders.
+    pub scratch: PathBuf,
+    /// A delegated cgroup v2 folder in which the worker makes its own.
+    pub cgroup: Option<PathBuf>,
+}
+
+impl Policy {
+    pub fn installations(&self) -> impl Iterator<Item = &Installation> {
+        std::iter::once(&self.runtime).chain(&self.companions)
+    }
+
+    /// Where jobs find a host path.
+    pub fn inside(&self, host: &Path) -> PathBuf {
+        let mount = self.mounts.iter().find(|mount| mount.host == host);
+        mount.map_or(host, |mount| mount.seen_in(self.tier)).to_owned()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    Namespaces,
+    Landlock,
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Namespaces => "namespaces",
+            Self::Landlock => "landlock",
+        })
+    }
+}
+
+/// A host file or folder that jobs can use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub host: PathBuf,
+    /// Where it appears in the `namespaces` tier, if not at its host path.
+    pub at: Option<PathBuf>,
+    pub access: Access,
+}
+
+impl Mount {
+    pub fn new(host: impl Into<PathBuf>, access: Access) -> Self {
+        Self { host: host.into(), at: None, access }
+    }
+
+    #[must_use]
+    pub fn at(self, inside: impl Into<PathBuf>) -> Self {
+        Self { at: Some(inside.into()), ..self }
+    }
+
+    pub fn seen_in(&self, tier: Tier) -> &Path {
+        match (tier, &self.at) {
+            (Tier::Namespaces, Some(inside)) => inside,
+            _ => &self.host,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    /// Read-only, and known to hold only plain files: the system, a runtime, or a folder that the server fills.
+    Installed,
+    /// Read-only, and named by a person. It may hold a live socket, so connections are checked.
+    Read,
+    Write,
+}
+
+/// An address that jobs can connect to. Each connection is handed to the supervisor (see [`crate::handoff`]).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Gateway {
+    /// This port of 127.0.0.1, as the job sees it. It is not the host's port.
+    Tcp(u16),
+    /// A socket of this name in the folder `$HEIMDALL_SOCKETS`.
+    Unix(String),
+}
+
+/// Limits on a job as a whole. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: u64,
+    /// Processes and threads.
+    pub processes: u64,
+    pub file_size: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: 2 << 30, processes: 256, file_size: 1 << 30 }
+    }
+}
+
+/// Which runtime a worker should look for on the host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wanted {
+    /// The user's setting, such as an interpreter or an engine.
+    pub setting: Option<String>,
+    /// The server's environment, less every `PATH` entry that a job could write to.
+    pub env: BTreeMap<String, String>,
+    /// Folders that jobs can write to. Nothing in them may be run unconfined.
+    pub untrusted: Vec<PathBuf>,
+}
+
+/// A runtime as found on the host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Installation {
+    /// `bash`, `python`, `bun`, `quickjs` and so on.
+    pub name: String,
+    pub version: String,
+    pub program: PathBuf,
+    /// Files and folders that it needs beyond the system's.
+    pub readable: Vec<PathBuf>,
+    /// Folders to put first on the jobs' `PATH`.
+    pub path: Vec<PathBuf>,
+    /// Commands to link into the jobs' `PATH`. Their targets are readable.
+    pub programs: Vec<Program>,
+    /// Variables that it needs in every job that can start it.
+    pub env: BTreeMap<String, String>,
+    /// Notes from the worker to itself.
+    pub details: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub target: PathBuf,
+}
