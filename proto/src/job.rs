@@ -15,6 +15,20 @@ pub struct Job {
     pub cwd: Option<PathBuf>,
     /// `None` is for our own long-lived code, such as the SQL service.
     pub timeout: Option<Duration>,
+    pub mode: Mode,
+}
+
+/// What to do with a job's code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    #[default]
+    Run,
+    /// If it imports packages that are not there, list them in [`Report::missing`] and run nothing.
+    RunIfImportsExist,
+    /// Run nothing. Report its type errors and missing packages.
+    Typecheck,
+    /// Run nothing. Report what is wrong with it as the snippet of this name.
+    CheckSnippet(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,4 +83,6 @@ pub struct Report {
     pub result: Option<String>,
     /// An uncaught error, with its trace.
     pub error: Option<String>,
+    /// Packages that the code imports and that are not installed, by the names that it imports.
+    pub missing: Vec<String>,
 }
