@@ -1,3 +1,5 @@
+pub mod network;
+
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {

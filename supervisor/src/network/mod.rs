@@ -1,0 +1,21 @@
+//! The proxy, which is a job's only way out.
+//!
+//! `rules` decides, with no I/O. `proxy` speaks HTTP to the job. `outside` makes the connections that were allowed.
+
+mod authority;
+mod outside;
+mod proxy;
+mod refusal;
+pub mod rules;
+mod secret;
+
+pub use authority::Authority;
+pub use outside::{Outside, reserve_own_port};
+pub use proxy::{GATEWAY, Proxy, proxy_variables};
+pub use refusal::Refusal;
+pub use secret::Secret;
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with nothing more than a C compiler")]
+fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}

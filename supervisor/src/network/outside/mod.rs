@@ -1,0 +1,149 @@
+//! Connections to the world: resolved once, checked, and made to the address that was checked.
+
+mod parent;
+mod reserved;
+mod tls;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use hyper::header::HeaderValue;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use url::Host;
+
+pub use reserved::reserve_own_port;
+pub(super) use tls::secure;
+
+use super::Refusal;
+use super::rules::Origin;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// Behind a parent proxy, outside names often cannot be resolved at all.
+const LOOKUP_TIMEOUT_WITH_PARENT: Duration = Duration::from_secs(3);
+/// The head start that each address has over the next (RFC 8305).
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+
+pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// How the server reaches the network, and what it keeps jobs away from whatever the rules say.
+#[derive(Default)]
+pub struct Outside {
+    databases: Vec<(Host, u16)>,
+}
+
+/// A connection that has passed every check.
+pub(super) struct Link {
+    pub stream: Box<dyn Io>,
+    pub route: Route,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Route {
+    /// Unknown when only the parent proxy can resolve the name.
+    pub address: Option<IpAddr>,
+    /// Set when requests go to a parent proxy as they are, rather than through a tunnel. It holds the credentials.
+    pub relay: Option<Option<HeaderValue>>,
+}
+
+/// What will be sent over a connection.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Carrying {
+    PlainRequests,
+    Anything,
+}
+
+impl Outside {
+    pub fn avoiding(databases: Vec<(Host, u16)>) -> Self {
+        Self { databases }
+    }
+
+    /// Connects to an origin that the rules allow by name. `admit` judges each address that it resolves to.
+    pub(super) async fn dial(
+        &self,
+        origin: &Origin,
+        carrying: Carrying,
+        admit: impl Fn(IpAddr) -> Result<(), Refusal>,
+    ) -> Result<Link, Refusal> {
+        self.refuse_reserved_name(origin)?;
+        let parent = parent_for(origin);
+        let patience = if parent.is_some() { LOOKUP_TIMEOUT_WITH_PARENT } else { CONNECT_TIMEOUT };
+        let mut addresses = match within(patience, resolve(&origin.host)).await {
+            Ok(addresses) => addresses,
+            Err(_) if parent.is_some() => Vec::new(),
+            Err(error) => return Err(Refusal::unreachable(origin, error)),
+        };
+        self.refuse_reserved_addresses(origin, &addresses).await?;
+        // The parent's loopback is not this machine's.
+        let parent = parent.filter(|_| !addresses.iter().any(IpAddr::is_loopback));
+        let mut refusals = Vec::new();
+        addresses.retain(|address| admit(*address).map_err(|refusal| refusals.push(refusal)).is_ok());
+        // A parent picks the address itself, so there all must pass.
+        if (addresses.is_empty() || parent.is_some())
+            && let Some(refusal) = refusals.into_iter().next()
+        {
+            return Err(refusal);
+        }
+        let link = async {
+            if let Some(parent) = parent {
+                let (stream, relay) = parent::open(&parent, origin, carrying).await?;
+                return Ok(Link { stream, route: Route { address: addresses.first().copied(), relay } });
+            }
+            let stream = connect(&addresses, origin.port).await?;
+            let route = Route { address: Some(stream.peer_addr()?.ip().to_canonical()), relay: None };
+            Ok(Link { stream: Box::new(stream), route })
+        };
+        within(CONNECT_TIMEOUT, link).await.map_err(|error| Refusal::unreachable(origin, error))
+    }
+}
+
+/// The parent proxy that the server's `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` choose.
+fn parent_for(origin: &Origin) -> Option<Intercept> {
+    static PARENTS: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
+    PARENTS.intercept(&origin.to_string().parse().ok()?)
+}
+
+async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(patience, work).await.map_err(|_| io::Error::other(format!("no answer in {} s", patience.as_secs())))?
+}
+
+/// IPv4 comes first, so that a refusal names the address that people know.
+async fn resolve(host: &Host) -> io::Result<Vec<IpAddr>> {
+    match host {
+        Host::Ipv4(address) => Ok(vec![(*address).into()]),
+        Host::Ipv6(address) => Ok(vec![(*address).into()]),
+        Host::Domain(name) => {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let mut addresses: Vec<_> = found.map(|address| address.ip().to_canonical()).collect();
+            addresses.sort_by_key(IpAddr::is_ipv6);
+            Ok(addresses)
+        }
+    }
+}
+
+async fn connect(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
+    let attempt = |(turn, address): (u32, &IpAddr)| {
+        let address = SocketAddr::new(*address, port);
+        async move {
+            if turn > 0 {
+                sleep(ATTEMPT_DELAY * turn).await;
+            }
+            TcpStream::connect(address).await
+        }
+    };
+    let mut attempts: FuturesUnordered<_> = (0..).zip(addresses).map(attempt).collect();
+    let mut failure = None;
+    while let Some(result) = attempts.next().await {
+        match result {
+            Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    Err(failure.unwrap_or_else(|| io::Error::other("the name has no address")))
+}
