@@ -26,10 +26,14 @@ impl Hello {
 pub enum ToWorker {
     Locate(Wanted),
     Start(Box<Policy>),
-    Run(Job),
+    Run {
+        job: Job,
+        /// As if `DiskFull` had come before the job's first instruction.
+        disk_full: bool,
+    },
     /// Ends the running job, blaming a limit if one is given. Ignored between jobs, since it may cross a `Finished`.
     Stop(Option<Limit>),
-    /// The running job, or else the next one, may delete files but not write to them.
+    /// From now on the running job may delete files but not write to them. Also ignored between jobs.
     DiskFull,
 }
 

@@ -86,3 +86,15 @@ pub struct Report {
     /// Packages that the code imports and that are not installed, by the names that it imports.
     pub missing: Vec<String>,
 }
+
+impl std::fmt::Display for Limit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Time => "time",
+            Self::Memory => "memory",
+            Self::Processes => "process",
+            Self::FileSize => "file size",
+            Self::WorkspaceSize => "workspace size",
+        })
+    }
+}

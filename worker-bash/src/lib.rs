@@ -1,5 +1,9 @@
+//! The worker that runs the host's real bash.
+
+mod shell;
+
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    heimdall_sandbox::main::<shell::Bash>()
 }

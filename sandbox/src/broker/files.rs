@@ -1,0 +1,216 @@
+//! File operations that Landlock does not judge: modes, owners, times, attributes and watches, and on old kernels
+//! truncation and moves.
+
+use libc::*;
+use nix::errno::Errno;
+use rustix::fs::{self as files, AtFlags, CWD, Mode, RenameFlags, Timespec, Timestamps, XattrFlags};
+
+use super::errno;
+use super::notification::Notification;
+use super::paths::{Handle, Roots};
+#[cfg(target_arch = "aarch64")]
+use crate::walls::seccomp::allowed::SYS_renameat;
+
+/// The calls that would reach outside files where there is no mount namespace.
+#[rustfmt::skip]
+pub(crate) const METADATA_CALLS: &[i64] = &[
+    SYS_fchmod, SYS_fchmodat, SYS_fchmodat2, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_setxattr, SYS_lsetxattr,
+    SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_getxattr, SYS_lgetxattr, SYS_listxattr,
+    SYS_llistxattr, SYS_inotify_add_watch,
+    #[cfg(target_arch = "x86_64")] SYS_chmod,
+    #[cfg(target_arch = "x86_64")] SYS_chown,
+    #[cfg(target_arch = "x86_64")] SYS_lchown,
+    #[cfg(target_arch = "x86_64")] SYS_utime,
+    #[cfg(target_arch = "x86_64")] SYS_utimes,
+    #[cfg(target_arch = "x86_64")] SYS_futimesat,
+];
+
+/// The kernel's cap on an attribute's value, and on a list of names.
+const XATTR_MAX: usize = 64 << 10;
+
+/// How a call names its file.
+#[derive(Clone, Copy)]
+enum Named {
+    /// By the descriptor in argument 0.
+    Descriptor,
+    /// By the path in argument 0, with these `AT_*` flags.
+    Path(i32),
+    /// By the folder in argument 0 and the path in argument 1, with these flags.
+    At(i32),
+}
+
+const FOLLOWING: Named = Named::Path(0);
+const LINK_ITSELF: Named = Named::Path(AT_SYMLINK_NOFOLLOW);
+
+struct Request<'a> {
+    call: &'a Notification,
+    roots: &'a Roots,
+}
+
+#[allow(non_upper_case_globals)]
+pub(super) fn carry_out(call: &Notification, roots: &Roots) -> Result<i64, Errno> {
+    let request = Request { call, roots };
+    let at_or_descriptor = |flags| if call.arguments[1] == 0 { Named::Descriptor } else { Named::At(flags) };
+    match call.syscall {
+        SYS_getxattr => return request.read_attributes(FOLLOWING, true),
+        SYS_lgetxattr => return request.read_attributes(LINK_ITSELF, true),
+        SYS_listxattr => return request.read_attributes(FOLLOWING, false),
+        SYS_llistxattr => return request.read_attributes(LINK_ITSELF, false),
+        SYS_inotify_add_watch => return request.watch(),
+        SYS_fchmod => request.chmod(Named::Descriptor, 1),
+        SYS_fchmodat => request.chmod(Named::At(0), 2),
+        SYS_fchmodat2 => request.chmod(Named::At(call.int(3)), 2),
+        SYS_fchown => request.chown(Named::Descriptor, 1),
+        SYS_fchownat => request.chown(Named::At(call.int(4)), 2),
+        SYS_utimensat => request.touch(at_or_descriptor(call.int(3)), 2, Some(1)),
+        SYS_setxattr => request.set_attribute(FOLLOWING),
+        SYS_lsetxattr => request.set_attribute(LINK_ITSELF),
+        SYS_fsetxattr => request.set_attribute(Named::Descriptor),
+        SYS_removexattr => request.remove_attribute(FOLLOWING),
+        SYS_lremovexattr => request.remove_attribute(LINK_ITSELF),
+        SYS_fremovexattr => request.remove_attribute(Named::Descriptor),
+        SYS_truncate => request.truncate(),
+        SYS_renameat => request.rename((call.int(0), 1), (call.int(2), 3), 0),
+        SYS_renameat2 => request.rename((call.int(0), 1), (call.int(2), 3), call.int(4)),
+        SYS_linkat => request.link((call.int(0), 1), (call.int(2), 3), call.int(4)),
+        #[cfg(target_arch = "x86_64")]
+        older => match older {
+            SYS_chmod => request.chmod(FOLLOWING, 1),
+            SYS_chown => request.chown(FOLLOWING, 1),
+            SYS_lchown => request.chown(LINK_ITSELF, 1),
+            SYS_utime => request.touch(FOLLOWING, 1, None),
+            SYS_utimes => request.touch(FOLLOWING, 1, Some(1000)),
+            SYS_futimesat => request.touch(at_or_descriptor(0), 2, Some(1000)),
+            SYS_rename => request.rename((AT_FDCWD, 0), (AT_FDCWD, 1), 0),
+            SYS_link => request.link((AT_FDCWD, 0), (AT_FDCWD, 1), 0),
+            _ => Err(Errno::ENOSYS),
+        },
+        #[cfg(not(target_arch = "x86_64"))]
+        _ => Err(Errno::ENOSYS),
+    }
+    .map(|()| 0)
+}
+
+impl Request<'_> {
+    fn find(&self, named: Named) -> Result<Handle, Errno> {
+        let call = self.call;
+        match named {
+            Named::Descriptor if call.int(0) < 0 => Err(Errno::EBADF),
+            Named::Descriptor => Handle::of_descriptor(call, call.int(0)),
+            Named::Path(flags) => Handle::resolve(call, AT_FDCWD, &call.path(0)?, flags),
+            Named::At(flags) => Handle::resolve(call, call.int(0), &call.path(1)?, flags),
+        }
+    }
+
+    /// The file, if the job may change it. Call this after reading the other arguments, since it confirms them too.
+    fn writable(&self, named: Named) -> Result<Handle, Errno> {
+        let file = self.find(named)?.within(&self.roots.writable, Errno::EPERM)?;
+        self.call.confirm().map(|()| file)
+    }
+
+    fn chmod(&self, named: Named, mode: usize) -> Result<(), Errno> {
+        let file = self.writable(named)?;
+        files::chmod(file.path(), Mode::from_bits_truncate(self.call.int(mode) as u32)).map_err(errno)
+    }
+
+    fn chown(&self, named: Named, owner: usize) -> Result<(), Errno> {
+        let file = self.writable(named)?;
+        let id = |position| Some(self.call.int(position) as u32).filter(|id| *id != u32::MAX);
+        std::os::unix::fs::chown(file.path(), id(owner), id(owner + 1)).map_err(errno)
+    }
+
+    /// Each time is seconds and then a fraction in units of `unit` nanoseconds, or seconds alone.
+    fn touch(&self, named: Named, times: usize, unit: Option<i64>) -> Result<(), Errno> {
+        let [last_access, last_modification] = if self.call.arguments[times] == 0 {
+            [Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }; 2]
+        } else {
+            let bytes = self.call.bytes(times, if unit.is_some() { 32 } else { 16 })?;
+            let words: Vec<i64> = bytes.as_chunks().0.iter().map(|word| i64::from_ne_bytes(*word)).collect();
+            [0, 1].map(|which| match unit {
+                Some(unit) => Timespec { tv_sec: words[2 * which], tv_nsec: words[2 * which + 1].saturating_mul(unit) },
+                None => Timespec { tv_sec: words[which], tv_nsec: 0 },
+            })
+        };
+        let file = self.writable(named)?;
+        files::utimensat(CWD, file.path(), &Timestamps { last_access, last_modification }, AtFlags::empty())
+            .map_err(errno)
+    }
+
+    fn set_attribute(&self, named: Named) -> Result<(), Errno> {
+        let size = Some(self.call.arguments[3] as usize).filter(|size| *size <= XATTR_MAX).ok_or(Errno::E2BIG)?;
+        let (name, value) = (self.call.path(1)?, self.call.bytes(2, size)?);
+        let file = self.writable(named)?;
+        files::setxattr(file.path(), name, &value, XattrFlags::from_bits_retain(self.call.int(4) as u32)).map_err(errno)
+    }
+
+    fn remove_attribute(&self, named: Named) -> Result<(), Errno> {
+        let name = self.call.path(1)?;
+        let file = self.writable(named)?;
+        files::removexattr(file.path(), name).map_err(errno)
+    }
+
+    /// Reads one attribute, or else lists their names. An outside file seems to support none, which `ls` takes quietly.
+    fn read_attributes(&self, named: Named, one: bool) -> Result<i64, Errno> {
+        let file = self.find(named)?.within(&self.roots.readable, Errno::EOPNOTSUPP)?;
+        let buffer = if one { 2 } else { 1 };
+        let mut bytes = vec![0; (self.call.arguments[buffer + 1] as usize).min(XATTR_MAX)];
+        let length = match one {
+            true => files::getxattr(file.path(), self.call.path(1)?, &mut bytes[..]),
+            false => files::listxattr(file.path(), &mut bytes[..]),
+        }
+        .map_err(errno)?;
+        // With no buffer, the caller only asks for the length.
+        self.call.write(buffer, bytes.get(..length).unwrap_or_default())?;
+        Ok(length as i64)
+    }
+
+    /// A watch on an outside folder would show the names in it.
+    fn watch(&self) -> Result<i64, Errno> {
+        let mask = self.call.int(2) as u32;
+        let flags = if mask & IN_DONT_FOLLOW == 0 { 0 } else { AT_SYMLINK_NOFOLLOW };
+        let file = Handle::resolve(self.call, AT_FDCWD, &self.call.path(1)?, flags)?
+            .within(&self.roots.readable, Errno::EACCES)?;
+        // ENOSPC means "out of watches", to which programs respond by polling.
+        let watcher = self
+            .call
+            .take(self.call.int(0))
+            .map_err(|errno| if errno == Errno::EBADF { errno } else { Errno::ENOSPC })?;
+        let mask = files::inotify::WatchFlags::from_bits_retain(mask & !IN_DONT_FOLLOW);
+        files::inotify::add_watch(watcher, file.path(), mask).map(i64::from).map_err(errno)
+    }
+
+    fn truncate(&self) -> Result<(), Errno> {
+        let file =
+            self.writable(FOLLOWING).map_err(|errno| if errno == Errno::EPERM { Errno::EACCES } else { errno })?;
+        let length = self.call.arguments[1] as i64;
+        // The worker has no file size limit of its own, so it applies the caller's.
+        let limit = crate::limits::tree::file_size_limit(self.call.thread).ok_or(Errno::ESRCH)?;
+        if u64::try_from(length).is_ok_and(|length| length > limit) {
+            return Err(Errno::EFBIG);
+        }
+        nix::unistd::truncate(&file.path(), length)
+    }
+
+    /// The writable folder that holds a name, given as a folder descriptor and the position of a path.
+    fn place(&self, (folder, path): (i32, usize)) -> Result<(Handle, std::path::PathBuf), Errno> {
+        let (parent, name) = Handle::parent_of(self.call, folder, &self.call.path(path)?)?;
+        Ok((parent.within(&self.roots.writable, Errno::EACCES)?, name))
+    }
+
+    fn rename(&self, from: (i32, usize), to: (i32, usize), flags: i32) -> Result<(), Errno> {
+        // A whiteout is a device node, which jobs may not make.
+        let flags =
+            Some(RenameFlags::from_bits_retain(flags as u32)).filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
+        let ((old_parent, old), (new_parent, new)) = (self.place(from)?, self.place(to)?);
+        self.call.confirm()?;
+        files::renameat_with(old_parent.fd(), old, new_parent.fd(), new, flags.ok_or(Errno::EPERM)?).map_err(errno)
+    }
+
+    fn link(&self, (folder, path): (i32, usize), to: (i32, usize), flags: i32) -> Result<(), Errno> {
+        let follow = if flags & AT_SYMLINK_FOLLOW == 0 { AT_SYMLINK_NOFOLLOW } else { 0 };
+        let file = Handle::resolve(self.call, folder, &self.call.path(path)?, flags & !AT_SYMLINK_FOLLOW | follow)?;
+        let (file, (parent, name)) = (file.within(&self.roots.writable, Errno::EXDEV)?, self.place(to)?);
+        self.call.confirm()?;
+        files::linkat(CWD, file.path(), parent.fd(), name, AtFlags::SYMLINK_FOLLOW).map_err(errno)
+    }
+}

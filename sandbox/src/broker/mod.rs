@@ -1,0 +1,78 @@
+//! Answers, on a job's behalf, the system calls that no kernel rule can judge.
+//!
+//! The broker has the job's user id and no capabilities. It copies the arguments once, checks the copy and acts on
+//! it, so a job gains nothing by changing its memory or swapping a path meanwhile.
+
+mod files;
+mod notification;
+mod paths;
+mod processes;
+mod sockets;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::{io, thread};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::Pid;
+
+pub(crate) use self::files::METADATA_CALLS;
+use self::notification::{Answer, Notification};
+pub(crate) use self::paths::Roots;
+use self::sockets::Sockets;
+use crate::lane::gateways::Gateways;
+use crate::walls::Gaps;
+
+pub(crate) struct Broker {
+    roots: Roots,
+    template: Pid,
+    sockets: Sockets,
+    gaps: Gaps,
+}
+
+impl Broker {
+    pub fn new(roots: Roots, template: Pid, gateways: Arc<Gateways>, gaps: Gaps) -> Self {
+        Self { roots, template, sockets: Sockets::new(gateways), gaps }
+    }
+
+    /// If this thread ends, the listener closes and the kernel fails every brokered call.
+    pub fn start(mut self, listener: OwnedFd) -> io::Result<()> {
+        notification::prefer_direct_wake_ups(&listener);
+        let listener = Arc::new(listener);
+        let serve = move || {
+            loop {
+                match Notification::receive(&listener) {
+                    Ok(call) => call.answer(self.judge(&call)),
+                    // The caller was killed or interrupted before its call was read.
+                    Err(Errno::ENOENT | Errno::EINTR) if has_callers(&listener) => {}
+                    Err(_) => return,
+                }
+            }
+        };
+        thread::Builder::new().name("broker".to_owned()).spawn(serve).map(drop)
+    }
+
+    fn judge(&mut self, call: &Notification) -> Result<Answer, Errno> {
+        match call.syscall {
+            libc::SYS_socket => self.sockets.open(call),
+            libc::SYS_socketpair => sockets::pair(call),
+            libc::SYS_connect if self.gaps.shared_host => self.sockets.connect_to_gateway(call),
+            libc::SYS_connect => sockets::connect_within_namespace(call, &self.roots),
+            _ => match processes::target(call) {
+                Some(target) => processes::judge(call, target, self.template),
+                None => files::carry_out(call, &self.roots).map(Answer::Return),
+            },
+        }
+    }
+}
+
+fn has_callers(listener: &OwnedFd) -> bool {
+    let mut polled = [PollFd::new(listener.as_fd(), PollFlags::empty())];
+    poll(&mut polled, PollTimeout::ZERO).is_ok()
+        && polled[0].revents().is_some_and(|events| !events.contains(PollFlags::POLLHUP))
+}
+
+fn errno(error: impl Into<io::Error>) -> Errno {
+    error.into().raw_os_error().map_or(Errno::EIO, Errno::from_raw)
+}

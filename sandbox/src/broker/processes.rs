@@ -1,0 +1,57 @@
+//! Calls that name another process: allowed when that process belongs to the job.
+
+use libc::*;
+use nix::errno::Errno;
+use nix::unistd::{Pid, getpgid, getpid};
+
+use super::notification::{Answer, Notification};
+use crate::limits::tree;
+
+/// The process that a call acts on, if it is that kind of call.
+#[allow(non_upper_case_globals)]
+pub(super) fn target(call: &Notification) -> Option<i32> {
+    match call.syscall {
+        SYS_setpriority | SYS_ioprio_set => Some(call.int(1)),
+        SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => Some(call.int(0)),
+        SYS_prlimit64 | SYS_sched_setaffinity | SYS_sched_setscheduler | SYS_sched_setparam | SYS_sched_setattr => {
+            Some(call.int(0))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn judge(call: &Notification, target: i32, template: Pid) -> Result<Answer, Errno> {
+    let allowed = match target {
+        1.. => is_within_reach(call, Pid::from_raw(target), template)?,
+        // A group lies within one session, and the job's sessions hold no other process.
+        ..-1 if call.syscall == SYS_kill => {
+            let group = Pid::from_raw(target.checked_neg().ok_or(Errno::ESRCH)?);
+            let members = tree::descendants(|child| child != template, usize::MAX);
+            if !members.iter().any(|member| getpgid(Some(member.id)) == Ok(group)) {
+                return Err(Errno::ESRCH);
+            }
+            true
+        }
+        _ => false,
+    };
+    // The target is in a register, so the call that runs is the one that was judged.
+    if allowed { Ok(Answer::Continue) } else { Err(Errno::EPERM) }
+}
+
+fn is_within_reach(call: &Notification, target: Pid, template: Pid) -> Result<bool, Errno> {
+    let (mut process, mut parent) = tree::ancestry(target).ok_or(Errno::ESRCH)?;
+    if tree::ancestry(call.thread).is_some_and(|(caller, _)| caller == process) {
+        return Ok(true);
+    }
+    while parent != getpid() {
+        if parent.as_raw() <= 1 {
+            return Ok(false);
+        }
+        (process, parent) = match tree::ancestry(parent) {
+            Some(next) => next,
+            // An ancestor has just gone, so the target has a new parent.
+            None => tree::ancestry(target).filter(|(_, adopted)| *adopted != parent).ok_or(Errno::EPERM)?,
+        };
+    }
+    Ok(process != template)
+}

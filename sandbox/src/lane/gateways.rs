@@ -1,0 +1,62 @@
+//! Hands the connections that jobs make to their gateways over to the supervisor.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use heimdall_proto::{Gateway, handoff};
+
+use nix::sys::socket::{SockFlag, accept4};
+
+/// Where jobs find the Unix gateways. In the `landlock` tier no such folder exists: the broker knows the name.
+pub(crate) const SOCKETS: &str = "/run/heimdall/sockets";
+
+pub(crate) struct Gateways {
+    list: Vec<Gateway>,
+    supervisor: OwnedFd,
+}
+
+impl Gateways {
+    pub fn new(list: Vec<Gateway>, supervisor: OwnedFd) -> Arc<Self> {
+        Arc::new(Self { list, supervisor })
+    }
+
+    pub fn index_of(&self, wanted: &Gateway) -> Option<usize> {
+        self.list.iter().position(|gateway| gateway == wanted)
+    }
+
+    pub fn hand_over(&self, index: usize, connection: OwnedFd) -> io::Result<()> {
+        handoff::send(&self.supervisor, index as u32, &[connection.as_fd()])
+    }
+
+    /// Listens on each gateway, inside the jobs' own namespaces.
+    pub fn listen(&self) -> io::Result<Vec<OwnedFd>> {
+        fs::create_dir_all(SOCKETS)?;
+        let listen = |gateway: &Gateway| match gateway {
+            Gateway::Tcp(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).map(OwnedFd::from),
+            Gateway::Unix(name) => UnixListener::bind(Path::new(SOCKETS).join(name)).map(OwnedFd::from),
+        };
+        self.list.iter().map(listen).collect()
+    }
+
+    pub fn accept_from(self: &Arc<Self>, listeners: Vec<OwnedFd>) -> io::Result<()> {
+        for (index, listener) in listeners.into_iter().enumerate() {
+            let gateways = Arc::clone(self);
+            thread::Builder::new().name("gateway".to_owned()).spawn(move || {
+                loop {
+                    // Either fails only under a flood. The connection is closed, and the pause lets the flood drain.
+                    if !accept4(&listener, SockFlag::SOCK_CLOEXEC)
+                        .is_ok_and(|connection| gateways.hand_over(index, connection).is_ok())
+                    {
+                        thread::sleep(Duration::from_millis(10));
+                    }
+                }
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! Measures a job's memory without a cgroup: a cheap upper bound at every tick, and a true count when that matters.
+//!
+//! Counted: private pages, page tables and swap; shared mappings; memfds and other files that are open but have no
+//! name; the private tmpfs; System V segments. Address space that was only reserved is not.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::tree::{Process, field, read_text};
+use crate::kernel;
+
+/// Faster than processes fault pages in, so a job cannot cross its headroom between two counts.
+const BYTES_PER_MILLISECOND_AND_CORE: u64 = 4 << 20;
+/// The host's shared memory is only a hint, since others free theirs too.
+const COUNT_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct MemoryMeter {
+    limit: u64,
+    /// A folder on the jobs' own tmpfs, in the `namespaces` tier.
+    tmpfs: Option<PathBuf>,
+    cores: u64,
+}
+
+/// What the meter remembers about one job.
+pub(super) struct MemoryUse {
+    host_shared: u64,
+    /// The most that the job can have added to the host's shared memory.
+    shared_growth: u64,
+    counted: Instant,
+    safe_until: Instant,
+}
+
+impl MemoryUse {
+    pub fn new(now: Instant) -> Self {
+        Self { host_shared: kernel::host_shared_memory(), shared_growth: 0, counted: now, safe_until: now }
+    }
+}
+
+impl MemoryMeter {
+    pub fn new(limit: u64, tmpfs: Option<PathBuf>) -> Self {
+        Self { limit, tmpfs, cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64) }
+    }
+
+    pub fn is_exceeded(&self, usage: &mut MemoryUse, processes: &[Process]) -> bool {
+        let (now, host_shared) = (Instant::now(), kernel::host_shared_memory());
+        usage.shared_growth += host_shared.saturating_sub(std::mem::replace(&mut usage.host_shared, host_shared));
+        let living: Vec<(&Path, String)> = processes.iter().filter_map(living_thread).collect();
+        let resident: u64 = living.iter().map(|(_, status)| bytes(status, &["RssAnon", "VmSwap", "VmPTE"])).sum();
+        let could_be = resident + usage.shared_growth > self.limit;
+        if !(could_be && now >= usage.safe_until || now >= usage.counted + COUNT_AT_LEAST_EVERY) {
+            return false;
+        }
+        // The slow count of private pages only matters if the quick one, which counts forks twice, is too much.
+        let shared = self.shared(&living, usage.shared_growth);
+        let private = || if resident + shared > self.limit { private(&living) } else { resident };
+        // Twice where there are several, because between vfork and exec a child shows all of its parent's pages.
+        let total = match private() + shared {
+            total if total > self.limit && living.len() > 1 => private() + shared,
+            total => total,
+        };
+        let headroom = self.limit.saturating_sub(total) / (BYTES_PER_MILLISECOND_AND_CORE * self.cores);
+        (usage.counted, usage.safe_until) = (now, now + Duration::from_millis(headroom).min(COUNT_AT_LEAST_EVERY));
+        total > self.limit
+    }
+
+    /// The kernel stops the tmpfs at the limit, so a job that fills it may end before any tick.
+    pub fn is_tmpfs_full(&self) -> bool {
+        self.tmpfs_bytes() >= self.limit
+    }
+
+    fn tmpfs_bytes(&self) -> u64 {
+        let system = self.tmpfs.as_deref().and_then(|folder| nix::sys::statvfs::statvfs(folder).ok());
+        system.map_or(0, |system| (system.blocks() - system.blocks_free()) * system.fragment_size())
+    }
+
+    fn shared(&self, living: &[(&Path, String)], at_most: u64) -> u64 {
+        let own_tmpfs = self.tmpfs.as_deref().and_then(|folder| fs::metadata(folder).ok()).map(|folder| folder.dev());
+        let (mut open, mut mapped) = (HashMap::new(), HashMap::new());
+        for (thread, _) in living {
+            match fs::read_dir(thread.join("fd")) {
+                Ok(descriptors) => {
+                    let files = descriptors.flatten().filter_map(|fd| fs::metadata(fd.path()).ok());
+                    let nameless =
+                        files.filter(|file| file.is_file() && file.nlink() == 0 && Some(file.dev()) != own_tmpfs);
+                    open.extend(nameless.map(|file| ((file.dev(), file.ino()), file.blocks() * 512)));
+                }
+                // A process that hides its descriptors answers for all that the host has gained.
+                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied && is_alive(thread) => {
+                    return at_most;
+                }
+                Err(_) => {}
+            }
+            for (object, end) in read_text(thread.join("maps")).unwrap_or_default().lines().filter_map(nameless_mapping)
+            {
+                mapped.entry(object).and_modify(|known: &mut u64| *known = end.max(*known)).or_insert(end);
+            }
+        }
+        // A mapping does not show how much of its object is filled, but that cannot be more than the host has gained.
+        let unseen = mapped.iter().filter(|(object, _)| !open.contains_key(*object)).map(|(_, end)| *end);
+        let segments = if self.tmpfs.is_some() { system_v_bytes() } else { 0 };
+        open.values().sum::<u64>() + unseen.fold(0, u64::saturating_add).min(at_most) + self.tmpfs_bytes() + segments
+    }
+}
+
+/// A thread that still has the process's memory, and its status. The first may have exited before the others.
+fn living_thread(process: &Process) -> Option<(&Path, String)> {
+    process.threads.iter().find_map(|thread| {
+        let status = read_text(thread.join("status")).ok().filter(|status| field(status, "RssAnon").is_some())?;
+        Some((thread.as_path(), status))
+    })
+}
+
+fn is_alive(thread: &Path) -> bool {
+    read_text(thread.join("status")).is_ok_and(|status| field(&status, "RssAnon").is_some())
+}
+
+/// Private pages, with those that forks share divided among them.
+fn private(living: &[(&Path, String)]) -> u64 {
+    let share = |(thread, status): &(&Path, String)| match read_text(thread.join("smaps_rollup")) {
+        Ok(rollup) => bytes(&rollup, &["Pss_Anon", "SwapPss"]) + bytes(status, &["VmPTE"]),
+        Err(_) => bytes(&read_text(thread.join("status")).unwrap_or_default(), &["RssAnon", "VmSwap", "VmPTE"]),
+    };
+    living.iter().map(share).sum()
+}
+
+fn bytes(text: &str, kilobyte_fields: &[&str]) -> u64 {
+    kilobyte_fields.iter().filter_map(|name| field(text, name)).sum::<u64>() << 10
+}
+
+/// For a line of `maps` that shows anonymous shared memory or a memfd: the object, and how far into it the mapping goes.
+fn nameless_mapping(line: &str) -> Option<((u64, u64), u64)> {
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let mut columns = line.split_ascii_whitespace();
+    let ((start, end), offset) = (columns.next()?.split_once('-')?, columns.nth(1)?);
+    let ((major, minor), inode) = (columns.next()?.split_once(':')?, columns.next()?.parse().ok()?);
+    let name = columns.next()?;
+    let nameless = ["/dev/zero", "/memfd:", "[anon_shmem:"].iter().any(|prefix| name.starts_with(prefix));
+    let device = nix::sys::stat::makedev(hex(major)?, hex(minor)?);
+    nameless.then_some(((device, inode), hex(offset)?.saturating_add(hex(end)? - hex(start)?)))
+}
+
+/// The last two columns of the namespace's table are each segment's resident and swapped bytes.
+fn system_v_bytes() -> u64 {
+    let table = fs::read_to_string("/proc/sysvipc/shm").unwrap_or_default();
+    let sizes = table.lines().skip(1).flat_map(|segment| segment.split_ascii_whitespace().rev().take(2));
+    sizes.filter_map(|size| size.parse::<u64>().ok()).sum()
+}

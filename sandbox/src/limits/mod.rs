@@ -1,0 +1,34 @@
+//! Limits on a job as a whole.
+
+pub(crate) mod cgroup;
+mod memory;
+pub(crate) mod tree;
+pub(crate) mod watchdog;
+
+use std::io;
+
+use heimdall_proto::{Limits, Tier};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+/// The kernel's caps count the worker's own threads too, and stand just above the watchdog's so that it names the limit.
+const PROCESS_SLACK: u64 = 32;
+
+/// Sets the limits that the kernel enforces on each process. Jobs inherit them and cannot raise them.
+pub(crate) fn set_rlimits(limits: &Limits, tier: Tier) -> io::Result<()> {
+    let processes = match tier {
+        Tier::Namespaces => limits.processes.saturating_add(PROCESS_SLACK),
+        // Outside a user namespace all of the user's processes count, so this only keeps the host usable.
+        Tier::Landlock => u64::from(nix::sys::sysinfo::sysinfo()?.process_count())
+            .saturating_add(limits.processes.saturating_mul(16).max(4096)),
+    };
+    for (resource, most) in [
+        (Resource::RLIMIT_FSIZE, limits.file_size),
+        (Resource::RLIMIT_NPROC, processes),
+        // To the kernel, 1 also means that no core is piped to a handler on the host.
+        (Resource::RLIMIT_CORE, 1),
+    ] {
+        let most = most.min(getrlimit(resource)?.1);
+        setrlimit(resource, most, most)?;
+    }
+    Ok(())
+}

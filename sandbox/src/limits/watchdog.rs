@@ -1,0 +1,163 @@
+//! Watches the running job from a thread of its own, so that a slow reader of the output cannot delay a limit.
+//! Between jobs it sleeps without a timer.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use heimdall_proto::{Ending, Limit, Limits};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use nix::unistd::Pid;
+
+use super::cgroup::Cgroup;
+use super::memory::{MemoryMeter, MemoryUse};
+use super::tree;
+
+const TICK: Duration = Duration::from_millis(10);
+/// With many processes a look takes longer, and the watchdog must not take the job's CPU.
+const LONGEST_TICK: Duration = Duration::from_millis(50);
+/// How long an interrupted job has to flush its output.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub(crate) struct Watchdog {
+    limits: Limits,
+    template: Pid,
+    interrupt: Option<Signal>,
+    memory: MemoryMeter,
+    cgroup: Option<Arc<Cgroup>>,
+    timer: TimerFd,
+    watched: Mutex<Option<Watched>>,
+}
+
+struct Watched {
+    leader: Pid,
+    deadline: Option<Instant>,
+    memory: MemoryUse,
+    disk_full: bool,
+    /// Why the job is being ended. The first reason stands.
+    verdict: Option<Ending>,
+}
+
+impl Watchdog {
+    pub fn start(
+        limits: Limits,
+        template: Pid,
+        interrupt: Option<Signal>,
+        tmpfs: Option<std::path::PathBuf>,
+        cgroup: Option<Arc<Cgroup>>,
+    ) -> io::Result<Arc<Self>> {
+        // Without this list (CONFIG_PROC_CHILDREN) a job's processes could be neither counted nor killed.
+        if !tree::children()?.contains(&template) {
+            return Err(io::Error::other("/proc does not list this process's children"));
+        }
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
+        let memory = MemoryMeter::new(limits.memory, tmpfs);
+        let watchdog = Arc::new(Self { limits, template, interrupt, memory, cgroup, timer, watched: Mutex::new(None) });
+        let shared = Arc::clone(&watchdog);
+        thread::Builder::new().name("watchdog".to_owned()).spawn(move || {
+            while shared.timer.wait().is_ok() {
+                shared.tick();
+            }
+        })?;
+        Ok(watchdog)
+    }
+
+    pub fn watch(&self, leader: Pid, timeout: Option<Duration>) {
+        let now = Instant::now();
+        let deadline = timeout.and_then(|timeout| now.checked_add(timeout));
+        *self.lock() = Some(Watched { leader, deadline, memory: MemoryUse::new(now), disk_full: false, verdict: None });
+        self.wake_in(TICK.min(timeout.unwrap_or(TICK)));
+    }
+
+    /// The job's first process has been reaped, so its time is no longer running.
+    pub fn leader_ended(&self) {
+        if let Some(watched) = self.lock().as_mut().filter(|watched| watched.verdict.is_none()) {
+            watched.deadline = None;
+        }
+    }
+
+    pub fn stop(&self, why: Ending) {
+        if let Some(watched) = self.lock().as_mut() {
+            self.end(watched, why);
+        }
+    }
+
+    pub fn has_verdict(&self) -> bool {
+        self.lock().as_ref().is_some_and(|watched| watched.verdict.is_some())
+    }
+
+    pub fn forbid_writes(&self) {
+        if let Some(watched) = self.lock().as_mut() {
+            watched.disk_full = true;
+            self.processes().iter().for_each(|process| tree::forbid_writes(process.id));
+        }
+    }
+
+    /// Stops watching, and says why the job was ended if it did not end by itself.
+    pub fn release(&self) -> Option<Ending> {
+        let verdict = self.lock().take().and_then(|watched| watched.verdict);
+        let _ = self.timer.unset();
+        let breached = self.cgroup.as_ref().and_then(|cgroup| cgroup.breached());
+        verdict.or(breached.or(self.memory.is_tmpfs_full().then_some(Limit::Memory)).map(Ending::Exceeded))
+    }
+
+    /// What is left of the job, or the first of them if that is over the limit.
+    pub fn processes(&self) -> Vec<tree::Process> {
+        tree::descendants(|child| child != self.template, self.limits.processes as usize)
+    }
+
+    pub fn are_too_many(&self, processes: &[tree::Process]) -> bool {
+        processes.iter().map(|process| process.threads.len() as u64).sum::<u64>() > self.limits.processes
+    }
+
+    fn tick(&self) {
+        let mut guard = self.lock();
+        let Some(watched) = guard.as_mut() else { return };
+        let began = Instant::now();
+        if let Some(limit) = self.breached(watched) {
+            self.end(watched, Ending::Exceeded(limit));
+        } else if watched.deadline.is_some_and(|deadline| began >= deadline) {
+            match self.interrupt.filter(|_| watched.verdict.is_none()) {
+                Some(signal) => {
+                    (watched.verdict, watched.deadline) = (Some(Ending::Exceeded(Limit::Time)), Some(began + GRACE));
+                    let _ = kill(watched.leader, signal);
+                }
+                None => self.end(watched, Ending::Exceeded(Limit::Time)),
+            }
+        }
+        let pause = (began.elapsed() * 20).clamp(TICK, LONGEST_TICK);
+        let left = watched.deadline.and_then(|deadline| deadline.checked_duration_since(Instant::now()));
+        self.wake_in(pause.min(left.unwrap_or(pause)));
+    }
+
+    fn breached(&self, watched: &mut Watched) -> Option<Limit> {
+        let processes = self.processes();
+        if watched.disk_full {
+            // Again at each tick, for any that were being forked the last time.
+            processes.iter().for_each(|process| tree::forbid_writes(process.id));
+        }
+        if self.are_too_many(&processes) {
+            Some(Limit::Processes)
+        } else if self.memory.is_exceeded(&mut watched.memory, &processes) {
+            Some(Limit::Memory)
+        } else {
+            self.cgroup.as_ref()?.breached()
+        }
+    }
+
+    fn end(&self, watched: &mut Watched, why: Ending) {
+        watched.verdict.get_or_insert(why);
+        tree::kill_once(|child| child != self.template);
+    }
+
+    fn wake_in(&self, pause: Duration) {
+        // A time of zero would switch the timer off.
+        let expiration = Expiration::OneShot(pause.max(Duration::from_micros(1)).into());
+        let _ = self.timer.set(expiration, TimerSetTimeFlags::empty());
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Watched>> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,50 @@
+//! The walls, one file per mechanism.
+
+pub(crate) mod canary;
+pub(crate) mod landlock;
+pub(crate) mod namespaces;
+pub(crate) mod root;
+pub(crate) mod seccomp;
+
+use heimdall_proto::{Access, Policy, Tier};
+
+use crate::view::Exposed;
+
+/// What the mounts and Landlock leave open on this host under this policy. Seccomp closes each of these.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gaps {
+    /// No namespaces: the host's files, network and IPC objects are within reach.
+    pub shared_host: bool,
+    /// Before ABI 2, Landlock refuses every move or link between folders, so the broker has to do them.
+    pub reparenting: bool,
+    /// Before ABI 3, Landlock ignores truncation.
+    pub truncation: bool,
+    /// Before ABI 6, Landlock ignores signals.
+    pub signals: bool,
+    /// A read-only mount does not stop a connection to a socket in it.
+    pub mounted_sockets: bool,
+    /// The server is root, so a set-user-id file that a job made would be root's.
+    pub root_files: bool,
+    pub gateways: bool,
+}
+
+impl Gaps {
+    pub fn new<'a>(
+        policy: &Policy,
+        mut view: impl Iterator<Item = &'a Exposed>,
+        abi: u8,
+        server_is_root: bool,
+    ) -> Self {
+        let shared_host = policy.tier == Tier::Landlock;
+        let named_folder = view.any(|exposed| exposed.access == Access::Read && !exposed.source.is_file());
+        Self {
+            shared_host,
+            reparenting: abi < 2,
+            truncation: shared_host && abi < 3,
+            signals: shared_host && abi < 6,
+            mounted_sockets: !shared_host && named_folder,
+            root_files: server_is_root,
+            gateways: !policy.gateways.is_empty(),
+        }
+    }
+}

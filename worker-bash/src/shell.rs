@@ -1,0 +1,57 @@
+//! The host's bash as a runtime.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use heimdall_proto::{Installation, Job, Policy, Wanted};
+use heimdall_sandbox::{Launch, REPORT_FD, REQUEST_FD, Runtime, find_program, installed_at};
+
+/// Passed in from wherever the server's `PATH` has them, even outside the system folders.
+const DATA_TOOLS: [&str; 5] = ["jq", "yq", "sqlite3", "xan", "rg"];
+
+pub(crate) struct Bash;
+
+impl Runtime for Bash {
+    const PROGRAM: &'static str = "heimdall-worker-bash";
+
+    fn locate(wanted: &Wanted) -> Result<Installation, String> {
+        let program = find_program("bash", wanted).or_else(|| find_program("/bin/bash", wanted));
+        let program = program.ok_or("bash was not found on the server's PATH; install your system's `bash` package")?;
+        let shown = Command::new(&program).env_clear().args(["--norc", "-c", "echo $BASH_VERSION"]).output();
+        let shown = shown.map_err(|error| format!("{} could not be started: {error}", program.display()))?;
+        // A bash from conda or Homebrew loads its libraries from beside it.
+        let libraries = program.canonicalize().ok().and_then(|real| Some(real.parent()?.parent()?.join("lib")));
+        Ok(Installation {
+            name: "bash".to_owned(),
+            version: String::from_utf8_lossy(&shown.stdout).trim().to_owned(),
+            readable: libraries.into_iter().filter(|folder| folder.join("libreadline.so").exists()).collect(),
+            programs: DATA_TOOLS.iter().filter_map(|name| installed_at(name, wanted)).collect(),
+            program,
+            ..Installation::default()
+        })
+    }
+
+    /// The shell starts at once and blocks reading its script. `eval` then treats it as `bash -c` would, line numbers
+    /// included, but with no limit on its length.
+    fn launch(policy: &Policy) -> Launch {
+        let mut command = Command::new(&policy.runtime.program);
+        // It borrows two of bash's own variables, so that the job finds no new ones.
+        let script = format!(
+            "exec {REPORT_FD}>&-; IFS= read -r -d '' -u {REQUEST_FD} OLDPWD || exit; \
+             [[ -z $OLDPWD ]] || cd -- \"$OLDPWD\" || exit; unset OLDPWD; \
+             BASH_EXECUTION_STRING=$(</dev/fd/{REQUEST_FD}); exec {REQUEST_FD}<&-; eval -- \"$BASH_EXECUTION_STRING\""
+        );
+        command.arg0("bash").args(["--norc", "-c", &script]);
+        Launch::Exec(command)
+    }
+
+    /// The folder to start in, a NUL, and the script.
+    fn request(job: Job) -> Result<Vec<u8>, String> {
+        let parts = [job.cwd.as_ref().map_or(&[][..], |folder| folder.as_os_str().as_bytes()), job.code.as_bytes()];
+        if parts.iter().any(|part| part.contains(&0)) {
+            return Err(r"bash cannot read a NUL character in a script; write it with printf '\0'".to_owned());
+        }
+        Ok(parts.join(&0))
+    }
+}
