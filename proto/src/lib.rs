@@ -5,6 +5,7 @@ mod codec;
 mod frame;
 pub mod handoff;
 mod job;
+pub mod library;
 mod policy;
 
 pub use channel::{AsyncChannel, Channel};

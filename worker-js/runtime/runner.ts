@@ -1,0 +1,84 @@
+// What a waiting Bun runs. It reads the job's modules from descriptor 3 and reports an uncaught error on 4.
+
+interface Module {
+  path: string;
+  source: string;
+}
+
+/** The modules to run, or the status to exit with. */
+type Plan = { main: Module; snippets: Module[] } | number;
+
+const REQUEST_FD = 3;
+const REPORT_FD = 4;
+const UNSETTLED_STATUS = 13;
+
+const sources = new Map<string, string>();
+let started = false;
+
+function load(modules: Module[]): Promise<unknown> {
+  Bun.plugin({
+    name: "heimdall",
+    setup(build) {
+      for (const { path, source } of modules) build.module(path, () => ({ contents: source, loader: "ts" }));
+    },
+  });
+  return import(modules[0].path);
+}
+
+function stop(error: string, status: number): never {
+  require("node:fs").writeSync(REPORT_FD, JSON.stringify({ error }));
+  process.exit(status);
+}
+
+function fail(thrown: unknown): never {
+  const { describe } = require("./failure.ts") as typeof import("./failure.ts");
+  stop(describe(thrown, { sources, hidden: import.meta.dir, inspect: Bun.inspect, advice }), 1);
+}
+
+function advice(error: Error): string | undefined {
+  const name = /^Cannot find (?:package|module) ['"]((?:@[^/'"]+\/)?[^./'"][^/'":]*)[/'"]/.exec(error.message)?.[1];
+  return name && `If "${name}" is the right name, call install_packages with ecosystem "npm" to install it.`;
+}
+
+/** The program's own listeners come first, as they would without ours. */
+function uncaught(thrown: unknown): void {
+  if (process.listenerCount("uncaughtException") > 1) process.emit("uncaughtException", thrown as Error);
+  else fail(thrown);
+}
+
+function run(text: string): void {
+  started = true;
+  if (text === "") stop("The code could not be parsed: it is too large or nested too deeply.", 1);
+  const plan: Plan = JSON.parse(text);
+  if (typeof plan === "number") process.exit(plan);
+  const modules = [plan.main, ...plan.snippets];
+  for (const { path, source } of modules) sources.set(path, source);
+  process.chdir(plan.main.path.slice(0, plan.main.path.lastIndexOf("/") + 1));
+  (Bun as { main: string }).main = process.argv[1] = plan.main.path;
+  const unsettled = (): never => stop("A top-level await never settled, and nothing was left to run.", UNSETTLED_STATUS);
+  process.on("beforeExit", unsettled);
+  load(modules)
+    .catch(uncaught)
+    .then(() => process.off("beforeExit", unsettled));
+}
+
+/** Work that most jobs would pay for. It is done a step at a time, and only while no job has come. */
+const WARM_UP: (() => unknown)[] = [
+  () => load([{ path: `${import.meta.dir}/[warm].ts`, source: "export const a: string = Bun.inspect({ a: [1] });" }]),
+  () => import("node:fs"),
+  () => import("node:path"),
+  () => import("node:crypto"),
+];
+
+function warmUp(step: number): void {
+  if (started || step === WARM_UP.length) return;
+  setTimeout(async () => {
+    if (!started) await WARM_UP[step]();
+    warmUp(step + 1);
+  }, 2).unref();
+}
+
+process.on("uncaughtException", (thrown) => process.listenerCount("uncaughtException") > 1 || fail(thrown));
+process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") > 1 || uncaught(reason));
+Bun.file(REQUEST_FD).text().then(run);
+warmUp(0);
