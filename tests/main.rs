@@ -1,1 +1,5 @@
+//! End-to-end tests. They drive the real executables and know nothing of their insides.
 
+pub mod support;
+
+mod mcp;

@@ -1,7 +1,13 @@
-pub mod network;
+//! The server. It speaks MCP, holds the settings and the state, and never runs a job's code itself.
 
-use std::process::ExitCode;
+pub mod cli;
+pub mod config;
+pub mod lenient;
+pub mod mcp;
+pub mod resources;
+pub mod tenant;
+pub mod tools;
 
-pub fn main() -> ExitCode {
-    ExitCode::FAILURE
-}
+pub use cli::main;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,20 @@
+//! The log. It goes to stderr, since stdout belongs to the protocol.
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::LogLevel;
+
+pub fn start(level: LogLevel) {
+    let level = match level {
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Error => Level::ERROR,
+    };
+    // Libraries log whole requests at their lower levels.
+    let filter = Targets::new().with_target("heimdall", level).with_default(Level::ERROR);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let _ = tracing_subscriber::registry().with(filter).with(lines.log_internal_errors(false)).try_init();
+}

@@ -1,0 +1,131 @@
+//! The command line. Each subcommand has a file, with its `Args` and its `run`.
+
+mod call;
+mod client_config;
+mod logging;
+mod serve;
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Config;
+use crate::tenant::{DEFAULT_TENANT, Tenant};
+
+/// Runs Bash, Python, TypeScript and guarded SQL for an agent, in workers that the kernel confines.
+///
+/// With no command, it serves MCP on stdin and stdout.
+#[derive(Parser)]
+#[command(name = "heimdall", version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+/// The options that every command takes.
+#[derive(clap::Args)]
+pub struct Global {
+    /// The YAML settings. None are needed.
+    #[arg(long, global = true, value_name = "FILE", env = "HEIMDALL_CONFIG")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Call one tool and print its reply.
+    Call(call::Args),
+    /// Print the entry that connects an MCP client to this server.
+    ClientConfig(client_config::Args),
+}
+
+async fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
+    match command {
+        None => serve::run(&global).await,
+        Some(Command::Call(args)) => call::run(&global, args).await,
+        Some(Command::ClientConfig(args)) => client_config::run(&global, &args),
+    }
+}
+
+impl Global {
+    /// Reads the settings and starts the log.
+    pub fn load(&self) -> Result<Arc<Config>> {
+        let config = Config::load(self.config.as_deref())?;
+        logging::start(config.server.log_level);
+        Ok(Arc::new(config))
+    }
+
+    pub fn tenant(&self) -> Result<Arc<Tenant>> {
+        Tenant::open(DEFAULT_TENANT, self.load()?)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse_from(with_long_flags(std::env::args_os()));
+    // One thread: a call is a few small reads and writes, and handing it between threads would cost more than those.
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let result = runtime.block_on(until_signalled(dispatch(cli)));
+            // A thread that is reading a terminal would never finish.
+            runtime.shutdown_background();
+            result
+        });
+    result.unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "heimdall: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Turns a signal into a return, so that destructors clean up.
+async fn until_signalled(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        result = command => result,
+        _ = interrupt.recv() => Ok(ExitCode::from(128 + libc::SIGINT as u8)),
+        _ = terminate.recv() => Ok(ExitCode::from(128 + libc::SIGTERM as u8)),
+    }
+}
+
+/// `-config`, `-verify` and `-version` also work with one dash.
+fn with_long_flags(arguments: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let mut past_options = false;
+    arguments.map(move |argument| {
+        past_options |= argument == "--";
+        let name = argument.to_str().and_then(|text| text.split('=').next());
+        match name {
+            Some("-config" | "-verify" | "-version") if !past_options => {
+                ["-".as_ref(), &*argument].into_iter().collect()
+            }
+            _ => argument,
+        }
+    })
+}
+
+/// The argument itself, or all of stdin if it is `-`.
+pub async fn argument_or_stdin(argument: String) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let read = || {
+        let mut text = String::new();
+        io::stdin().read_to_string(&mut text).map(|_| text)
+    };
+    let text = tokio::task::spawn_blocking(read).await?.context("cannot read stdin")?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+/// Prints `text` as whole lines. A reader that has had enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let ending = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    match write!(io::stdout(), "{text}{ending}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,103 @@
+//! The settings: one YAML file and the environment, read once into a [`Config`] that is known to be valid.
+//!
+//! A section has a `…Section` type for what the file may say, and a function that checks it against a [`Context`].
+
+mod context;
+mod limits;
+mod sandbox;
+mod server;
+pub mod units;
+mod variables;
+mod yaml;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use serde::Deserialize;
+
+pub use context::Context;
+pub use limits::Limits;
+pub use sandbox::Sandbox;
+pub use server::{LogLevel, Server};
+
+use crate::lenient;
+
+#[derive(Debug)]
+pub struct Config {
+    /// The file that was read, with links resolved.
+    pub file: Option<PathBuf>,
+    /// The variables that the file refers to as `${NAME}`. No job may be given one of these.
+    pub variables: BTreeSet<String>,
+    /// Absolute, and perhaps not yet made. So is `workspace`.
+    pub data_dir: PathBuf,
+    pub workspace: PathBuf,
+    pub server: Server,
+    pub limits: Limits,
+    pub sandbox: Sandbox,
+    pub python: Python,
+    pub tools: Tools,
+}
+
+/// What the file may say.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    version: Option<String>,
+    server: Server,
+    workspace: Option<PathBuf>,
+    limits: limits::LimitsSection,
+    sandbox: sandbox::SandboxSection,
+    python: Python,
+    tools: Tools,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Python {
+    /// A command to look for on `PATH`, or an absolute path.
+    pub interpreter: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tools {
+    pub disabled: Vec<String>,
+}
+
+impl Config {
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Self::check(File::default(), &Context::new(None)?) };
+        let load = || {
+            let mut context = Context::new(Some(path))?;
+            let mut document = yaml::read(path)?;
+            context.variables = variables::expand(&mut document, &|name| context.variable(name))?;
+            Self::check(lenient::from_value(document)?, &context)
+        };
+        load().with_context(|| format!("cannot use the configuration {}", path.display()))
+    }
+
+    fn check(file: File, context: &Context) -> Result<Self> {
+        if let Some(version) = &file.version {
+            ensure!(version == "1" || version == "1.0", "`version` is {version}, but this Heimdall reads \"1.0\"");
+        }
+        let data_dir = context.data_dir()?;
+        let workspace = match (context.path_variable("HEIMDALL_WORKSPACE")?, file.workspace) {
+            (Some(path), _) => path,
+            (None, Some(path)) => context.path(&path).context("`workspace`")?,
+            (None, None) => data_dir.join("workspace"),
+        };
+        let interpreter = file.python.interpreter.map(|program| context.program(program)).transpose();
+        Ok(Self {
+            file: context.file.clone(),
+            variables: context.variables.clone(),
+            server: file.server,
+            limits: file.limits.check(context)?,
+            sandbox: file.sandbox.check(context)?,
+            python: Python { interpreter: interpreter.context("`python.interpreter`")? },
+            tools: file.tools,
+            data_dir,
+            workspace,
+        })
+    }
+}

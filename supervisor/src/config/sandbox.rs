@@ -1,0 +1,54 @@
+//! The `sandbox` section.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use heimdall_proto::Tier;
+use serde::Deserialize;
+
+use super::Context;
+
+#[derive(Debug)]
+pub struct Sandbox {
+    /// `None` is `auto`: the strongest tier that works on this host.
+    pub tier: Option<Tier>,
+    /// More host files and folders that jobs can read. They exist, and their links are resolved.
+    pub readable: Vec<PathBuf>,
+    /// A cgroup v2 folder that was delegated to the server.
+    pub cgroup: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSection {
+    tier: Option<TierSetting>,
+    readable: Vec<PathBuf>,
+    cgroup: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum TierSetting {
+    Auto,
+    Namespaces,
+    Landlock,
+}
+
+impl SandboxSection {
+    pub fn check(self, context: &Context) -> Result<Sandbox> {
+        let existing = |path: &Path| {
+            let path = context.path(path)?;
+            path.canonicalize().with_context(|| format!("cannot open {}", path.display()))
+        };
+        let readable = self.readable.iter().map(|path| existing(path)).collect::<Result<_>>();
+        Ok(Sandbox {
+            tier: match self.tier {
+                None | Some(TierSetting::Auto) => None,
+                Some(TierSetting::Namespaces) => Some(Tier::Namespaces),
+                Some(TierSetting::Landlock) => Some(Tier::Landlock),
+            },
+            readable: readable.context("`sandbox.readable`")?,
+            cgroup: self.cgroup.as_deref().map(existing).transpose().context("`sandbox.cgroup`")?,
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! MCP, on rmcp. Nothing outside this folder knows the protocol.
+
+mod handler;
+mod lines;
+mod message;
+mod progress;
+mod stdio;
+mod transport;
+
+pub use handler::{Handler, to_result};
+pub use stdio::serve_stdio;

@@ -1,0 +1,39 @@
+//! Everything that belongs to one user of the server.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::config::Config;
+
+/// The tenant that stdio and the command line serve.
+pub const DEFAULT_TENANT: &str = "default";
+
+pub struct Tenant {
+    pub name: String,
+    pub config: Arc<Config>,
+    /// Its private state, which no job may reach. Links are resolved, here and in `workspace`.
+    pub folder: PathBuf,
+    pub workspace: PathBuf,
+}
+
+impl Tenant {
+    /// Must be called inside a tokio runtime.
+    pub fn open(name: &str, config: Arc<Config>) -> Result<Arc<Self>> {
+        let folder = config.data_dir.join("tenants").join(name);
+        let folder = make_folder(&folder, 0o700)
+            .with_context(|| format!("cannot make {}; set HEIMDALL_DATA_DIR to a writable folder", folder.display()))?;
+        let workspace = make_folder(&config.workspace, 0o777).with_context(|| {
+            format!("cannot use {} as the workspace; set `workspace` or HEIMDALL_WORKSPACE", config.workspace.display())
+        })?;
+        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace }))
+    }
+}
+
+fn make_folder(path: &Path, mode: u32) -> std::io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(mode).create(path)?;
+    path.canonicalize()
+}

@@ -1,0 +1,21 @@
+//! The tools. MCP and the command line call them through one [`Registry`].
+
+mod call;
+mod registry;
+mod reply;
+mod schema;
+mod tool;
+
+pub use call::Call;
+pub use registry::{Registry, UnknownTool};
+pub(crate) use reply::replace_nul;
+pub use reply::{Image, Reply};
+pub use schema::{Kind, Param};
+pub use tool::{Effect, Tool};
+
+use crate::tenant::Tenant;
+
+/// Every tool of a tenant, in the order in which clients list them. This runs at start-up, so it does no I/O.
+fn all(_tenant: &Tenant) -> Vec<Tool> {
+    Vec::new()
+}
