@@ -85,6 +85,16 @@ pub struct Report {
     pub error: Option<String>,
     /// Packages that the code imports and that are not installed, by the names that it imports.
     pub missing: Vec<String>,
+    pub pictures: Vec<Picture>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Picture {
+    /// Where the full-size picture was saved, within the workspace.
+    pub path: Option<String>,
+    /// A PNG or JPEG that is small enough for clients. Empty once a reply has no more room.
+    #[serde(with = "serde_bytes")]
+    pub data: Vec<u8>,
 }
 
 impl std::fmt::Display for Limit {

@@ -7,9 +7,10 @@ pub mod handoff;
 mod job;
 pub mod library;
 mod policy;
+pub mod python;
 
 pub use channel::{AsyncChannel, Channel};
 pub use codec::{Decoder, FrameError, MAX_FRAME_BYTES, encode};
 pub use frame::{Confinement, FromWorker, Hello, SetupFailure, ToWorker};
-pub use job::{Ending, Job, Limit, MAX_CODE_BYTES, Mode, Outcome, Report, Stream};
+pub use job::{Ending, Job, Limit, MAX_CODE_BYTES, Mode, Outcome, Picture, Report, Stream};
 pub use policy::{Access, Gateway, Installation, Limits, Mount, Policy, Program, Tier, Wanted};

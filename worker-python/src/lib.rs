@@ -1,5 +1,70 @@
-use std::process::ExitCode;
+//! Runs jobs on the host's CPython. The Python half, which runs behind the walls, is in `../python`.
+
+mod locate;
+mod report;
+mod support;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use heimdall_proto::{Access, Installation, Job, Policy, Report, Wanted, python};
+use heimdall_sandbox::{Launch, Runtime, support_folder};
+use nix::sys::signal::Signal;
 
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    heimdall_sandbox::main::<Python>()
+}
+
+struct Python;
+
+impl Runtime for Python {
+    const PROGRAM: &'static str = "heimdall-worker-python";
+    const INTERRUPT: Option<Signal> = Some(Signal::SIGINT);
+
+    fn locate(wanted: &Wanted) -> Result<Installation, String> {
+        locate::locate(wanted)
+    }
+
+    fn launch(policy: &Policy) -> Launch {
+        let details = &policy.runtime.details;
+        let mut command = Command::new(&policy.runtime.program);
+        command.arg(support_folder().join("start.py"));
+        if details.contains_key(locate::CTYPES) && !imports_what_jobs_write(policy) {
+            command.arg("fork").args(details.get(python::PRELOAD).iter().flat_map(|names| names.split(',')));
+            Launch::ForkServer(command)
+        } else {
+            command.arg("once");
+            Launch::Exec(command)
+        }
+    }
+
+    fn request(job: Job) -> Result<Vec<u8>, String> {
+        let cwd = job.cwd.unwrap_or_default();
+        let code = job.code.strip_prefix('\u{feff}').unwrap_or(&job.code);
+        Ok([cwd.as_os_str().as_bytes(), b"\0", code.as_bytes()].concat())
+    }
+
+    fn report(written: &[u8]) -> Report {
+        report::parse(written)
+    }
+
+    fn support_files() -> &'static [(&'static str, &'static str)] {
+        support::FILES
+    }
+}
+
+/// A template outlives its jobs, so it must never import a file that one of them could have written.
+fn imports_what_jobs_write(policy: &Policy) -> bool {
+    let from_site = policy.runtime.details.get(python::SEARCH_PATH).cloned().map(Into::into);
+    let writable = || policy.mounts.iter().filter(|mount| mount.access == Access::Write);
+    let is_writable = |folder: &Path| {
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        folder.is_relative() || writable().any(|mount| real.starts_with(mount.seen_in(policy.tier)))
+    };
+    [from_site, std::env::var_os("PYTHONPATH"), std::env::var_os("PYTHONUSERBASE")]
+        .iter()
+        .flatten()
+        .filter(|list| !list.is_empty())
+        .any(|list| std::env::split_paths(list).any(|folder| is_writable(&folder)))
 }

@@ -1,0 +1,79 @@
+"""Runs code in a fresh `__main__`, and reports its value or its error."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import sys
+from types import CodeType, ModuleType
+
+from . import display, errors, imports, report, source, streams
+
+_CO_COROUTINE = 0x80
+_INTERRUPTED = 130
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        self.main = ModuleType("__main__")
+        vars(self.main).update(__builtins__=builtins, __annotations__={})
+        self.code = ""
+
+    def run(self, code: str, filename: str, cwd: str) -> int:
+        """Returns the status that `python -c` would exit with."""
+        self.code = code
+        try:
+            try:
+                if cwd:
+                    os.chdir(cwd)
+                if "import" in code or "exec" in code:
+                    display.configure(imports.yield_to_workspace())
+                source.remember(code, filename)
+                parts = source.compile_job(code, filename)
+                if any(part.co_flags & _CO_COROUTINE for part in parts):
+                    value = self._await(parts)
+                else:
+                    for part in parts:
+                        value = eval(part, vars(self.main))
+                if value is not None:
+                    report.send_text(report.RESULT, display.describe(value))
+            finally:
+                streams.flush()
+            display.show_open_figures()
+        except SystemExit as request:
+            status = _exit_status(request.code)
+            if status == 0:
+                display.show_open_figures()
+            return status
+        except BaseException as error:
+            _report_error(error, filename)
+            return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        return 0
+
+    def _await(self, parts: list[CodeType]) -> object:
+        with imports.unshadowed():
+            from . import event_loop
+
+        async def evaluate() -> object:
+            for part in parts:
+                value = eval(part, vars(self.main))
+                if part.co_flags & _CO_COROUTINE:
+                    value = await value
+            return value
+
+        return event_loop.run(evaluate())
+
+
+def _exit_status(code: object) -> int:
+    if code is None or isinstance(code, int):
+        return (code or 0) & 0xFF
+    print(code, file=sys.stderr)
+    return 1
+
+
+def _report_error(error: BaseException, filename: str) -> None:
+    text = errors.describe(error, filename)
+    if not report.send_text(report.ERROR, text):
+        print(text, end="", file=sys.stderr)
+    if sys.excepthook is not sys.__excepthook__:
+        sys.excepthook(type(error), error, error.__traceback__)

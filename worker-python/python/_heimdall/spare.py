@@ -1,0 +1,60 @@
+"""The life of a spare: prepared in the template, warmed while it waits, then given one request."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import gc
+import os
+import select
+import sys
+
+from . import display, forkserver, imports, libc, preload, processes, report, shutdown, streams
+from .job import Interpreter
+
+_REQUEST_FD = 3
+_FILENAME = "<code>"
+_REHEARSAL = "values = [n * 2 for n in range(3)]\nprint(f'{values}', 1, 1.5, file=sink)\nprint(end='')"
+
+
+def main(forks: bool, packages: list[str], loaded_at_start: frozenset[str]) -> None:
+    interpreter = Interpreter()
+    _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+    display.install()
+    processes.install(lambda: interpreter.code)
+    if forks:
+        preload.load(packages)
+    imports.seal(loaded_at_start)
+    sys.argv[:] = ["-c"]
+    sys.modules["_heimdall.start"] = sys.modules["__main__"]
+    sys.modules["__main__"] = interpreter.main
+    known_modules = frozenset(sys.modules)
+    if forks:
+        gc.collect()
+        gc.freeze()
+        forkserver.fork_spares()
+        preload.reseed()
+
+    report.take_descriptor()
+    streams.reopen()
+    gc.freeze()
+    if not select.select([_REQUEST_FD], [], [], 0)[0]:
+        _rehearse()
+        gc.freeze()
+
+    with open(_REQUEST_FD, "rb", buffering=0) as request:
+        cwd, _, code = request.readall().partition(b"\0")
+    status = interpreter.run(code.decode(), _FILENAME, os.fsdecode(cwd))
+    shutdown.end(status, known_modules, has_c_libraries=bool(packages))
+
+
+def _rehearse() -> None:
+    """Most of a small job's time would go on the first touch of pages that are shared with the template."""
+    with open(os.devnull, "r+b", buffering=0) as null:
+        null.readall().partition(b"\0")
+        with streams.open_paced(null.fileno()) as sink:
+            understudy = Interpreter()
+            vars(understudy.main)["sink"] = sink
+            understudy.run(_REHEARSAL, _FILENAME, "")
+    display.describe([1, "a"])
+    shutdown.finalise_objects()
+    libc.flush_stdio()
