@@ -4,11 +4,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use heimdall_proto::{Installation, Job, Policy, Wanted};
+use heimdall_proto::{Installation, Job, Policy, Program, Wanted};
 use heimdall_sandbox::{Launch, REPORT_FD, REQUEST_FD, Runtime, find_program, installed_at};
 
 /// Passed in from wherever the server's `PATH` has them, even outside the system folders.
 const DATA_TOOLS: [&str; 5] = ["jq", "yq", "sqlite3", "xan", "rg"];
+
+fn stand_in(name: &str) -> Option<Program> {
+    let target = std::env::current_exe().ok().filter(|_| crate::tools::STAND_INS.contains(&name))?;
+    Some(Program { name: name.to_owned(), target })
+}
 
 pub(crate) struct Bash;
 
@@ -26,7 +31,10 @@ impl Runtime for Bash {
             name: "bash".to_owned(),
             version: String::from_utf8_lossy(&shown.stdout).trim().to_owned(),
             readable: libraries.into_iter().filter(|folder| folder.join("libreadline.so").exists()).collect(),
-            programs: DATA_TOOLS.iter().filter_map(|name| installed_at(name, wanted)).collect(),
+            programs: DATA_TOOLS
+                .iter()
+                .filter_map(|name| installed_at(name, wanted).or_else(|| stand_in(name)))
+                .collect(),
             program,
             ..Installation::default()
         })

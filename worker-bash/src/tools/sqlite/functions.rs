@@ -1,0 +1,72 @@
+//! SQL functions that the shell has and the bundled library lacks.
+
+use regex_bites::Regex;
+use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::types::{Value, ValueRef};
+use rusqlite::{Connection, Result};
+
+type Unary = fn(f64) -> f64;
+type Binary = fn(f64, f64) -> f64;
+
+const ROUNDING: [(&str, Unary); 4] =
+    [("floor", f64::floor), ("ceil", f64::ceil), ("ceiling", f64::ceil), ("trunc", f64::trunc)];
+const UNARY: [(&str, Unary); 14] = [
+    ("sqrt", f64::sqrt),
+    ("exp", f64::exp),
+    ("ln", |x| positive(x).ln()),
+    ("log", |x| positive(x).log10()),
+    ("log10", |x| positive(x).log10()),
+    ("log2", |x| positive(x).log2()),
+    ("sin", f64::sin),
+    ("cos", f64::cos),
+    ("tan", f64::tan),
+    ("asin", f64::asin),
+    ("acos", f64::acos),
+    ("atan", f64::atan),
+    ("radians", f64::to_radians),
+    ("degrees", f64::to_degrees),
+];
+const BINARY: [(&str, Binary); 5] = [
+    ("pow", f64::powf),
+    ("power", f64::powf),
+    ("mod", |x, y| x % y),
+    ("atan2", f64::atan2),
+    ("log", |base, x| positive(x).log(positive(base))),
+];
+
+pub fn add_to(database: &Connection) -> Result<()> {
+    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+    for (name, round) in ROUNDING {
+        database.create_scalar_function(name, 1, flags, move |call| match call.get_raw(0) {
+            ValueRef::Integer(whole) => Ok(Value::Integer(whole)),
+            _ => Ok(Value::Real(round(number(call, 0)))),
+        })?;
+    }
+    for (name, function) in UNARY {
+        database.create_scalar_function(name, 1, flags, move |call| Ok(function(number(call, 0))))?;
+    }
+    for (name, function) in BINARY {
+        database.create_scalar_function(name, 2, flags, move |call| {
+            let (x, y) = (number(call, 0), number(call, 1));
+            Ok(if x.is_nan() || y.is_nan() { f64::NAN } else { function(x, y) })
+        })?;
+    }
+    database.create_scalar_function("pi", 0, flags, |_| Ok(std::f64::consts::PI))?;
+    database.create_scalar_function("regexp", 2, flags, |call| {
+        let pattern = call.get_or_create_aux(0, |pattern| anyhow::Ok(Regex::new(pattern.as_str()?)?))?;
+        Ok(call.get::<Option<String>>(1)?.map(|text| pattern.is_match(&text)))
+    })
+}
+
+/// NaN for what is not a number, which SQLite turns into NULL.
+fn number(call: &Context<'_>, at: usize) -> f64 {
+    match call.get_raw(at) {
+        ValueRef::Integer(whole) => whole as f64,
+        ValueRef::Real(real) => real,
+        other => other.as_str().ok().and_then(|text| text.trim().parse().ok()).unwrap_or(f64::NAN),
+    }
+}
+
+fn positive(x: f64) -> f64 {
+    if x > 0.0 { x } else { f64::NAN }
+}
