@@ -62,7 +62,7 @@ pub struct Verdict {
 impl Verdict {
     pub fn read(written: &[u8]) -> Report {
         let Self { error, warning, missing } = serde_json::from_slice(written).unwrap_or_default();
-        Report { error, result: warning, missing }
+        Report { error, result: warning, missing, ..Report::default() }
     }
 
     pub fn write(&self, mut report: impl io::Write) {

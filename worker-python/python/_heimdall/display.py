@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from types import ModuleType
 
-
 from . import imports
 
 TYPE_CHECKING = False  # Importing `typing` would make every fork larger.

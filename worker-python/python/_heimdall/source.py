@@ -1,7 +1,6 @@
 """Compiles a job's code into its statements and its last expression."""
 
 from __future__ import annotations
-
 import __future__
 
 import _ast
