@@ -69,7 +69,7 @@ impl Style {
     }
 
     pub fn print(&self, statement: &mut Statement<'_>, out: &mut dyn Write) -> Result<()> {
-        let names: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+        let names: Vec<String> = statement.column_names().map(Into::into).collect();
         let titles: Vec<String> = names.iter().map(|name| self.cell(name.as_str().into())).collect();
         let (mut rows, mut held, mut is_first) = (statement.raw_query(), Vec::new(), true);
         while let Some(row) = rows.next()? {
