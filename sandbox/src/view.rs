@@ -165,3 +165,9 @@ pub(crate) fn follow(path: &Path) -> io::Result<(PathBuf, Vec<Link>)> {
     }
     Ok((resolved, links))
 }
+
+/// The symbolic links that the part of a path that exists goes through.
+pub fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
+    let followed = path.ancestors().find_map(|ancestor| follow(ancestor).ok());
+    followed.into_iter().flat_map(|(_, links)| links).map(|link| link.at).collect()
+}

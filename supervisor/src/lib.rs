@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod config;
+pub mod jobs;
 pub mod lenient;
 pub mod mcp;
 pub mod resources;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::config::Config;
+use crate::jobs::{Disk, Jobs};
 
 /// The tenant that stdio and the command line serve.
 pub const DEFAULT_TENANT: &str = "default";
@@ -18,6 +19,8 @@ pub struct Tenant {
     /// Its private state, which no job may reach. Links are resolved, here and in `workspace`.
     pub folder: PathBuf,
     pub workspace: PathBuf,
+    pub jobs: Jobs,
+    pub disk: Arc<Disk>,
 }
 
 impl Tenant {
@@ -29,7 +32,9 @@ impl Tenant {
         let workspace = make_folder(&config.workspace, 0o777).with_context(|| {
             format!("cannot use {} as the workspace; set `workspace` or HEIMDALL_WORKSPACE", config.workspace.display())
         })?;
-        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace }))
+        let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+        let disk = Disk::new(vec![workspace.clone(), jobs.scratch.clone()], config.limits.workspace_size);
+        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace, jobs, disk }))
     }
 }
 

@@ -1,7 +1,6 @@
 //! The host's bash as a runtime.
 
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use heimdall_proto::{Installation, Job, Policy, Program, Wanted};
@@ -50,7 +49,7 @@ impl Runtime for Bash {
              [[ -z $OLDPWD ]] || cd -- \"$OLDPWD\" || exit; unset OLDPWD; \
              BASH_EXECUTION_STRING=$(</dev/fd/{REQUEST_FD}); exec {REQUEST_FD}<&-; eval -- \"$BASH_EXECUTION_STRING\""
         );
-        command.arg0("bash").args(["--norc", "-c", &script]);
+        command.args(["--norc", "-c", &script]);
         Launch::Exec(command)
     }
 

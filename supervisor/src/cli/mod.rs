@@ -2,7 +2,9 @@
 
 mod call;
 mod client_config;
+mod doctor;
 mod logging;
+mod run;
 mod serve;
 
 use std::ffi::OsString;
@@ -40,6 +42,10 @@ pub struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run one confined job, and exit with its status.
+    Run(run::Args),
+    /// Show what confines jobs on this host, and how to fix what is missing.
+    Doctor(doctor::Args),
     /// Call one tool and print its reply.
     Call(call::Args),
     /// Print the entry that connects an MCP client to this server.
@@ -49,6 +55,8 @@ enum Command {
 async fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
     match command {
         None => serve::run(&global).await,
+        Some(Command::Run(args)) => run::run(&global, args).await,
+        Some(Command::Doctor(args)) => doctor::run(&global, args).await,
         Some(Command::Call(args)) => call::run(&global, args).await,
         Some(Command::ClientConfig(args)) => client_config::run(&global, &args),
     }

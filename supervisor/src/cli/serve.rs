@@ -20,6 +20,7 @@ pub async fn run(global: &Global) -> Result<ExitCode> {
     if io::stdin().is_terminal() {
         eprintln!("{GREETING}");
     }
+    registry.tenant.warm_up();
     mcp::serve_stdio(registry).await?;
     Ok(ExitCode::SUCCESS)
 }

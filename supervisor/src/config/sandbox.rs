@@ -12,7 +12,7 @@ use super::Context;
 pub struct Sandbox {
     /// `None` is `auto`: the strongest tier that works on this host.
     pub tier: Option<Tier>,
-    /// More host files and folders that jobs can read. They exist, and their links are resolved.
+    /// More host files and folders that jobs can read. They exist. Their links stay, for the sandbox to check.
     pub readable: Vec<PathBuf>,
     /// A cgroup v2 folder that was delegated to the server.
     pub cgroup: Option<PathBuf>,
@@ -36,9 +36,10 @@ enum TierSetting {
 
 impl SandboxSection {
     pub fn check(self, context: &Context) -> Result<Sandbox> {
-        let existing = |path: &Path| {
+        let existing = |path: &Path| -> Result<PathBuf> {
             let path = context.path(path)?;
-            path.canonicalize().with_context(|| format!("cannot open {}", path.display()))
+            path.metadata().with_context(|| format!("cannot open {}", path.display()))?;
+            Ok(path)
         };
         let readable = self.readable.iter().map(|path| existing(path)).collect::<Result<_>>();
         Ok(Sandbox {

@@ -1,8 +1,11 @@
 //! The tools. MCP and the command line call them through one [`Registry`].
 
+mod bash;
 mod call;
+pub mod execution;
 mod registry;
 mod reply;
+pub mod sandbox;
 mod schema;
 mod tool;
 
@@ -17,5 +20,7 @@ use crate::tenant::Tenant;
 
 /// Every tool of a tenant, in the order in which clients list them. This runs at start-up, so it does no I/O.
 fn all(_tenant: &Tenant) -> Vec<Tool> {
-    Vec::new()
+    let mut tools = vec![bash::tool()];
+    tools.extend(sandbox::tools());
+    tools
 }

@@ -1,0 +1,93 @@
+//! Keeps track of how much disk jobs use, without walking the workspace on every call.
+//!
+//! Growth cannot be more than the free space that the file system has lost, and that is cheap to read. So a walk is
+//! only due once the last measurement plus those losses passes the limit.
+
+use std::path::PathBuf;
+
+use super::walk::LEAST_PER_ENTRY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskState {
+    Room,
+    /// Files may be deleted but not written.
+    Full,
+    /// Still growing although writes fail: by empty files or folders.
+    Overflowing,
+}
+
+pub(super) struct Meter {
+    /// Each folder, with its file system's free space when last sampled.
+    folders: Vec<(PathBuf, Option<u64>)>,
+    limit: u64,
+    measured: Option<u64>,
+    /// The most that can have been added since the last measurement began.
+    growth: u64,
+    /// The least that was measured since the disk became full.
+    full_at: Option<u64>,
+}
+
+impl Meter {
+    pub fn new(folders: Vec<PathBuf>, limit: u64) -> Self {
+        let folders = folders.into_iter().map(|folder| (folder, None)).collect();
+        Self { folders, limit, measured: None, growth: 0, full_at: None }
+    }
+
+    pub fn sample_free_space(&mut self) {
+        let mut seen = Vec::new();
+        for (folder, before) in &mut self.folders {
+            let Ok(system) = nix::sys::statvfs::statvfs(folder.as_path()) else { continue };
+            if !seen.contains(&system.filesystem_id()) {
+                seen.push(system.filesystem_id());
+                let inodes = system.files_free().min(1 << 40) * LEAST_PER_ENTRY;
+                let free = system.blocks_free().saturating_mul(system.fragment_size()).saturating_add(inodes);
+                self.growth = self.growth.saturating_add(before.replace(free).unwrap_or(free).saturating_sub(free));
+            }
+        }
+    }
+
+    /// Whether `more` bytes fit even if all the lost space went to jobs.
+    pub fn surely_fits(&self, more: u64) -> bool {
+        self.used().saturating_add(self.growth).saturating_add(more) <= self.limit
+    }
+
+    /// Whether `more` bytes fit, going by the last measurement.
+    pub fn fits(&self, more: u64) -> bool {
+        self.used().saturating_add(more) <= self.limit
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.measured.is_none() || !self.surely_fits(0)
+    }
+
+    /// Returns the folders to walk.
+    pub fn begin_measuring(&mut self) -> Vec<PathBuf> {
+        self.growth = 0;
+        self.folders.iter().map(|(folder, _)| folder.clone()).collect()
+    }
+
+    pub fn record(&mut self, used: u64) {
+        self.measured = Some(used);
+        self.full_at = (used > self.limit).then(|| self.full_at.map_or(used, |least| least.min(used)));
+    }
+
+    /// The last measurement.
+    pub fn used(&self) -> u64 {
+        self.measured.unwrap_or(0)
+    }
+
+    pub fn state(&self) -> DiskState {
+        // Writes that were under way when the disk was found full may still land.
+        let margin = (self.limit / 10).max(64 << 20);
+        match self.full_at {
+            None => DiskState::Room,
+            Some(least) if self.used() > least.saturating_add(margin) => DiskState::Overflowing,
+            Some(_) => DiskState::Full,
+        }
+    }
+
+    /// Starts the margin anew, once the jobs that overflowed it have been stopped.
+    pub fn accept_overflow(&mut self) {
+        self.full_at = self.full_at.and(self.measured);
+    }
+}

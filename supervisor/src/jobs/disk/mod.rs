@@ -1,0 +1,110 @@
+//! The limit on a tenant's workspace size.
+
+mod meter;
+mod walk;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::Stream;
+use heimdall_proto::Limit;
+use tokio::time::{Instant, sleep};
+
+use self::meter::{DiskState, Meter};
+use super::Order;
+
+const TICK: Duration = Duration::from_millis(10);
+/// The longest that a reply waits for a walk.
+const SHORT_WALK: Duration = Duration::from_millis(50);
+
+pub struct Disk {
+    meter: Mutex<Meter>,
+    /// Held during a walk. It holds the time before which the background should not start another.
+    walking: Arc<tokio::sync::Mutex<Instant>>,
+}
+
+impl Disk {
+    pub fn new(folders: Vec<PathBuf>, limit: u64) -> Arc<Self> {
+        Arc::new(Self { meter: Mutex::new(Meter::new(folders, limit)), walking: Arc::new(Instant::now().into()) })
+    }
+
+    /// The bytes in use when last measured.
+    pub fn used(&self) -> u64 {
+        self.meter().used()
+    }
+
+    /// Starts a walk in the background if the limit may have been passed.
+    pub fn sample(self: &Arc<Self>) {
+        self.meter().sample_free_space();
+        if self.meter().is_due()
+            && let Ok(mut rested) = Arc::clone(&self.walking).try_lock_owned()
+            && Instant::now() >= *rested
+        {
+            let disk = Arc::clone(self);
+            tokio::spawn(async move {
+                let began = Instant::now();
+                disk.measure().await;
+                // Near the limit, walking takes at most half of one core.
+                *rested = Instant::now() + began.elapsed();
+            });
+        }
+    }
+
+    /// Whether a file of `more` bytes fits. It waits for a walk only when that is in doubt, so a refusal is never stale.
+    pub async fn has_room_for(self: &Arc<Self>, more: u64) -> bool {
+        self.sample();
+        if !self.meter().surely_fits(more) {
+            let _walking = self.walking.lock().await;
+            self.measure().await;
+        }
+        self.meter().fits(more)
+    }
+
+    /// After a job: whether it may have filled the disk between two ticks, and a short walk shows that it did.
+    pub(super) async fn was_filled(self: &Arc<Self>) -> bool {
+        self.meter().sample_free_space();
+        if self.meter().surely_fits(0) {
+            return false;
+        }
+        let disk = Arc::clone(self);
+        let walk = tokio::spawn(async move { disk.has_room_for(0).await });
+        matches!(tokio::time::timeout(SHORT_WALK, walk).await, Ok(Ok(false)))
+    }
+
+    /// What to tell a running job's worker as the disk fills. `noticed` is set once it is full.
+    pub(super) fn orders<'a>(self: &'a Arc<Self>, noticed: &'a mut bool) -> impl Stream<Item = Order> + 'a {
+        futures::stream::unfold(noticed, move |noticed| async move {
+            loop {
+                sleep(TICK).await;
+                self.sample();
+                let state = self.meter().state();
+                match state {
+                    DiskState::Overflowing => return Some((Order::Stop(Some(Limit::WorkspaceSize)), noticed)),
+                    DiskState::Full if !std::mem::replace(noticed, true) => return Some((Order::DiskFull, noticed)),
+                    DiskState::Full | DiskState::Room => {}
+                }
+            }
+        })
+    }
+
+    /// Whether a job that starts now may write. If not, it is still free to delete, however full the disk is.
+    pub(super) async fn admit(self: &Arc<Self>) -> bool {
+        self.sample();
+        let seems_full = !self.meter().fits(0);
+        let room = !seems_full || self.has_room_for(0).await;
+        self.meter().accept_overflow();
+        room
+    }
+
+    async fn measure(&self) {
+        let folders = self.meter().begin_measuring();
+        if let Ok(used) = tokio::task::spawn_blocking(move || walk::disk_usage(&folders)).await {
+            self.meter().record(used);
+        }
+    }
+
+    fn meter(&self) -> MutexGuard<'_, Meter> {
+        self.meter.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,90 @@
+//! Builds the policies that a tenant's workers run under, and starts workers with them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use heimdall_proto::{Access, Installation, Mount, Policy};
+
+use super::exposure::{self, Protected};
+use super::{JobError, Language, OUTPUTS_INSIDE, Worker, worker};
+use crate::tenant::Tenant;
+
+/// Where the workspace appears in the `namespaces` tier.
+pub const WORKSPACE_INSIDE: &str = "/workspace";
+
+impl Tenant {
+    /// The policy for a caller's code. It is built for every call, and a worker made under another is discarded.
+    pub async fn policy(&self, language: Language) -> Result<Policy, JobError> {
+        let companions = Language::CODE.into_iter().filter(|other| *other != language);
+        let companions = futures::future::join_all(companions.map(|other| self.located(other, false)));
+        let (host, runtime, companions) = tokio::join!(self.host(), self.installation(language), companions);
+        host?;
+        let mut policy = self.bare_policy(Arc::unwrap_or_clone(runtime?)).await?;
+        policy.companions = companions.into_iter().flatten().map(Arc::unwrap_or_clone).collect();
+        policy.workspace = Some(self.workspace.clone());
+        policy.mounts = vec![
+            Mount::new(&self.workspace, Access::Write).at(WORKSPACE_INSIDE),
+            Mount::new(&self.jobs.outputs, Access::Installed).at(OUTPUTS_INSIDE),
+        ];
+        policy.mounts.extend(self.config.sandbox.readable.iter().map(|path| Mount::new(path, Access::Read)));
+        Ok(policy)
+    }
+
+    /// A policy with the tenant's limits and nothing else: no workspace, no variables and no network.
+    pub async fn bare_policy(&self, runtime: Installation) -> Result<Policy, JobError> {
+        let host = self.host().await?;
+        Ok(Policy {
+            tier: host.confinement.tier,
+            limits: self.config.limits.for_jobs(),
+            cgroup: host.cgroup.clone(),
+            ..heimdall_sandbox::standalone::bare_policy(runtime, self.jobs.scratch.clone())
+        })
+    }
+
+    /// The one way to a running worker.
+    pub async fn start_worker(&self, language: Language, policy: Policy) -> Result<Worker, JobError> {
+        // The SQL worker runs no caller's code, and opening the database is its purpose.
+        if language != Language::Sql {
+            self.check_exposure(&policy)?;
+        }
+        Worker::start(language, policy).await
+    }
+
+    pub fn check_exposure(&self, policy: &Policy) -> Result<(), JobError> {
+        exposure::check(policy, &self.protected()).map_err(JobError::Exposure)
+    }
+
+    /// Everything that no job may reach.
+    pub fn protected(&self) -> Vec<Protected> {
+        let mut protected = vec![Protected::new("the server's private state", self.config.data_dir.join("tenants"))];
+        protected.extend(self.config.file.iter().map(|file| Protected::new("the configuration file", file)));
+        protected
+    }
+
+    /// The host folders that jobs can write to. No program is taken from one.
+    pub fn untrusted_folders(&self) -> Vec<PathBuf> {
+        vec![self.workspace.clone(), self.jobs.scratch.clone()]
+    }
+
+    /// The runtime as found on the host. One that was missing is looked for again.
+    pub async fn installation(&self, language: Language) -> Result<Arc<Installation>, JobError> {
+        self.located(language, true).await
+    }
+
+    async fn located(&self, language: Language, retry: bool) -> Result<Arc<Installation>, JobError> {
+        let mut located = self.jobs.runtime(language).located.lock().await;
+        match &*located {
+            Some(Ok(installation)) => return Ok(Arc::clone(installation)),
+            Some(Err(reason)) if !retry => return Err(JobError::NoRuntime(reason.clone())),
+            _ => {}
+        }
+        let setting = match language {
+            Language::Python => self.config.python.interpreter.clone(),
+            Language::Bash | Language::Js | Language::Sql => None,
+        };
+        let found =
+            worker::locate(language, heimdall_sandbox::wanted(setting, self.untrusted_folders())).await.map(Arc::new);
+        *located = Some(found.as_ref().map(Arc::clone).map_err(ToString::to_string));
+        found
+    }
+}

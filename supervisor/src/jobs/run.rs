@@ -1,0 +1,152 @@
+//! One call, from the queue to its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use heimdall_proto::{Ending, Job, MAX_CODE_BYTES, Outcome, Policy, Report};
+
+use super::hints::Finished;
+use super::output::Passthrough;
+use super::pool::Taken;
+use super::{Capture, Captured, JobError, Language, Order, Sink, Spills, Worker};
+use crate::tenant::Tenant;
+use crate::tools::Call;
+
+/// A job that ran, whether or not it succeeded. The texts fit `limits.output` together.
+pub struct Completed {
+    pub stdout: String,
+    pub stderr: String,
+    pub ending: Ending,
+    pub report: Report,
+    /// Whole sentences for the caller: the limit that ended the job, or a wall that it ran into.
+    pub notes: Vec<String>,
+}
+
+/// A job that ran, before its output has been made into text.
+struct Ran {
+    outcome: Result<Outcome, JobError>,
+    disk_full: bool,
+}
+
+impl Completed {
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+}
+
+impl Tenant {
+    /// Runs a job under the tenant's policy. An error means that nothing ran.
+    pub async fn run(self: &Arc<Self>, language: Language, job: Job, call: &Call) -> Result<Completed, JobError> {
+        if job.code.len() > MAX_CODE_BYTES {
+            return Err(JobError::CodeTooLarge(job.code.len()));
+        }
+        let reset = self.jobs.count_execution();
+        let cancelled = async {
+            tokio::select! {
+                () = call.cancellation.cancelled() => {}
+                () = reset.cancelled() => {}
+            }
+        };
+        let mut cancelled = std::pin::pin!(cancelled);
+        let admission = async {
+            let slot = self.jobs.slots.acquire().await;
+            // After the queue, so that what was revoked meanwhile is gone.
+            let policy = self.policy(language).await?;
+            Ok::<_, JobError>((slot, self.take_worker(language, &policy).await?, policy))
+        };
+        let (_slot, worker, policy) = tokio::select! {
+            biased;
+            () = &mut cancelled => return Err(JobError::Cancelled),
+            admitted = admission => admitted?,
+        };
+
+        let timeout = job.timeout.unwrap_or(Duration::MAX);
+        let spills = Spills { host: self.jobs.outputs.clone(), inside: policy.inside(&self.jobs.outputs) };
+        let mut capture = Capture::new(if call.whole_output { usize::MAX } else { self.config.limits.output }, spills);
+        let Ran { outcome, disk_full } = match call.whole_output {
+            true => self.run_in(language, worker, job, &mut Passthrough, cancelled).await,
+            false => self.run_in(language, worker, job, &mut capture, cancelled).await,
+        };
+        let (Outcome { ending, report }, failure) = match outcome {
+            Ok(outcome) => (outcome, None),
+            Err(error) => {
+                (Outcome { ending: Ending::Signalled(libc::SIGKILL), report: Report::default() }, Some(error))
+            }
+        };
+        let Captured { stdout, stderr, report } = capture.finish(report);
+        let complaints = [stderr.as_str(), report.error.as_deref().unwrap_or_default()];
+        let workspace_size = self.config.limits.workspace_size;
+        let notes = match failure {
+            Some(failure) => vec![failure.to_string()],
+            None => Finished { policy: &policy, ending, timeout, workspace_size, disk_full, complaints }.notes(),
+        };
+        Ok(Completed { stdout, stderr, ending, report, notes })
+    }
+
+    /// Starts what the first call would otherwise wait for.
+    pub fn warm_up(self: &Arc<Self>) {
+        self.add_worker(Language::Bash);
+        self.disk.sample();
+        let scratch = self.jobs.scratch.clone();
+        tokio::task::spawn_blocking(move || heimdall_sandbox::remove_abandoned_scratch(&scratch));
+    }
+
+    async fn run_in(
+        &self,
+        language: Language,
+        mut worker: Worker,
+        job: Job,
+        sink: &mut impl Sink,
+        cancelled: impl Future<Output = ()>,
+    ) -> Ran {
+        let mut disk_full = !self.disk.admit().await;
+        let began_full = disk_full;
+        let orders = futures::stream::select(
+            cancelled.into_stream().map(|()| Order::Stop(None)),
+            self.disk.orders(&mut disk_full),
+        );
+        let outcome = worker.run(job, began_full, sink, orders).await;
+        match &outcome {
+            Ok(_) => self.jobs.runtime(language).pool.put(worker),
+            Err(violation) => {
+                tracing::warn!("ending a {} worker: {violation}", language.name());
+                worker.end().await;
+            }
+        }
+        Ran { outcome: outcome.map_err(Into::into), disk_full: disk_full || self.disk.was_filled().await }
+    }
+
+    /// A worker with a spare that is waiting.
+    async fn take_worker(self: &Arc<Self>, language: Language, policy: &Policy) -> Result<Worker, JobError> {
+        self.jobs.follow_workspace(&self.workspace);
+        let pool = &self.jobs.runtime(language).pool;
+        loop {
+            match pool.take(policy) {
+                Taken::Ready(worker) => return Ok(worker),
+                Taken::Preparing { mut worker, alone } => {
+                    if alone {
+                        // Calls come back to back, so let one worker make a spare while another runs a job.
+                        self.add_worker(language);
+                    }
+                    if worker.ready().await.is_ok() {
+                        return Ok(worker);
+                    }
+                }
+                Taken::Nothing if pool.wait_for_growth().await => {}
+                Taken::Nothing => return self.start_code_worker(language, policy.clone()).await,
+            }
+        }
+    }
+
+    fn add_worker(self: &Arc<Self>, language: Language) {
+        let tenant = Arc::clone(self);
+        // A failure is met again, and reported, by the call that needs the worker.
+        let start = async move { tenant.start_code_worker(language, tenant.policy(language).await.ok()?).await.ok() };
+        self.jobs.runtime(language).pool.grow(start);
+    }
+
+    async fn start_code_worker(self: &Arc<Self>, language: Language, policy: Policy) -> Result<Worker, JobError> {
+        self.start_worker(language, policy).await
+    }
+}

@@ -1,0 +1,52 @@
+//! `execute_bash`
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use heimdall_proto::{Job, Tier};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::execution::{job_reply, time_limit, timeout_param, where_code_runs};
+use super::{Call, Effect, Kind, Reply, Tool};
+use crate::jobs::{Language, WORKSPACE_INSIDE};
+use crate::tenant::Tenant;
+
+const DESCRIPTION: &str = "Run a script in real bash, with the host's tools, in a sandbox. Only workspace files \
+    outlast a call: each gets a new shell and an empty stdin, and its background processes end with it.";
+
+#[derive(Deserialize)]
+struct Arguments {
+    command: String,
+    cwd: Option<PathBuf>,
+    timeout: Option<u64>,
+}
+
+pub(super) fn tool() -> Tool {
+    Tool::new("execute_bash", Effect::Destructive, DESCRIPTION, execute)
+        .required("command", Kind::String, "The script")
+        .optional("cwd", Kind::String, "Folder to start in, relative to the workspace")
+        .param(timeout_param())
+        .details(where_code_runs)
+}
+
+async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Result<Reply> {
+    let timeout = time_limit(&tenant, arguments.timeout, tenant.config.limits.bash_timeout)?;
+    let cwd = match arguments.cwd {
+        Some(cwd) => Some(as_jobs_see(&tenant, &cwd).await?),
+        None => None,
+    };
+    let job = Job { code: arguments.command, cwd, timeout: Some(timeout), ..Job::default() };
+    let done = tenant.run(Language::Bash, job, &call).await?;
+    Ok(job_reply(&done, json!({"stdout": done.stdout, "stderr": done.stderr})))
+}
+
+/// Accepts a path that is relative to the workspace, or that names it in either tier's way.
+async fn as_jobs_see(tenant: &Tenant, path: &Path) -> Result<PathBuf> {
+    let workspace = match tenant.tier().await? {
+        Tier::Namespaces => Path::new(WORKSPACE_INSIDE),
+        Tier::Landlock => &tenant.workspace,
+    };
+    Ok(workspace.join(path.strip_prefix(&tenant.workspace).or(path.strip_prefix(WORKSPACE_INSIDE)).unwrap_or(path)))
+}

@@ -1,0 +1,73 @@
+//! `sandbox_status` and `sandbox_reset`
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use heimdall_proto::Tier;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Call, Effect, Kind, Reply, Tool};
+use crate::jobs::{Language, MOST_RUNNING, WORKSPACE_INSIDE};
+use crate::tenant::Tenant;
+
+#[derive(Deserialize)]
+struct Reset {
+    confirm: bool,
+}
+
+pub(super) fn tools() -> [Tool; 2] {
+    [
+        Tool::new(
+            "sandbox_status",
+            Effect::ReadOnly,
+            "Show the sandbox's tier, workspace, network policy and limits.",
+            status,
+        ),
+        Tool::new(
+            "sandbox_reset",
+            Effect::Idempotent,
+            "Stop all jobs and start the sandbox anew. Workspace files stay.",
+            reset,
+        )
+        .required("confirm", Kind::Boolean, "Must be true"),
+    ]
+}
+
+async fn status(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<Reply> {
+    let (tier, js) = tokio::join!(tenant.tier(), tenant.installation(Language::Js));
+    let (tier, (age, executions)) = (tier?, tenant.jobs.age_and_executions());
+    let status = json!({
+        "tier": tier,
+        "workspace": if tier == Tier::Namespaces { WORKSPACE_INSIDE.into() } else { tenant.workspace.to_string_lossy() },
+        "project_root": null,
+        "age_seconds": age.as_secs(),
+        "executions": executions,
+        "network_policy": "DISABLED",
+        "limits": limits(&tenant),
+        "js_engine": js.ok().map(|engine| engine.name.clone()),
+    });
+    Ok(Reply::new(serde_json::to_string_pretty(&status)?, status))
+}
+
+/// Times in milliseconds and sizes in bytes, under the names of their settings.
+pub fn limits(tenant: &Tenant) -> Value {
+    let limits = &tenant.config.limits;
+    json!({
+        "timeout": limits.timeout.as_millis() as u64,
+        "max_timeout": limits.max_timeout.as_millis() as u64,
+        "memory": limits.memory,
+        "processes": limits.processes,
+        "file_size": limits.file_size,
+        "workspace_size": limits.workspace_size,
+        "output": limits.output,
+        "running_jobs": MOST_RUNNING,
+    })
+}
+
+async fn reset(tenant: Arc<Tenant>, Reset { confirm }: Reset, _: Call) -> Result<Reply> {
+    ensure!(confirm, "nothing was reset; pass `confirm: true` to stop all jobs");
+    tenant.jobs.reset().await;
+    Ok(Reply::new("The sandbox was reset. Workspace files were kept.", json!({"success": true})))
+}
