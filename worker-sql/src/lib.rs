@@ -1,3 +1,5 @@
+pub mod guard;
+
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {

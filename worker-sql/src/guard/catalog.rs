@@ -1,0 +1,98 @@
+//! What the guard must know about a database. Each driver fills it in; names are spelled as the
+//! database stores them, without quotes.
+
+/// A snapshot of a database's own objects. System catalogs are left out, which makes them unreadable.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    /// The schemas in which a bare table name is looked up, in order: `main` on SQLite, the current
+    /// database on MySQL, `current_schemas(false)` on PostgreSQL.
+    pub search_path: Vec<String>,
+    /// Every table and view, hidden ones too: a readable view may be built on them.
+    pub tables: Vec<Table>,
+    /// The functions that users and extensions have defined.
+    pub functions: Vec<UserFunction>,
+    /// PostgreSQL: the enums, domains, ranges and other types that users and extensions have
+    /// defined. The row types of tables, and arrays of them, are left out.
+    pub types: Vec<String>,
+    /// PostgreSQL: the fields of composite types, except any that shares its name with a function,
+    /// because `(value).name` calls that function where there is no such field.
+    pub composite_fields: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Table {
+    pub schema: String,
+    pub name: String,
+    pub kind: TableKind,
+    /// In the order in which `*` gives them.
+    pub columns: Vec<Column>,
+    /// Every index, the primary key included (also where it is SQLite's `INTEGER PRIMARY KEY`).
+    pub indexes: Vec<Index>,
+    pub foreign_keys: Vec<ForeignKey>,
+    /// The text of each CHECK constraint. Only the names in it matter.
+    pub checks: Vec<String>,
+    /// The tables that this one is a partition of, or inherits from.
+    pub parents: Vec<TableName>,
+    /// The text of the partitioning key, if the table is partitioned. Only the names in it matter.
+    pub partition_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TableName {
+    pub schema: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum TableKind {
+    #[default]
+    Table,
+    /// A view, a materialized view, or a synonym (as `SELECT * FROM target`). The definition is its
+    /// query or its whole `CREATE VIEW`, and `None` where the database withholds it.
+    View { definition: Option<String> },
+    /// A SQLite virtual table, with its `CREATE VIRTUAL TABLE`. Its shadow tables are left out.
+    Virtual { definition: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Column {
+    pub name: String,
+    /// As the database writes it, such as `character varying(40)`.
+    pub data_type: String,
+    pub nullable: bool,
+    /// The expression of a generated column. Only the names in it matter, and an empty text means
+    /// that it is unknown.
+    pub generated: Option<String>,
+    /// It can be named, but `*` leaves it out.
+    pub hidden: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Index {
+    pub name: String,
+    /// The key's plain columns, in order.
+    pub columns: Vec<String>,
+    /// Text that holds the key's expressions and the index's WHERE, if it has either: the whole
+    /// `CREATE INDEX` will do. Only the names in it matter.
+    pub expressions: Option<String>,
+    /// Unique, or an exclusion constraint.
+    pub unique: bool,
+    pub primary: bool,
+    /// The table's rows are stored in this order: InnoDB's primary key (or else its first unique key
+    /// without NULLs), SQLite's `INTEGER PRIMARY KEY` or the key of a `WITHOUT ROWID` table, a
+    /// clustered index, an index-organized table.
+    pub clustered: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ForeignKey {
+    pub columns: Vec<String>,
+    pub target: TableName,
+    pub target_columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UserFunction {
+    pub schema: String,
+    pub name: String,
+}

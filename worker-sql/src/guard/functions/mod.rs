@@ -1,0 +1,100 @@
+//! The built-in functions and types that a statement may name. The lists beside this file hold functions
+//! that only compute on their arguments: none reads a file, a setting or a table, runs SQL, waits or locks.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use super::Dialect;
+
+type Names = LazyLock<HashSet<&'static str>>;
+
+static SQLITE: Names = LazyLock::new(|| names(include_str!("sqlite.txt")));
+static POSTGRES: Names = LazyLock::new(|| names(include_str!("postgres.txt")));
+static MYSQL: Names = LazyLock::new(|| names(include_str!("mysql.txt")));
+static SQL_SERVER: Names = LazyLock::new(|| names(include_str!("sqlserver.txt")));
+static ORACLE: Names = LazyLock::new(|| names(include_str!("oracle.txt")));
+static STANDARD: Names = LazyLock::new(|| names(include_str!("standard.txt")));
+static TYPES: Names = LazyLock::new(|| names(include_str!("types.txt")));
+static UNITS: Names = LazyLock::new(|| names(include_str!("units.txt")));
+
+fn names(list: &'static str) -> HashSet<&'static str> {
+    list.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect()
+}
+
+/// Names are in lower case, here and below.
+pub(super) fn is_built_in(dialect: Dialect, name: &str) -> bool {
+    let own = match dialect {
+        Dialect::Sqlite => &SQLITE,
+        Dialect::Postgres => &POSTGRES,
+        Dialect::MySql => &MYSQL,
+        Dialect::SqlServer => &SQL_SERVER,
+        Dialect::Oracle => &ORACLE,
+    };
+    STANDARD.contains(name) || own.contains(name)
+}
+
+/// Words that are values without parentheses.
+pub(super) fn is_value_keyword(dialect: Dialect, name: &str) -> bool {
+    let keywords: &[&str] = match dialect {
+        Dialect::Sqlite => &["current_date", "current_time"],
+        Dialect::Postgres => &["current_date", "current_time", "localtime", "localtimestamp"],
+        Dialect::MySql => {
+            &["current_date", "current_time", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"]
+        }
+        Dialect::SqlServer => &["current_date"],
+        Dialect::Oracle => &[
+            "current_date",
+            "localtimestamp",
+            "sysdate",
+            "systimestamp",
+            "sessiontimezone",
+            "dbtimezone",
+            "rownum",
+            "level",
+            "connect_by_isleaf",
+        ],
+    };
+    name == "current_timestamp" || keywords.contains(&name)
+}
+
+/// Whether `word` is the keyword that `function` takes as its first argument, as in `DATEADD(day, …)`.
+pub(super) fn is_unit_argument(dialect: Dialect, function: &str, word: &str) -> bool {
+    let functions: &[&str] = match dialect {
+        Dialect::MySql => &["timestampadd", "timestampdiff", "get_format"],
+        Dialect::SqlServer => {
+            &["dateadd", "datediff", "datediff_big", "datename", "datepart", "datetrunc", "date_bucket"]
+        }
+        _ => &[],
+    };
+    functions.contains(&function) && UNITS.contains(word)
+}
+
+/// For the types that the parser does not know by itself.
+pub(super) fn is_built_in_type(name: &str) -> bool {
+    TYPES.contains(name)
+}
+
+/// The columns of a built-in table function, where they do not depend on its arguments or its alias.
+pub(super) fn table_function_columns(dialect: Dialect, name: &str) -> Option<&'static [&'static str]> {
+    Some(match (dialect, name) {
+        (Dialect::Sqlite, "json_each" | "json_tree" | "jsonb_each" | "jsonb_tree") => {
+            &["key", "value", "type", "atom", "id", "parent", "fullkey", "path"]
+        }
+        (Dialect::Sqlite | Dialect::SqlServer, "generate_series") => &["value"],
+        (Dialect::Postgres, "json_each" | "jsonb_each" | "json_each_text" | "jsonb_each_text") => &["key", "value"],
+        _ => return None,
+    })
+}
+
+/// Whether values of a column's type can be put in order.
+pub(super) fn is_sortable(dialect: Dialect, data_type: &str) -> bool {
+    let kinds: &[&str] = match dialect {
+        Dialect::Sqlite | Dialect::MySql => return true,
+        Dialect::Postgres => &["text", "string", "uuid", "bool", "bytea"],
+        Dialect::SqlServer | Dialect::Oracle => &["varchar", "nvarchar", "nchar", "bit", "uniqueidentifier", "raw"],
+    };
+    let common =
+        ["int", "bigint", "smallint", "tinyint", "num", "dec", "real", "double", "float", "char", "date", "time"];
+    let starts = |kind: &&str| data_type.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind));
+    common.iter().chain(kinds).any(starts)
+}

@@ -1,0 +1,100 @@
+//! A statement that has passed the guard, and what must be done with its result.
+
+use super::TableName;
+use super::text::Printed;
+
+pub const REDACTED: &str = "[REDACTED]";
+
+/// Only [`Guard::check`](super::Guard::check) makes one.
+#[derive(Debug)]
+pub struct GuardedQuery {
+    pub(super) printed: Printed,
+    pub(super) kind: StatementKind,
+    pub(super) parameters: usize,
+    pub(super) settings: Vec<&'static str>,
+    pub(super) tables: Vec<TableName>,
+    pub(super) masks: Vec<Option<OutputMask>>,
+    pub(super) scrub_errors: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatementKind {
+    Query,
+    /// The text is the whole EXPLAIN. On SQL Server it is the bare query, to be run under SHOWPLAN.
+    Explain,
+    Write {
+        returns_rows: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputMask {
+    /// Show [`REDACTED`], for NULL too.
+    Redact,
+    /// NULL stays NULL. Drop the first `skip` bytes of the value's text, and hash the salt and the rest.
+    Hash { skip: usize },
+}
+
+impl GuardedQuery {
+    /// The text to run, with placeholders in the engine's own form.
+    pub fn sql(&self) -> &str {
+        &self.printed.sql
+    }
+
+    /// SQLite cannot be told to avoid one index, so [`sql`](Self::sql) keeps it from all the indexes of a
+    /// table that has a revealing one. This gives them back wherever the planner would not pick that one.
+    /// `plan` returns the text of EXPLAIN QUERY PLAN for a statement, with the parameters bound.
+    pub fn sql_with_safe_indexes<E>(&self, mut plan: impl FnMut(&str) -> Result<String, E>) -> Result<String, E> {
+        let mut lifted: Vec<_> = self.printed.index_bans.iter().collect();
+        while !lifted.is_empty() {
+            let mut sql = self.printed.sql.clone();
+            for ban in lifted.iter().rev() {
+                sql.replace_range(ban.place.clone(), "");
+            }
+            let (plan, before) = (plan(&sql)?, lifted.len());
+            lifted.retain(|ban| !ban.indexes.iter().any(|index| plan.contains(&format!("INDEX {index}"))));
+            if lifted.len() == before {
+                return Ok(sql);
+            }
+        }
+        Ok(self.printed.sql.clone())
+    }
+
+    pub fn kind(&self) -> StatementKind {
+        self.kind
+    }
+
+    /// How many `params` the caller must give.
+    pub fn parameters(&self) -> usize {
+        self.parameters
+    }
+
+    /// What to bind, in order, as indexes into the caller's `params`. MySQL and Oracle bind by occurrence.
+    pub fn bindings(&self) -> &[usize] {
+        &self.printed.bindings
+    }
+
+    /// Statements to run first, in the same transaction.
+    pub fn settings(&self) -> &[&'static str] {
+        &self.settings
+    }
+
+    /// Every table and view that the statement depends on. Through views that includes hidden ones.
+    pub fn tables(&self) -> &[TableName] {
+        &self.tables
+    }
+
+    pub fn mask(&self, column: usize) -> Option<OutputMask> {
+        self.masks.get(column).copied().flatten()
+    }
+
+    /// Where some column is masked, the number of columns that the result must have.
+    pub fn width(&self) -> Option<usize> {
+        self.masks.iter().any(Option::is_some).then_some(self.masks.len())
+    }
+
+    /// Whether the server's message could quote a masked value or name a hidden table.
+    pub fn scrub_errors(&self) -> bool {
+        self.scrub_errors
+    }
+}

@@ -1,0 +1,117 @@
+//! Decides whether a statement may run, and rewrites it so that no masked value can show. It does no I/O.
+//!
+//! What a driver owes the guard:
+//! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`].
+//! - On MySQL, use utf8mb4 and an `sql_mode` that leaves quoting and grammar alone.
+//! - On SQLite, register [`SCRAMBLE_FUNCTION`].
+//! - Stop reading at the row cap, and pass every cell through [`GuardedQuery::mask`].
+//! - A [`Guard`] is only right for its catalog. Where there are masks, prove that the schema is unchanged
+//!   before a row is shown.
+
+mod catalog;
+mod dialect;
+mod functions;
+mod guarded;
+mod refusal;
+mod rules;
+mod schema;
+mod scramble;
+mod text;
+mod views;
+mod walk;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+pub use catalog::*;
+pub use dialect::Dialect;
+use dialect::same_ignoring_case;
+pub use guarded::{GuardedQuery, OutputMask, REDACTED, StatementKind};
+pub use refusal::Refusal;
+pub use rules::{Mask, MaskRule, Operation, RuleError, Rules};
+use schema::{Schema, TableId};
+pub use scramble::{SCRAMBLE_FUNCTION, scramble};
+pub use text::MAX_SQL_BYTES;
+use walk::{HashUse, Walker};
+
+/// Built once for a catalog, in time linear in its size.
+pub struct Guard {
+    schema: Schema,
+    rules: Rules,
+    is_cockroach: bool,
+    /// `None` for a view that cannot be read safely.
+    views: Mutex<HashMap<TableId, Option<Arc<views::View>>>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    /// Whether the statement must be a write. Otherwise it must be a read.
+    pub write: bool,
+    /// The most rows that the driver will fetch. It becomes a LIMIT where the query's shape allows.
+    pub row_limit: Option<u64>,
+}
+
+impl Guard {
+    pub fn new(dialect: Dialect, catalog: Catalog, rules: Rules) -> Result<Self, RuleError> {
+        Ok(Self { schema: Schema::new(dialect, catalog, &rules)?, rules, is_cockroach: false, views: Mutex::default() })
+    }
+
+    /// CockroachDB speaks PostgreSQL's dialect, but lacks its planner settings.
+    pub fn for_cockroach(self) -> Self {
+        Self { is_cockroach: true, views: Mutex::default(), ..self }
+    }
+
+    pub fn check(&self, sql: &str, request: Request) -> Result<GuardedQuery, Refusal> {
+        walk::with_stack_for(sql, || {
+            let pass =
+                |hash_use| Walker::for_statement(self, request, hash_use).run(text::parse(self.schema.dialect, sql)?);
+            // How the tables must be read depends on what the whole statement does with their hashed columns.
+            match pass(HashUse::Shown)? {
+                (query, HashUse::Shown) => Ok(query),
+                (_, hash_use) => Ok(pass(hash_use)?.0),
+            }
+        })
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.schema.catalog
+    }
+
+    pub fn visible_tables(&self) -> impl Iterator<Item = &Table> {
+        self.schema.visible_ids().map(|id| self.schema.table(id))
+    }
+
+    pub fn is_visible(&self, table: &TableName) -> bool {
+        self.schema.id_of(table).is_some_and(|id| self.schema.is_visible(id))
+    }
+
+    /// The mask of each of the table's columns, through views, generated columns and inheritance.
+    pub fn column_masks(&self, table: &Table) -> Vec<Option<Mask>> {
+        let id = self.schema.find_in(&table.schema, &table.name);
+        if !self.schema.has_masks() {
+            return vec![None; table.columns.len()];
+        }
+        match id.map(|id| (id, self.view(id, 0))) {
+            Some((id, Ok(view))) => walk::taints_of(self, id, view.as_deref()).iter().map(walk::Taint::mask).collect(),
+            _ => vec![Some(Mask::Redact); table.columns.len()],
+        }
+    }
+
+    /// What is odd about the rules without being unsafe.
+    pub fn warnings(&self) -> Vec<String> {
+        let unmatched = self.rules.allow_list.iter().filter(|entry| self.schema.allowed_by(entry).is_empty());
+        let unmatched = unmatched.map(|entry| format!("the allow_list entry `{entry}` matches no table"));
+        let opaque = self.schema.visible_ids().filter_map(|id| self.view(id, 0).err());
+        unmatched.chain(opaque.map(|refusal| refusal.to_string())).collect()
+    }
+
+    /// Whether the configuration lists the function, by its name alone or with this schema.
+    fn allows_function(&self, schema: &str, name: &str) -> bool {
+        self.rules.functions.iter().any(|entry| match entry.rsplit_once('.') {
+            Some((listed_schema, listed)) => {
+                same_ignoring_case(listed_schema, schema) && same_ignoring_case(listed, name)
+            }
+            None => same_ignoring_case(entry, name),
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Why a statement was not run, in words that say what would work.
+
+use super::Operation;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("found {0} statements; send exactly one per call")]
+    StatementCount(usize),
+    #[error("the statement is too large: the limit is {limit} {what}; split it, or pass long values as params")]
+    TooLarge { what: &'static str, limit: usize },
+    #[error("the statement could not be parsed: {0}")]
+    Syntax(String),
+    #[error("{0} is not allowed; only SELECT, EXPLAIN of a SELECT, and the configured writes can run")]
+    Statement(String),
+    #[error("{0} is not allowed; write the statement without it")]
+    Unsupported(String),
+    #[error("this statement needs {needed}, which is not among the allowed operations ({allowed})")]
+    Operation { needed: Operation, allowed: String },
+    #[error("this statement writes, and this tool only reads; use the database's task tool")]
+    WriteInRead,
+    #[error("this statement only reads; use the database's read tool")]
+    ReadInWrite,
+    #[error("{0} without WHERE affects every row; if that is meant, add `WHERE 1 = 1`")]
+    EveryRow(Operation),
+    #[error("table `{name}` is not available; readable tables: {available}")]
+    Table { name: String, available: String },
+    #[error("there is no column `{name}`{hint}")]
+    Column { name: String, hint: String },
+    #[error("`{0}` is ambiguous; give each table its own alias, and write the column as alias.column")]
+    Ambiguous(String),
+    #[error("the columns of {0} are not known here; list them after its alias, as in `AS t(a, b)`")]
+    UnknownColumns(String),
+    #[error("function `{0}` is not allowed; if it is safe, the operator can add it to `allowed_functions`")]
+    Function(String),
+    #[error("type `{0}` is not available; cast to a built-in type, an enum or a domain")]
+    Type(String),
+    #[error("`{column}` is redacted, so it cannot be used in {place}; it can only be selected as it is")]
+    Redacted { column: String, place: &'static str },
+    #[error(
+        "`{column}` is hashed, so it cannot be used in {place}; it can be selected, grouped, counted, \
+         and compared for equality with another hashed column"
+    )]
+    Hashed { column: String, place: &'static str },
+    #[error("writing `{written}` could reveal the masked column `{column}`; leave it out of the statement")]
+    RevealingWrite { written: String, column: String },
+    #[error("{what} could reveal the masked column `{column}`; write the statement without it")]
+    Revealing { what: &'static str, column: String },
+    #[error("`{name}` could also mean the masked column `{column}`; use another alias, or repeat the expression")]
+    Confusable { name: String, column: String },
+    #[error("`{0}` cannot be read, because its definition does not show whether it holds masked columns; query tables")]
+    OpaqueView(String),
+    #[error("the plan of `{0}` would show what the view is built on; run the query without EXPLAIN")]
+    HiddenPlan(String),
+}
+
+impl Refusal {
+    /// Whether a newer catalog could change the answer.
+    pub fn may_be_stale(&self) -> bool {
+        matches!(self, Self::Table { .. } | Self::Column { .. } | Self::Type(_) | Self::Ambiguous(_))
+    }
+
+    pub(super) fn unsupported(what: impl Into<String>) -> Self {
+        Self::Unsupported(what.into())
+    }
+
+    /// Refuses a piece of the statement by quoting its start.
+    pub(super) fn quoting(node: &impl std::fmt::Display) -> Self {
+        Self::Unsupported(format!("`{}`", excerpt(&node.to_string(), 60)))
+    }
+}
+
+pub(super) fn excerpt(printed: &str, length: usize) -> String {
+    let text = super::text::reveal(printed);
+    match text.char_indices().nth(length) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}
+
+/// Fails with the first feature that is present.
+pub(super) fn forbid<const N: usize>(features: [(bool, &'static str); N]) -> Result<(), Refusal> {
+    features.into_iter().find(|(present, _)| *present).map_or(Ok(()), |(_, what)| Err(Refusal::unsupported(what)))
+}

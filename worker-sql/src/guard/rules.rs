@@ -1,0 +1,78 @@
+//! What the configuration allows and hides.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// The salt is not here: values are hashed after they leave the server.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub operations: Vec<Operation>,
+    /// `name`, `schema.name` or `schema.*`. An empty list allows every table of the catalog.
+    pub allow_list: Vec<String>,
+    pub masks: Vec<MaskRule>,
+    /// Functions allowed besides the built-in list: `name` or `schema.name`.
+    pub functions: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MaskRule {
+    /// `name`, which means every table so named, or `schema.name`.
+    pub table: String,
+    pub column: String,
+    pub mask: Mask,
+}
+
+/// Where two masks meet, the greater one holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mask {
+    Hash,
+    Redact,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Select,
+    Insert,
+    Update,
+    Delete,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the masking rule for `{table}.{column}` matches no column, so nothing is served; correct the rule or remove it"
+)]
+pub struct RuleError {
+    pub(super) table: String,
+    pub(super) column: String,
+}
+
+impl fmt::Display for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Hash => "hash",
+            Self::Redact => "redact",
+        })
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Select => "SELECT",
+            Self::Insert => "INSERT",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+        })
+    }
+}
+
+impl FromStr for Operation {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Self::Select, Self::Insert, Self::Update, Self::Delete]
+            .into_iter()
+            .find(|operation| operation.to_string().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| format!("`{text}` is not an operation; use SELECT, INSERT, UPDATE or DELETE"))
+    }
+}

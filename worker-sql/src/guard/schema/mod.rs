@@ -1,0 +1,164 @@
+//! The catalog with the rules applied, indexed so that a query costs the same however many tables there are.
+
+mod protection;
+
+use std::collections::{HashMap, HashSet};
+
+pub(super) use protection::Protection;
+
+use super::dialect::same_ignoring_case;
+use super::{Catalog, Dialect, RuleError, Rules, Table, TableName};
+
+/// A position in `Catalog::tables`.
+pub(super) type TableId = usize;
+
+const TABLES_IN_HINT: usize = 20;
+
+pub(super) struct Schema {
+    pub dialect: Dialect,
+    pub catalog: Catalog,
+    by_name: HashMap<String, Vec<TableId>>,
+    visible: Vec<bool>,
+    /// Only the tables that a mask bears on.
+    protections: HashMap<TableId, Protection>,
+    /// The schemas of each user function, by its name in lower case.
+    functions: HashMap<String, Vec<String>>,
+    types: HashSet<String>,
+    composite_fields: HashSet<String>,
+}
+
+impl Schema {
+    pub fn new(dialect: Dialect, catalog: Catalog, rules: &Rules) -> Result<Self, RuleError> {
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for (id, table) in catalog.tables.iter().enumerate() {
+            by_name.entry(table.name.to_lowercase()).or_default().push(id);
+        }
+        let mut functions: HashMap<_, Vec<_>> = HashMap::new();
+        for function in &catalog.functions {
+            functions.entry(function.name.to_lowercase()).or_default().push(function.schema.clone());
+        }
+        let mut schema = Self {
+            dialect,
+            by_name,
+            functions,
+            visible: vec![rules.allow_list.is_empty(); catalog.tables.len()],
+            protections: HashMap::new(),
+            types: catalog.types.iter().cloned().collect(),
+            composite_fields: catalog.composite_fields.iter().cloned().collect(),
+            catalog,
+        };
+        for entry in &rules.allow_list {
+            for id in schema.allowed_by(entry) {
+                schema.visible[id] = true;
+            }
+        }
+        schema.protections = protection::protect(&schema, &rules.masks)?;
+        Ok(schema)
+    }
+
+    pub fn table(&self, id: TableId) -> &Table {
+        &self.catalog.tables[id]
+    }
+
+    pub fn is_visible(&self, id: TableId) -> bool {
+        self.visible[id]
+    }
+
+    pub fn visible_ids(&self) -> impl Iterator<Item = TableId> {
+        (0..self.visible.len()).filter(|&id| self.visible[id])
+    }
+
+    pub fn has_masks(&self) -> bool {
+        !self.protections.is_empty()
+    }
+
+    pub fn protection(&self, id: TableId) -> Option<&Protection> {
+        self.protections.get(&id)
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = TableId> + use<'_> {
+        self.by_name.get(&name.to_lowercase()).into_iter().flatten().copied()
+    }
+
+    /// The exact spelling wins. Whichever table is found, the statement names it in full.
+    pub fn find_in(&self, schema: &str, name: &str) -> Option<TableId> {
+        let find = |same: &dyn Fn(&str, &str) -> bool| {
+            self.named(name).find(|&id| same(&self.table(id).schema, schema) && same(&self.table(id).name, name))
+        };
+        find(&|a, b| a == b).or_else(|| find(&|a, b| self.dialect.same_name(a, b)))
+    }
+
+    pub fn find(&self, name: &str) -> Option<TableId> {
+        self.catalog.search_path.iter().find_map(|schema| self.find_in(schema, name))
+    }
+
+    pub fn id_of(&self, name: &TableName) -> Option<TableId> {
+        self.find_in(&name.schema, &name.name)
+    }
+
+    /// The tables that `name` or `schema.name` in the configuration could mean, in any case.
+    fn matching(&self, entry: &str) -> Vec<TableId> {
+        let entry = entry.trim().replace(['"', '`'], "");
+        let mut ids: Vec<_> = self.named(&entry).collect();
+        if let Some((schema, name)) = entry.split_once('.') {
+            let in_schema = |id: &TableId| same_ignoring_case(&self.table(*id).schema, schema);
+            match name {
+                "*" => ids.extend((0..self.visible.len()).filter(in_schema)),
+                _ => ids.extend(self.named(name).filter(in_schema)),
+            }
+        }
+        ids
+    }
+
+    /// An entry opens one table, never its namesakes in other schemas or in another case.
+    pub fn allowed_by(&self, entry: &str) -> Vec<TableId> {
+        let ids = self.matching(entry);
+        if entry.trim().ends_with(".*") || ids.len() == 1 {
+            return ids;
+        }
+        let name = entry.trim().rsplit('.').next().unwrap_or(entry).trim_matches(['"', '`']);
+        let ranked = ids.into_iter().filter_map(|id| {
+            let table = self.table(id);
+            let place = self.catalog.search_path.iter().position(|schema| *schema == table.schema);
+            Some((if entry.contains('.') { 0 } else { place? }, table.name != name, id))
+        });
+        ranked.min().map(|(.., id)| id).into_iter().collect()
+    }
+
+    /// The name by which a query can reach the table.
+    pub fn label(&self, id: TableId) -> String {
+        let Table { schema, name, .. } = self.table(id);
+        if self.find(name) == Some(id) { name.clone() } else { format!("{schema}.{name}") }
+    }
+
+    /// The visible tables that are spelled most like `wanted`.
+    pub fn suggestions(&self, wanted: &str) -> String {
+        let mut ids: Vec<_> = self.visible_ids().collect();
+        let more = ids.len().saturating_sub(TABLES_IN_HINT);
+        if more > 0 {
+            let wanted = wanted.to_lowercase();
+            ids.sort_by_cached_key(|&id| strsim::levenshtein(&wanted, &self.table(id).name.to_lowercase()));
+        }
+        let mut labels: Vec<_> = ids.into_iter().take(TABLES_IN_HINT).map(|id| self.label(id)).collect();
+        labels.sort();
+        match more {
+            0 if labels.is_empty() => "none".into(),
+            0 => labels.join(", "),
+            _ => format!("{}, and {more} more", labels.join(", ")),
+        }
+    }
+
+    pub fn function_schemas(&self, lower_case_name: &str) -> &[String] {
+        self.functions.get(lower_case_name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn has_type(&self, name: &str) -> bool {
+        self.types.contains(name)
+    }
+
+    /// Whether PostgreSQL is sure to read `value.name` as a field, and not as a call of a function.
+    pub fn is_plain_field(&self, name: &str) -> bool {
+        let built_in = matches!(name, "key" | "value" | "ordinality" | "f1" | "f2" | "f3");
+        self.composite_fields.contains(name) || (built_in && !self.functions.contains_key(name))
+    }
+}

@@ -1,0 +1,56 @@
+//! Stand-ins for hashed values that keep their equality and lose their order.
+//!
+//! Engines group and join by sorting, so the order of the groups would give away the order of the values.
+//! Each value therefore gets a keyed digest in front before the engine compares it. The key is random and
+//! is not the salt, which never reaches a server.
+
+use std::sync::LazyLock;
+
+use sha2::{Digest, Sha256};
+
+use super::Dialect;
+
+/// The function that the SQLite driver registers for [`scramble`].
+pub const SCRAMBLE_FUNCTION: &str = "heimdall_scramble";
+
+/// The length of the digest, in hex digits.
+pub(super) const PREFIX: usize = 32;
+
+static KEY: LazyLock<String> = LazyLock::new(|| hex::encode(rand::random::<[u8; 16]>()));
+
+pub fn scramble(text: &str) -> String {
+    let digest = Sha256::new().chain_update(&*KEY).chain_update(text).finalize();
+    hex::encode(&digest[..PREFIX / 2]) + text
+}
+
+/// SQL for the stand-in of `column`. Its text must be what the driver would have shown for the value.
+pub(super) fn scrambled(dialect: Dialect, column: &str, data_type: &str) -> String {
+    let key = &*KEY;
+    let data_type = data_type.to_ascii_lowercase();
+    let binary = ["bytea", "bytes", "binary", "blob", "raw", "image"].iter().any(|word| data_type.contains(word));
+    let text = match dialect {
+        Dialect::Sqlite => return format!("{SCRAMBLE_FUNCTION}({column})"),
+        Dialect::Postgres if binary => format!("'0x' || encode({column}, 'hex')"),
+        Dialect::Postgres if data_type.starts_with("bool") => format!("CAST({column} AS text)"),
+        // Unlike a cast, concat keeps the padding of char(n) and adds no mask length to an inet.
+        Dialect::Postgres => format!("concat({column})"),
+        Dialect::MySql if binary || data_type.starts_with("bit") => format!("CONCAT('0x', LOWER(HEX({column})))"),
+        Dialect::MySql => format!("CONVERT({column} USING utf8mb4)"),
+        Dialect::SqlServer if binary => format!("LOWER(CONVERT(nvarchar(max), {column}, 1))"),
+        Dialect::SqlServer if data_type.contains("date") => format!("CONVERT(nvarchar(max), {column}, 121)"),
+        Dialect::SqlServer => format!("CONVERT(nvarchar(max), {column})"),
+        Dialect::Oracle if binary => format!("'0x' || LOWER(RAWTOHEX({column}))"),
+        Dialect::Oracle => format!("TO_CHAR({column})"),
+    };
+    let stand_in = match dialect {
+        Dialect::MySql => {
+            format!("CONCAT(LEFT(SHA2(CONCAT('{key}', {text}), 256), {PREFIX}), {text}) COLLATE utf8mb4_bin")
+        }
+        Dialect::SqlServer => format!(
+            "(CONVERT(nvarchar({PREFIX}), HASHBYTES('MD5', N'{key}' + {text}), 2) + {text}) COLLATE Latin1_General_BIN2"
+        ),
+        Dialect::Oracle => format!("RAWTOHEX(STANDARD_HASH('{key}' || {text}, 'MD5')) || {text}"),
+        Dialect::Postgres | Dialect::Sqlite => format!("md5('{key}' || {text}) || {text}"),
+    };
+    format!("CASE WHEN {column} IS NOT NULL THEN {stand_in} END")
+}

@@ -1,0 +1,56 @@
+//! Limits that keep the work and the stack small, checked before a tree is built.
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::guard::Refusal;
+
+pub const MAX_SQL_BYTES: usize = 1024 * 1024;
+pub(super) const MAX_PARAMETERS: usize = 32_766;
+pub(super) const MAX_NESTING: usize = 64;
+/// `a + b + …` parses without recursion, but makes a tree as deep as the chain is long.
+const MAX_CHAIN: usize = 8_000;
+const MAX_SET_OPERATIONS: usize = 1_000;
+
+pub(super) const TOO_DEEP: Refusal = Refusal::TooLarge { what: "levels of nesting", limit: MAX_NESTING };
+
+pub(super) fn check_shape(tokens: &[TokenWithSpan]) -> Result<(), Refusal> {
+    /// The tokens since the last comma at one level of brackets, and the longest chain nested among them.
+    #[derive(Default)]
+    struct Level {
+        chain: usize,
+        nested: usize,
+        longest: usize,
+    }
+    let (mut level, mut enclosing, mut set_operations) = (Level::default(), Vec::new(), 0);
+    for token in tokens {
+        match &token.token {
+            Token::Whitespace(_) | Token::Period => {}
+            Token::LParen | Token::LBracket => enclosing.push(std::mem::take(&mut level)),
+            Token::RParen | Token::RBracket => {
+                let inner = std::mem::replace(&mut level, enclosing.pop().unwrap_or_default());
+                level.nested = level.nested.max(inner.longest);
+                level.chain += 1;
+            }
+            Token::Comma => (level.chain, level.nested) = (0, 0),
+            Token::Word(word) if is_set_operator(word.keyword) => {
+                set_operations += 1;
+                (level.chain, level.nested) = (0, 0);
+            }
+            _ => level.chain += 1,
+        }
+        level.longest = level.longest.max(level.chain + level.nested);
+        if enclosing.len() > MAX_NESTING {
+            return Err(TOO_DEEP);
+        } else if level.longest > MAX_CHAIN {
+            return Err(Refusal::TooLarge { what: "words and symbols in one expression", limit: MAX_CHAIN });
+        } else if set_operations > MAX_SET_OPERATIONS {
+            return Err(Refusal::TooLarge { what: "set operations", limit: MAX_SET_OPERATIONS });
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn is_set_operator(keyword: Keyword) -> bool {
+    matches!(keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS)
+}

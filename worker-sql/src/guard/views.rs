@@ -1,0 +1,141 @@
+//! Follows masks through a view by walking its definition. Each view is walked once, when first used.
+
+use std::sync::{Arc, PoisonError};
+
+use sqlparser::ast::Statement;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::schema::TableId;
+use super::text::{mentions, parse};
+use super::walk::{Findings, Shape, Taint, Walker, with_stack_for};
+use super::{Guard, Refusal, TableKind};
+
+const MAX_VIEW_DEPTH: usize = 32;
+
+/// System tables and functions through which a definition could reach any table's values.
+const BACK_DOORS: &[&str] = &[
+    "pg_stats",
+    "pg_stats_ext",
+    "pg_stats_ext_exprs",
+    "pg_statistic",
+    "column_statistics",
+    "column_stats",
+    "sqlite_stat4",
+    "query_to_xml",
+    "table_to_xml",
+    "schema_to_xml",
+    "database_to_xml",
+    "ts_stat",
+    "openquery",
+    "openrowset",
+    "dbms_xmlgen",
+];
+
+#[derive(Default)]
+pub(super) struct View {
+    /// One for each column, or none if they are all clear.
+    pub taints: Vec<Taint>,
+    pub findings: Findings,
+    /// The definition with its index hints, where reading the view by name could scan a revealing index.
+    pub inlined: Option<String>,
+    /// Whether `findings` lists every table under the view.
+    pub understood: bool,
+}
+
+impl Guard {
+    /// `None` for a table. `depth` counts the views being walked, which also ends a cycle.
+    pub(super) fn view(&self, id: TableId, depth: usize) -> Result<Option<Arc<View>>, Refusal> {
+        if self.schema.table(id).kind == TableKind::Table {
+            return Ok(None);
+        }
+        let views = || self.views.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = views().get(&id).cloned();
+        let view = known.unwrap_or_else(|| {
+            let view = if depth < MAX_VIEW_DEPTH { self.study(id, depth + 1).map(Arc::new) } else { None };
+            views().insert(id, view.clone());
+            view
+        });
+        view.map(Some).ok_or_else(|| Refusal::OpaqueView(self.schema.label(id)))
+    }
+
+    fn study(&self, id: TableId, depth: usize) -> Option<View> {
+        let unrelated = match &self.schema.table(id).kind {
+            TableKind::View { definition: Some(sql) } => {
+                match with_stack_for(sql, || self.walk_definition(id, sql, depth)) {
+                    Some(view) => return Some(view),
+                    None => self.cannot_reach_masks(id, sql, depth),
+                }
+            }
+            TableKind::Virtual { definition } => self.cannot_reach_masks(id, definition, depth),
+            _ => (0..self.schema.catalog.tables.len())
+                .all(|other| other == id || self.schema.protection(other).is_none()),
+        };
+        unrelated.then(View::default)
+    }
+
+    fn walk_definition(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
+        let (dialect, table) = (self.schema.dialect, self.schema.table(id));
+        let Statement::Query(mut query) = parse(dialect, self.query_of(sql)?).ok()?.statement else { return None };
+        let mut walker = Walker::for_view(self, id, depth);
+        let Shape { fields, open: false } = walker.definition(&mut query).ok()? else { return None };
+        if fields.len() != table.columns.len() {
+            return None;
+        }
+        let findings = walker.finish().ok()?;
+        let inlined = findings.has_index_hints.then(|| {
+            if fields.iter().zip(&table.columns).all(|(field, column)| *field.name == column.name) {
+                return query.to_string();
+            }
+            let names: Vec<_> = table.columns.iter().map(|column| dialect.quote(&column.name)).collect();
+            format!("WITH heimdall_view ({}) AS ({query}) SELECT * FROM heimdall_view", names.join(", "))
+        });
+        Some(View {
+            taints: fields.into_iter().map(|field| field.taint).collect(),
+            findings,
+            inlined,
+            understood: true,
+        })
+    }
+
+    /// What follows the `AS` of a `CREATE VIEW`, without the options at its end.
+    fn query_of<'a>(&self, definition: &'a str) -> Option<&'a str> {
+        let tokens = Tokenizer::new(self.schema.dialect.grammar(), definition).tokenize_with_location().ok()?;
+        let mut words = tokens.iter().filter_map(|token| match &token.token {
+            Token::Word(word) => Some((word.keyword, token.span.end)),
+            _ => None,
+        });
+        let mut query = definition;
+        if words.next()?.0 == Keyword::CREATE {
+            let (_, end) = words.find(|(keyword, _)| *keyword == Keyword::AS)?;
+            let lines_before = definition.split_inclusive('\n').take(usize::try_from(end.line).ok()? - 1);
+            let line = &definition[lines_before.map(str::len).sum()..];
+            query = &line[line.char_indices().nth(usize::try_from(end.column).ok()? - 1)?.0..];
+        }
+        let query = query.trim_end().trim_end_matches(';').trim_end();
+        let without = |option: &str| {
+            let (before, tail) = query.split_at_checked(query.len().checked_sub(option.len())?)?;
+            tail.eq_ignore_ascii_case(option).then_some(before)
+        };
+        Some(["WITH CHECK OPTION", "WITH READ ONLY"].into_iter().find_map(without).unwrap_or(query))
+    }
+
+    /// For a definition that cannot be walked: it is harmless if it names nothing that leads to a mask.
+    fn cannot_reach_masks(&self, id: TableId, sql: &str, depth: usize) -> bool {
+        if !self.schema.has_masks() {
+            return true;
+        }
+        let catalog = &self.schema.catalog;
+        let leads_to_mask = |other: TableId| {
+            self.schema.protection(other).is_some()
+                || self.view(other, depth).map_or(true, |view| view.is_some_and(|view| view.findings.masked.is_some()))
+        };
+        let mut tables =
+            (0..catalog.tables.len()).filter(|&other| other != id && mentions(sql, &catalog.tables[other].name));
+        let mut functions =
+            catalog.functions.iter().filter(|function| !self.allows_function(&function.schema, &function.name));
+        !tables.any(leads_to_mask)
+            && !functions.any(|function| mentions(sql, &function.name))
+            && !BACK_DOORS.iter().any(|name| mentions(sql, name))
+    }
+}

@@ -1,0 +1,271 @@
+//! Function calls, and the types that a statement names.
+
+use sqlparser::ast::*;
+
+use super::scope::{Scope, parts};
+use super::{HashUse, Result, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::refusal::forbid;
+use crate::guard::text::{reveal, verbatim};
+use crate::guard::{Refusal, functions};
+
+const FUNCTION: &str = "a function";
+
+/// PostgreSQL's grammar has these itself, so they can be neither overloaded nor given a schema.
+const SYNTAX: &[&str] = &["all", "any", "array", "coalesce", "greatest", "grouping", "least", "nullif", "row", "some"];
+
+/// These show a row as it is, so its redacted parts can pass through them.
+const ROW_FORMATTERS: &[&str] = &["json_agg", "jsonb_agg", "row_to_json", "to_json", "to_jsonb"];
+
+impl Walker<'_> {
+    pub(super) fn call(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Taint> {
+        let Expr::Function(function) = expr else { return Err(Refusal::quoting(expr)) };
+        if function.args == FunctionArguments::None {
+            let name = parts(&function.name)?;
+            let is_keyword = |word: &Ident| functions::is_value_keyword(self.dialect, &word.value.to_ascii_lowercase());
+            if matches!(&name[..], [word] if is_keyword(word) || (self.in_view() && self.dialect == Postgres)) {
+                return Ok(Taint::Clear);
+            }
+            if self.dialect == Postgres {
+                return Err(Refusal::Function(reveal(&function.name.to_string())));
+            }
+            // The parser takes `localtime` for a function even where it is a column's name.
+            *expr = Expr::CompoundIdentifier(name);
+            return self.value(expr, scope);
+        }
+        if let Some(sql) = self.inserted_value(function, scope)? {
+            *expr = verbatim(sql);
+            return Ok(Taint::Clear);
+        }
+        let mut shown = None;
+        let taint = self.derived(|walker| {
+            shown = walker.function(function, scope)?;
+            Ok(())
+        })?;
+        Ok(shown.unwrap_or(taint))
+    }
+
+    /// Returns the argument's taint if the function only formats it.
+    fn function(&mut self, function: &mut Function, scope: &Scope) -> Result<Option<Taint>> {
+        let Function { name, uses_odbc_syntax, parameters, args, within_group, filter, null_treatment: _, over } =
+            function;
+        forbid([
+            (*uses_odbc_syntax, "ODBC syntax"),
+            (*parameters != FunctionArguments::None, "a second argument list"),
+        ])?;
+        let built_in = self.function_name(name)?.unwrap_or_default();
+        let mut shown = None;
+        match args {
+            FunctionArguments::None => {}
+            FunctionArguments::Subquery(query) => {
+                let taint = self.subquery_value(query, scope)?;
+                self.use_clear(&taint, FUNCTION)?;
+            }
+            FunctionArguments::List(FunctionArgumentList { duplicate_treatment, args, clauses }) => {
+                let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
+                match (&*built_in, &mut args[..]) {
+                    ("count" | "count_big", [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => {}
+                    ("count" | "count_big" | "grouping" | "grouping_id", [FunctionArg::Unnamed(argument)]) => {
+                        let taint = self.argument(argument, scope)?;
+                        self.use_identity(&taint, "a count", if distinct { HashUse::Grouped } else { HashUse::Shown })?;
+                    }
+                    (name, [FunctionArg::Unnamed(argument)]) if ROW_FORMATTERS.contains(&name) && !distinct => {
+                        match self.argument(argument, scope)? {
+                            taint @ Taint::PartlyRedacted(_) => shown = Some(taint),
+                            taint => self.use_clear(&taint, FUNCTION)?,
+                        }
+                    }
+                    (name, [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(unit))), rest @ ..])
+                        if unit.quote_style.is_none()
+                            && functions::is_unit_argument(self.dialect, name, &unit.value.to_ascii_lowercase()) =>
+                    {
+                        self.arguments(rest, scope)?;
+                    }
+                    (_, args) => self.arguments(args, scope)?,
+                }
+                clauses.iter_mut().try_for_each(|clause| self.argument_clause(clause, scope))?;
+            }
+        }
+        self.sort_keys(within_group, scope)?;
+        self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
+        if let Some(WindowType::WindowSpec(window)) = over {
+            self.window(window, scope)?;
+        }
+        if let (Some(_), Some(column)) = (over, self.window_input.clone()) {
+            self.derive_from(column);
+        }
+        Ok(shown)
+    }
+
+    pub(super) fn arguments(&mut self, arguments: &mut [FunctionArg], scope: &Scope) -> Result<()> {
+        use FunctionArgOperator::{Assignment, Colon, RightArrow, Value};
+        for argument in arguments {
+            // Before `VALUE` or `:` stands a JSON key, which is an expression. Before `=>` stands a mere name.
+            if let FunctionArg::Named { name, arg, operator: operator @ (Value | Colon) } = argument {
+                let arg = std::mem::replace(arg, FunctionArgExpr::Wildcard);
+                *argument =
+                    FunctionArg::ExprNamed { name: Expr::Identifier(name.clone()), arg, operator: operator.clone() };
+            }
+            let value = match argument {
+                FunctionArg::Unnamed(arg) => arg,
+                FunctionArg::ExprNamed { name, arg, operator: Value | Colon } => {
+                    self.clear(name, scope, FUNCTION)?;
+                    arg
+                }
+                FunctionArg::Named { name: _, arg, operator: RightArrow | Assignment }
+                | FunctionArg::ExprNamed { name: Expr::Identifier(_), arg, operator: RightArrow | Assignment }
+                    if matches!(self.dialect, Postgres | Oracle) =>
+                {
+                    arg
+                }
+                other => return Err(Refusal::quoting(other)),
+            };
+            let taint = self.argument(value, scope)?;
+            self.use_clear(&taint, FUNCTION)?;
+        }
+        Ok(())
+    }
+
+    fn argument(&mut self, argument: &mut FunctionArgExpr, scope: &Scope) -> Result<Taint> {
+        match argument {
+            FunctionArgExpr::Expr(expr) => self.value(expr, scope),
+            FunctionArgExpr::QualifiedWildcard(name) => {
+                let source = self.named_source(&parts(name)?, scope)?;
+                let row = self.whole_row(source)?;
+                // `ROW(t.*)` spreads the columns, so a clear row keeps that form.
+                *argument = FunctionArgExpr::Expr(match (&source.qualifier, row.field.taint.masked_column()) {
+                    (Some(qualifier), None) => verbatim(format!("{qualifier}.*")),
+                    _ => verbatim(&*row.sql),
+                });
+                Ok(row.field.taint)
+            }
+            _ => Err(Refusal::unsupported("`*` as an argument of anything but COUNT")),
+        }
+    }
+
+    fn argument_clause(&mut self, clause: &mut FunctionArgumentClause, scope: &Scope) -> Result<()> {
+        use FunctionArgumentClause::*;
+        match clause {
+            IgnoreOrRespectNulls(_) | JsonNullClause(_) | OnOverflow(ListAggOnOverflow::Error) => Ok(()),
+            OnOverflow(ListAggOnOverflow::Truncate { filler, with_count: _ }) => {
+                self.all_clear(filler.as_deref_mut(), scope, FUNCTION)
+            }
+            Separator(value) => super::expr::literal(&value.value).map(drop),
+            OrderBy(keys) => self.sort_keys(keys, scope),
+            Limit(count) => self.clear(count, scope, "LIMIT"),
+            JsonReturningClause(returning) => self.data_type(&returning.data_type),
+            Where(_) | Having(_) => Err(Refusal::quoting(clause)),
+        }
+    }
+
+    pub(super) fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<()> {
+        let WindowSpec { window_name: _, partition_by, order_by, window_frame } = window;
+        for key in partition_by {
+            let taint = self.value(key, scope)?;
+            self.use_identity(&taint, "PARTITION BY", HashUse::Grouped)?;
+        }
+        if let Some(WindowFrame { units: _, start_bound, end_bound, .. }) = window_frame {
+            for bound in std::iter::once(start_bound).chain(end_bound) {
+                if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) = bound {
+                    self.clear(offset, scope, "a window frame")?;
+                }
+            }
+        }
+        self.sort_keys(order_by, scope)
+    }
+
+    /// Checks that the function is allowed, and makes sure that the server will call that one.
+    /// Returns the name, in lower case, of a built-in function.
+    pub(super) fn function_name(&mut self, name: &mut ObjectName) -> Result<Option<String>> {
+        let idents = parts(name)?;
+        let mut names: Vec<_> = idents.iter().map(|ident| self.dialect.name(ident)).collect();
+        let last = names.pop().unwrap_or_default();
+        let (qualifier, lower) = (names.join("."), last.to_lowercase());
+        let namesakes = self.schema.function_schemas(&lower);
+        let listed = namesakes.iter().find(|schema| {
+            (qualifier.is_empty() || self.dialect.same_name(schema, &qualifier))
+                && self.guard.allows_function(schema, &last)
+        });
+        if let Some(schema) = listed {
+            if qualifier.is_empty() && !self.guard.allows_function("", &last) {
+                *name = vec![self.dialect.ident(schema), self.dialect.ident(&last)].into();
+            }
+            self.findings.calls_user_functions = true;
+            return Ok(None);
+        }
+        // In quotes, MySQL looks a name up among the stored functions.
+        let spelled_plainly = match self.dialect {
+            Postgres => last == lower && matches!(&*qualifier, "" | "pg_catalog"),
+            _ => qualifier.is_empty() && idents.iter().all(|ident| ident.quote_style.is_none()),
+        };
+        let is_syntax = self.dialect == Postgres && SYNTAX.contains(&&*lower);
+        let shadowed = !namesakes.is_empty()
+            && (matches!(self.dialect, MySql | Oracle)
+                || (self.dialect == Postgres && self.in_view() && qualifier.is_empty() && !is_syntax)
+                || (is_syntax && (idents.len() > 1 || idents[0].quote_style.is_some())));
+        if spelled_plainly && !shadowed && functions::is_built_in(self.dialect, &lower) {
+            if self.dialect == Postgres && !namesakes.is_empty() && !is_syntax {
+                *name = vec![Ident::new("pg_catalog"), self.dialect.ident(&lower)].into();
+            }
+            return Ok(Some(lower));
+        }
+        // An entry without a schema does not cover `x.name(…)`, where `x` could be a column with such a method.
+        let by_name_alone = self.guard.allows_function("", &last);
+        if self.guard.allows_function(&qualifier, &last) && by_name_alone == qualifier.is_empty() {
+            self.findings.calls_user_functions = true;
+            return Ok(None);
+        }
+        if !self.in_view() {
+            return Err(Refusal::Function(reveal(&name.to_string())));
+        }
+        // The function could read a masked table by itself.
+        if self.schema.has_masks() {
+            let label: std::sync::Arc<str> = format!("the result of {last}()").into();
+            self.findings.masked = Some(label.clone());
+            self.findings.calls_user_functions = true;
+            self.derive_from(label);
+        }
+        Ok(None)
+    }
+
+    /// On PostgreSQL every table is also a type, and the `reg*` types look hidden objects up by name.
+    pub(super) fn data_type(&self, data_type: &DataType) -> Result<()> {
+        use DataType as T;
+        let allowed = match data_type {
+            _ if self.in_view() => true,
+            T::Array(ArrayElemTypeDef::SquareBracket(inner, _) | ArrayElemTypeDef::Qualified(inner, _))
+            | T::Collate(inner, _) => {
+                return self.data_type(inner);
+            }
+            T::Custom(name, modifiers) => {
+                let names: Vec<_> = parts(name)?.iter().map(|ident| self.dialect.name(ident)).collect();
+                let plain = |text: String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b' ' || b == b'-');
+                let known = match (self.dialect, &names[..]) {
+                    (Sqlite | MySql, [_]) => true,
+                    (SqlServer | Oracle, [name]) => functions::is_built_in_type(&name.to_lowercase()),
+                    (Postgres, [name]) if functions::is_built_in_type(name) => true,
+                    (Postgres, [schema, name]) if schema == "pg_catalog" => functions::is_built_in_type(name),
+                    (Postgres, [name] | [_, name]) => {
+                        self.schema.has_type(name) && self.schema.named(name).next().is_none()
+                    }
+                    _ => false,
+                };
+                known && modifiers.iter().all(|modifier| plain(modifier.to_string()))
+            }
+            T::Regclass
+            | T::Array(_)
+            | T::Table(_)
+            | T::NamedTable { .. }
+            | T::Map(..)
+            | T::Tuple(_)
+            | T::Nested(_) => false,
+            T::Object(_) | T::Enum(..) | T::Struct(..) | T::Union(_) | T::Nullable(_) | T::LowCardinality(_) => false,
+            _ if self.dialect != Postgres => true,
+            other => {
+                let name = other.to_string().to_lowercase();
+                functions::is_built_in_type(&name) || self.schema.named(&name).next().is_none()
+            }
+        };
+        if allowed { Ok(()) } else { Err(Refusal::Type(reveal(&data_type.to_string()))) }
+    }
+}

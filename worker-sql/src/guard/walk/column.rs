@@ -1,0 +1,155 @@
+//! Resolves a name in an expression to a column, an alias or a whole row.
+
+use sqlparser::ast::Ident;
+
+use super::scope::{Bound, Field, Scope, Source, find};
+use super::{Result, Taint, Walker};
+use crate::guard::functions::is_value_keyword;
+use crate::guard::{Dialect, Refusal};
+
+const COLUMNS_IN_HINT: usize = 40;
+
+impl Walker<'_> {
+    pub(super) fn column(&mut self, parts: &[Ident], scope: &Scope) -> Result<Bound> {
+        match parts {
+            [ident] => self.bare_column(ident, scope),
+            [source @ .., ident] => {
+                let source = self.named_source(source, scope)?;
+                self.column_of(source, &self.dialect.name(ident))
+            }
+            [] => Err(Refusal::unsupported("an empty name")),
+        }
+    }
+
+    /// Resolves the `t` of `t.column` or `t.*`, which may carry its schema.
+    pub(super) fn named_source<'s>(&self, parts: &[Ident], scope: &'s Scope) -> Result<&'s Source> {
+        let names: Vec<_> = parts.iter().map(|ident| self.dialect.name(ident)).collect();
+        for level in scope.levels() {
+            let found = match &names[..] {
+                [name] => level.from.source(self.dialect, name)?,
+                [schema, name] => {
+                    let table = self.schema.find_in(schema, name);
+                    let is_it = |source: &&Source| source.table == table && self.dialect.same_name(&source.name, name);
+                    table.and_then(|_| level.from.sources.iter().find(is_it))
+                }
+                _ => None,
+            };
+            if let Some(source) = found {
+                return Ok(source);
+            }
+        }
+        Err(Refusal::Syntax(format!("`{}` is not a table or an alias in reach here", names.join("."))))
+    }
+
+    fn column_of(&mut self, source: &Source, name: &str) -> Result<Bound> {
+        match (find(self.dialect, &source.columns, name)?, &source.qualifier) {
+            (Some(column), _) => Ok(column.clone()),
+            (None, Some(qualifier)) if source.open => Ok(match self.dialect {
+                // Where there is no such column, PostgreSQL takes `t.name` for the call `name(t)`.
+                Dialect::Postgres if !self.schema.is_plain_field(name) => self.loose(name),
+                _ => clear(name, format!("{qualifier}.{}", self.dialect.quote(name))),
+            }),
+            (None, _) => Err(no_such_column(format!("{}.{name}", source.name), &source.columns)),
+        }
+    }
+
+    fn bare_column(&mut self, ident: &Ident, scope: &Scope) -> Result<Bound> {
+        let (dialect, name) = (self.dialect, self.dialect.name(ident));
+        let mut open = None;
+        for level in scope.levels() {
+            let named = || level.aliases.iter().filter(|output| dialect.same_name(&output.field.name, &name));
+            let alias = named().find(|output| output.column.is_none());
+            let candidates = match (find(dialect, &level.from.columns, &name), alias) {
+                // Which of the two is meant depends on the clause and on the server.
+                (Ok(Some(column)), Some(alias)) if dialect != Dialect::Sqlite => vec![&column.field, &alias.field],
+                (Ok(Some(column)), _) if open.is_some() && dialect == Dialect::Postgres => vec![&column.field],
+                (Ok(Some(column)), _) => return Ok(column.clone()),
+                (_, Some(alias)) => vec![&alias.field],
+                (Err(ambiguous), None) => {
+                    let selected = named().find_map(|output| Some((output.field.clone(), output.column.clone()?)));
+                    return selected.map(|(field, sql)| Bound { field, sql, hidden: false }).ok_or(ambiguous);
+                }
+                (Ok(None), None) => {
+                    open = open.or(level.from.open_source());
+                    continue;
+                }
+            };
+            for field in candidates {
+                self.use_clear(&field.taint, "an expression by an alias")?;
+            }
+            return Ok(self.loose(&name));
+        }
+        if ident.quote_style.is_none() {
+            let word = name.to_ascii_lowercase();
+            if is_value_keyword(dialect, &word) || (word == "default" && self.writes) {
+                self.loose_names.insert(name.clone());
+                return Ok(clear(&name, ident.value.clone()));
+            }
+        }
+        if dialect == Dialect::Postgres
+            && let Ok(source) = self.named_source(std::slice::from_ref(ident), scope)
+        {
+            return self.whole_row(source);
+        }
+        match open {
+            Some(_) => Ok(self.loose(&name)),
+            None => Err(no_such_column(name, &scope.from.columns)),
+        }
+    }
+
+    /// Leaves a name for the server to resolve. `finish` makes sure that nothing masked goes by it.
+    pub(super) fn loose(&mut self, name: &str) -> Bound {
+        self.loose_names.insert(name.into());
+        clear(name, self.dialect.quote(name))
+    }
+
+    /// PostgreSQL's row as one value. With redacted columns it is rebuilt from their stand-ins.
+    pub(super) fn whole_row(&mut self, source: &Source) -> Result<Bound> {
+        if self.dialect != Dialect::Postgres {
+            return Err(Refusal::unsupported("a whole row as a value"));
+        }
+        let mut redacted = None;
+        let taint = self.derived(|walker| {
+            for column in &source.columns {
+                match &column.field.taint {
+                    Taint::Redacted(label) | Taint::PartlyRedacted(label) if !walker.in_view() => {
+                        redacted = Some(label)
+                    }
+                    taint => walker.use_clear(taint, "a whole-row value")?,
+                }
+            }
+            walker.count_columns(source.columns.len())
+        })?;
+        // A bare name could also be a column's. `t.*` cannot, and inside a call it is not expanded.
+        let sql = match (&source.qualifier, redacted) {
+            (Some(qualifier), None) => format!("COALESCE({qualifier}.*)"),
+            (qualifier, _) => {
+                let item = |column: &Bound| format!("{} AS {}", column.sql, self.dialect.quote(&column.field.name));
+                let items: Vec<_> = source.columns.iter().map(item).collect();
+                let present =
+                    qualifier.as_ref().map_or(String::new(), |row| format!(" WHERE num_nonnulls({row}.*) = 1"));
+                let row = self.unique_name("whole_row");
+                format!("(SELECT COALESCE({row}.*) FROM (SELECT {}) AS {row}{present})", items.join(", "))
+            }
+        };
+        let taint = redacted.map_or(taint, |label| Taint::PartlyRedacted(label.clone()));
+        Ok(Bound { field: Field::new(&source.name, taint), sql: sql.into(), hidden: false })
+    }
+}
+
+fn clear(name: &str, sql: String) -> Bound {
+    Bound { field: Field::new(name, Taint::Clear), sql: sql.into(), hidden: false }
+}
+
+pub(super) fn no_such_column(name: String, columns: &[Bound]) -> Refusal {
+    let listed = columns.iter().filter(|column| !column.hidden && !column.field.name.is_empty());
+    let mut names: Vec<&str> = listed.map(|column| &*column.field.name).take(COLUMNS_IN_HINT + 1).collect();
+    if let Some(last) = names.get_mut(COLUMNS_IN_HINT) {
+        *last = "…";
+    }
+    let hint = match names.is_empty() {
+        true => " here; text goes in single quotes".into(),
+        false => format!("; the columns here are {}", names.join(", ")),
+    };
+    Refusal::Column { name, hint }
+}

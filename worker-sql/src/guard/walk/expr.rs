@@ -1,0 +1,275 @@
+//! Expressions. A form is accepted only on the engines that read it as the parser does: elsewhere, words
+//! such as `interval` or `uuid` could be the names of columns.
+
+use sqlparser::ast::*;
+
+use super::scope::{Scope, parts};
+use super::{HashUse, Result, Taint, Walker, descend};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::Refusal;
+use crate::guard::text::{is_parameter, verbatim};
+
+const EXPRESSION: &str = "an expression";
+
+impl Walker<'_> {
+    /// Walks an expression that must not be masked.
+    pub(super) fn clear(&mut self, expr: &mut Expr, scope: &Scope, place: &'static str) -> Result<()> {
+        let taint = self.value(expr, scope)?;
+        self.use_clear(&taint, place)
+    }
+
+    pub(super) fn all_clear<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e mut Expr>,
+        scope: &Scope,
+        place: &'static str,
+    ) -> Result<()> {
+        exprs.into_iter().try_for_each(|expr| self.clear(expr, scope, place))
+    }
+
+    /// Walks an expression. It is masked only if it passes a masked column on unchanged.
+    pub(super) fn value(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Taint> {
+        descend(|| {
+            let column = match expr {
+                Expr::Identifier(ident) => self.column(std::slice::from_ref(ident), scope)?,
+                Expr::CompoundIdentifier(idents) => self.column(idents, scope)?,
+                Expr::QualifiedWildcard(name, _) => self.whole_row(self.named_source(&parts(name)?, scope)?)?,
+                Expr::Nested(inner) => return self.value(inner, scope),
+                Expr::OuterJoin(inner) if self.dialect == Oracle => return self.value(inner, scope),
+                Expr::Value(value) => return literal(&value.value),
+                Expr::Subquery(query) => return self.subquery_value(query, scope),
+                Expr::Function(_) => return self.call(expr, scope),
+                _ => return self.derived(|walker| walker.compute(expr, scope)),
+            };
+            *expr = verbatim(&*column.sql);
+            Ok(column.field.taint)
+        })
+    }
+
+    pub(super) fn subquery_value(&mut self, query: &mut Query, scope: &Scope) -> Result<Taint> {
+        let before = self.derivations.0;
+        let shape = self.subquery(query, Some(scope))?;
+        let taint = match &shape.fields[..] {
+            [field] => field.taint.clone(),
+            fields => {
+                self.derived(|walker| fields.iter().try_for_each(|field| walker.use_clear(&field.taint, "a row")))?
+            }
+        };
+        // In a view, which row it picks may depend on a masked value.
+        Ok(match &self.derivations {
+            (count, Some(column)) if *count > before => Taint::Redacted(column.clone()),
+            _ => taint,
+        })
+    }
+
+    fn compute(&mut self, expr: &mut Expr, scope: &Scope) -> Result<()> {
+        if let Some(hashed) = self.comparison(expr, scope)? {
+            // So that the server cannot bind a neighbouring operator to one of the hashed values.
+            if hashed {
+                *expr = Expr::Nested(Box::new(std::mem::replace(expr, Expr::value(Value::Null))));
+            }
+            return Ok(());
+        }
+        let dialect = self.dialect;
+        let (operands, place): (Vec<&mut Expr>, _) = match expr {
+            Expr::BinaryOp { left, op, right } if self.is_operator(op) => (vec![left, right], EXPRESSION),
+            Expr::AnyOp { left, compare_op, right, is_some: _ } | Expr::AllOp { left, compare_op, right }
+                if dialect != Sqlite && self.is_operator(compare_op) =>
+            {
+                (vec![left, right], "ANY or ALL")
+            }
+            Expr::UnaryOp { op: _, expr }
+            | Expr::IsTrue(expr)
+            | Expr::IsNotTrue(expr)
+            | Expr::IsFalse(expr)
+            | Expr::IsNotFalse(expr)
+            | Expr::Collate { expr, collation: _ }
+            | Expr::Ceil {
+                expr,
+                field: CeilFloorKind::Scale(_) | CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            }
+            | Expr::Floor {
+                expr,
+                field: CeilFloorKind::Scale(_) | CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            }
+            | Expr::Extract { expr, field: _, syntax: ExtractSyntax::From } => (vec![expr], EXPRESSION),
+            Expr::IsUnknown(expr)
+            | Expr::IsNotUnknown(expr)
+            | Expr::IsJson { expr, kind: _, unique_keys: _, negated: _ }
+            | Expr::IsNormalized { expr, form: _, negated: _ }
+                if dialect != Sqlite =>
+            {
+                (vec![expr], EXPRESSION)
+            }
+            Expr::Prior(expr) if dialect == Oracle => (vec![expr], "CONNECT BY"),
+            Expr::In { expr, target: InTarget::List(list), negated: _, global: false } => {
+                (std::iter::once(&mut **expr).chain(list).collect(), "IN")
+            }
+            Expr::Between { expr, negated: _, low, high } => (vec![expr, low, high], "BETWEEN"),
+            Expr::Like { negated: _, any: _, expr, pattern, escape_char }
+            | Expr::ILike { negated: _, any: _, expr, pattern, escape_char }
+            | Expr::SimilarTo { negated: _, expr, pattern, escape_char } => {
+                (present([Some(expr), Some(pattern), escape_char.as_mut()]), "a pattern match")
+            }
+            Expr::RLike { negated: _, expr, pattern, regexp: _ } => (vec![expr, pattern], "a pattern match"),
+            Expr::Cast { kind, expr, data_type, format: None } if casts(dialect, kind) => {
+                self.data_type(data_type)?;
+                (vec![expr], "a cast")
+            }
+            Expr::Convert { is_try: _, expr, data_type, charset: _, target_before_value: _, styles }
+                if matches!(dialect, MySql | SqlServer) =>
+            {
+                data_type.iter().try_for_each(|data_type| self.data_type(data_type))?;
+                (std::iter::once(&mut **expr).chain(styles).collect(), "a cast")
+            }
+            Expr::AtTimeZone { timestamp: left, time_zone: right }
+            | Expr::Position { expr: left, r#in: right }
+            | Expr::MemberOf(MemberOf { value: left, array: right }) => (vec![left, right], EXPRESSION),
+            Expr::Substring { expr, substring_from, substring_for, special: _, shorthand: _ } => {
+                (present([Some(expr), substring_from.as_mut(), substring_for.as_mut()]), "a function")
+            }
+            Expr::Trim { trim_where: _, trim_what, expr, trim_characters } => {
+                let mut operands = present([Some(expr), trim_what.as_mut()]);
+                operands.extend(trim_characters.iter_mut().flatten());
+                (operands, "a function")
+            }
+            Expr::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+                (present([Some(expr), Some(overlay_what), Some(overlay_from), overlay_for.as_mut()]), "a function")
+            }
+            Expr::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
+                let mut operands = present([operand.as_mut(), else_result.as_mut()]);
+                operands.extend(conditions.iter_mut().flat_map(|CaseWhen { condition, result }| [condition, result]));
+                (operands, "CASE")
+            }
+            Expr::Tuple(items) => (items.iter_mut().collect(), "a row"),
+            Expr::Array(Array { elem, named: _ }) if dialect == Postgres => (elem.iter_mut().collect(), "an array"),
+            Expr::Interval(Interval { value, .. })
+                if dialect == MySql || (matches!(dialect, Postgres | Oracle) && is_string(value)) =>
+            {
+                (vec![value], "an interval")
+            }
+            Expr::Prefixed { prefix, value } if dialect == MySql && is_character_set(prefix) => {
+                (vec![value], EXPRESSION)
+            }
+            Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false })
+                if types_strings(dialect, data_type) =>
+            {
+                literal(&value.value)?;
+                return self.data_type(data_type);
+            }
+            Expr::Exists { subquery, negated: _ } => return self.subquery(subquery, Some(scope)).map(drop),
+            Expr::CompoundFieldAccess { root, access_chain } if dialect == Postgres => {
+                return self.access(root, access_chain, scope);
+            }
+            Expr::MatchAgainst { columns, match_value, opt_search_modifier: _ } if dialect == MySql => {
+                for name in columns {
+                    let column = self.column(&parts(name)?, scope)?;
+                    self.use_clear(&column.field.taint, "MATCH")?;
+                    *name = Ident::new(&*column.sql).into();
+                }
+                return literal(&match_value.value).map(drop);
+            }
+            other => return Err(Refusal::quoting(other)),
+        };
+        self.all_clear(operands, scope, place)
+    }
+
+    /// Walks a test that hashed values may take part in, and says whether they do. `None` if it is no such test.
+    fn comparison(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Option<bool>> {
+        use BinaryOperator::{Eq, Is, IsNot, NotEq, Spaceship};
+        let (left, right) = match expr {
+            Expr::BinaryOp { left, op: Eq | NotEq | Spaceship | Is | IsNot, right }
+            | Expr::IsDistinctFrom(left, right)
+            | Expr::IsNotDistinctFrom(left, right) => (self.value(left, scope)?, self.value(right, scope)?),
+            Expr::In { expr, target: InTarget::Subquery(query), negated: _, global: false } => {
+                (self.value(expr, scope)?, self.subquery_value(query, scope)?)
+            }
+            Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
+                let taint = self.value(operand, scope)?;
+                self.use_identity(&taint, "a test for NULL", HashUse::Shown)?;
+                return Ok(Some(matches!(taint, Taint::Hashed(_))));
+            }
+            _ => return Ok(None),
+        };
+        self.use_equality(&left, &right).map(Some)
+    }
+
+    fn is_operator(&self, operator: &BinaryOperator) -> bool {
+        match operator {
+            BinaryOperator::Assignment => false,
+            BinaryOperator::Custom(_) => self.dialect == Postgres,
+            BinaryOperator::PGCustomBinaryOperator(_) => self.in_view(),
+            _ => true,
+        }
+    }
+
+    /// Subscripts and fields, as in `t.tags[1]` and `(address).city`.
+    fn access(&mut self, root: &mut Expr, chain: &mut Vec<AccessExpr>, scope: &Scope) -> Result<()> {
+        if let Expr::Identifier(first) = root {
+            let dotted = chain.iter().map_while(|access| match access {
+                AccessExpr::Dot(Expr::Identifier(ident)) => Some(ident.clone()),
+                _ => None,
+            });
+            let idents: Vec<_> = std::iter::once(first.clone()).chain(dotted).collect();
+            chain.drain(..idents.len() - 1);
+            *root = Expr::CompoundIdentifier(idents);
+        }
+        self.clear(root, scope, EXPRESSION)?;
+        for access in chain {
+            match access {
+                AccessExpr::Subscript(Subscript::Index { index }) => self.clear(index, scope, "a subscript")?,
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None }) => {
+                    self.all_clear(lower_bound.iter_mut().chain(upper_bound), scope, "a subscript")?;
+                }
+                AccessExpr::Dot(Expr::Identifier(field)) => {
+                    let name = self.dialect.name(field);
+                    if !self.schema.is_plain_field(&name) {
+                        return Err(Refusal::unsupported(format!("`.{name}`, which could call a function,")));
+                    }
+                }
+                other => return Err(Refusal::quoting(other)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn present<const N: usize>(operands: [Option<&mut Box<Expr>>; N]) -> Vec<&mut Expr> {
+    operands.into_iter().flatten().map(|operand| &mut **operand).collect()
+}
+
+pub(super) fn literal(value: &Value) -> Result<Taint> {
+    match value {
+        Value::Null => Ok(Taint::Null),
+        Value::Placeholder(text) if is_parameter(text) => Ok(Taint::Clear),
+        Value::Placeholder(text) => Err(Refusal::Syntax(format!("write the placeholder `{text}` as `$1`, `$2`, …"))),
+        Value::Number(..)
+        | Value::Boolean(_)
+        | Value::SingleQuotedString(_)
+        | Value::NationalStringLiteral(_)
+        | Value::HexStringLiteral(_)
+        | Value::SingleQuotedByteStringLiteral(_) => Ok(Taint::Clear),
+        other => Err(Refusal::quoting(other)),
+    }
+}
+
+fn is_string(expr: &Expr) -> bool {
+    matches!(expr, Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(_), .. }))
+}
+
+fn casts(dialect: crate::guard::Dialect, kind: &CastKind) -> bool {
+    matches!((kind, dialect), (CastKind::Cast, _) | (CastKind::DoubleColon, Postgres) | (CastKind::TryCast, SqlServer))
+}
+
+fn types_strings(dialect: crate::guard::Dialect, data_type: &DataType) -> bool {
+    match dialect {
+        Postgres => true,
+        MySql | Oracle => matches!(data_type, DataType::Date | DataType::Time(None, _) | DataType::Timestamp(None, _)),
+        Sqlite | SqlServer => false,
+    }
+}
+
+fn is_character_set(prefix: &Ident) -> bool {
+    let known = ["_utf8", "_utf8mb3", "_utf8mb4", "_latin1", "_ascii", "_binary"];
+    prefix.quote_style.is_none() && known.iter().any(|name| name.eq_ignore_ascii_case(&prefix.value))
+}

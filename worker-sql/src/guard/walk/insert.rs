@@ -1,0 +1,185 @@
+//! INSERT and REPLACE, with their ways of meeting an existing row.
+
+use sqlparser::ast::*;
+
+use super::query::Position;
+use super::scope::{Bound, Field, Relation, Scope, Shape, Source, find, parts};
+use super::table::{Request, Role};
+use super::{Result, Taint, Walker};
+use crate::guard::Dialect::MySql;
+use crate::guard::refusal::forbid;
+use crate::guard::{Operation, Refusal};
+
+/// The name of the source that MySQL's `VALUES(column)` reads. No caller can spell it.
+const PROPOSED: &str = "\0";
+
+impl Walker<'_> {
+    pub(super) fn insert(&mut self, insert: &mut Insert, position: Position) -> Result<Shape> {
+        let Insert {
+            insert_token: _,
+            optimizer_hints: _,
+            or,
+            ignore: _,
+            into: _,
+            table: TableObject::TableName(name),
+            table_alias,
+            columns,
+            by_name: false,
+            overwrite: false,
+            source,
+            assignments,
+            partitioned: None,
+            after_columns,
+            overriding: _,
+            has_table_keyword: false,
+            on,
+            returning,
+            output,
+            replace_into,
+            priority: _,
+            insert_alias,
+            settings: None,
+            format_clause: None,
+            multi_table_insert_type: None,
+            multi_table_into_clauses,
+            multi_table_when_clauses,
+            multi_table_else_clause: None,
+        } = insert
+        else {
+            return Err(Refusal::unsupported("this form of INSERT"));
+        };
+        let plain =
+            after_columns.is_empty() && multi_table_into_clauses.is_empty() && multi_table_when_clauses.is_empty();
+        forbid([(!plain, "this form of INSERT")])?;
+        if *replace_into {
+            self.require(Operation::Delete)?;
+        } else {
+            self.conflict_policy(or)?;
+        }
+        let request = Request::aliased(table_alias.take().map(|alias| alias.alias));
+        let ordered_by = self.findings.ordered_by.take();
+        let (target, sql) = self.stored_table(self.find_table(&parts(name)?)?, request, Role::BareTarget)?;
+        // New rows come in the order of their source, not of the table.
+        self.findings.ordered_by = ordered_by;
+        *name = Ident::new(sql).into();
+        let targets = Relation::from(target.clone());
+
+        let mut written = Vec::new();
+        if let Some(source) = source {
+            written = self.inserted_columns(columns, &targets)?;
+            for field in self.subquery(source, None)?.fields {
+                self.use_clear(&field.taint, "a value that is written")?;
+            }
+        }
+        for Assignment { target, value } in assignments {
+            let AssignmentTarget::ColumnName(name) = target else { return Err(Refusal::quoting(target)) };
+            written.push(self.written_column(name, &targets, Operation::Insert)?);
+            self.clear(value, &Scope::new(&targets, None), "a value that is written")?;
+        }
+
+        let mut both = targets.clone();
+        match insert_alias {
+            None => {}
+            Some(InsertAliases { row_alias, col_aliases })
+                if self.dialect == MySql && col_aliases.iter().all(Vec::is_empty) =>
+            {
+                let [name] = &parts(row_alias)?[..] else { return Err(Refusal::quoting(row_alias)) };
+                let unique = self.unique_name("proposed");
+                both.sources.push(self.image(&target, &self.dialect.name(name), &unique, &written));
+                *row_alias = Ident::new(unique).into();
+            }
+            Some(_) => return Err(Refusal::unsupported("a column list after the alias of the new row")),
+        }
+        let proposed = match self.dialect {
+            MySql => self.image(&target, PROPOSED, "", &written),
+            _ => self.image(&target, "excluded", "excluded", &written),
+        };
+        both.sources.push(proposed);
+        if let Some(on) = on {
+            self.upsert(on, &targets, &Scope::new(&both, None))?;
+        }
+        self.returning(returning, output, &targets, &Scope::new(&targets, None), position)
+    }
+
+    /// Returns the positions of the columns that are written: the listed ones, or else all.
+    pub(super) fn inserted_columns(&mut self, columns: &mut [ObjectName], targets: &Relation) -> Result<Vec<usize>> {
+        if !columns.is_empty() {
+            return columns.iter_mut().map(|name| self.written_column(name, targets, Operation::Insert)).collect();
+        }
+        let mut written = Vec::new();
+        for source in &targets.sources {
+            let stored = source.table.map_or(&[][..], |id| &self.schema.table(id).columns);
+            for at in (0..stored.len()).filter(|&at| !stored[at].hidden && stored[at].generated.is_none()) {
+                self.check_written(source, at, Operation::Insert)?;
+                written.push(at);
+            }
+        }
+        Ok(written)
+    }
+
+    fn upsert(&mut self, on: &mut OnInsert, targets: &Relation, scope: &Scope) -> Result<()> {
+        let (assignments, selection) = match on {
+            OnInsert::DuplicateKeyUpdate(assignments) => (assignments, None),
+            OnInsert::OnConflict(OnConflict { conflict_target, action }) => {
+                if let Some(ConflictTarget::Columns { columns, predicate }) = conflict_target {
+                    for name in columns {
+                        let column = self.column(std::slice::from_ref(name), &Scope::new(targets, None))?;
+                        self.use_clear(&column.field.taint, "ON CONFLICT")?;
+                        *name = self.dialect.ident(&column.field.name);
+                    }
+                    self.all_clear(predicate.as_mut(), &Scope::new(targets, None), "ON CONFLICT")?;
+                }
+                match action {
+                    OnConflictAction::DoNothing => return Ok(()),
+                    OnConflictAction::DoUpdate(DoUpdate { assignments, selection }) => {
+                        (assignments, selection.as_mut())
+                    }
+                }
+            }
+            other => return Err(Refusal::quoting(other)),
+        };
+        self.require(Operation::Update)?;
+        self.assignments(assignments, targets, scope)?;
+        self.all_clear(selection, scope, "WHERE")
+    }
+
+    /// A row of the target under another name, such as `excluded`. The columns at `supplied` hold the
+    /// caller's own values, and so are clear.
+    pub(super) fn image(&self, target: &Source, name: &str, qualifier: &str, supplied: &[usize]) -> Source {
+        let stored = target.table.map_or(0, |id| self.schema.table(id).columns.len());
+        let column = |(at, column): (usize, &Bound)| {
+            let taint = if supplied.contains(&at) { Taint::Clear } else { column.field.taint.clone() };
+            let quoted = self.dialect.quote(&column.field.name);
+            let sql = match (&taint, qualifier) {
+                (Taint::Redacted(_), _) => column.sql.clone(),
+                (_, "") => format!("VALUES({quoted})").into(),
+                _ => format!("{qualifier}.{quoted}").into(),
+            };
+            Bound { field: Field { taint, ..column.field.clone() }, sql, hidden: column.hidden }
+        };
+        let columns = target.columns.iter().take(stored).enumerate().map(column).collect();
+        Source { name: name.into(), qualifier: Some(qualifier.into()), columns, ..Source::default() }
+    }
+
+    /// The SQL for MySQL's `VALUES(column)`, if the call is that.
+    pub(super) fn inserted_value(&mut self, function: &Function, scope: &Scope) -> Result<Option<String>> {
+        if !self.writes || self.dialect != MySql {
+            return Ok(None);
+        }
+        let (Ok(Some(proposed)), FunctionArguments::List(list)) = (scope.from.source(MySql, PROPOSED), &function.args)
+        else {
+            return Ok(None);
+        };
+        let is_values = ["values", "value"].contains(&&*function.name.to_string().to_lowercase());
+        let (true, [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(ident)))]) =
+            (is_values, &list.args[..])
+        else {
+            return Ok(None);
+        };
+        let name = self.dialect.name(ident);
+        let column = find(MySql, &proposed.columns, &name)?
+            .ok_or_else(|| super::column::no_such_column(name, &proposed.columns))?;
+        self.use_clear(&column.field.taint, "a value that is written")?;
+        Ok(Some(column.sql.to_string()))
+    }
+}

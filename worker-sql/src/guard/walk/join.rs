@@ -1,0 +1,189 @@
+//! The FROM clause. USING and NATURAL become ON, so that the guard alone decides which columns meet.
+
+use sqlparser::ast::*;
+
+use super::column::no_such_column;
+use super::scope::{Bound, Outer, Relation, Scope, Shape, Source, find, parts};
+use super::table::Role;
+use super::{Result, Taint, Walker, descend};
+use crate::guard::Dialect::{MySql, Oracle, SqlServer, Sqlite};
+use crate::guard::Refusal;
+use crate::guard::refusal::forbid;
+use crate::guard::text::verbatim;
+
+/// Which side gives a merged column its value.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    Left,
+    Right,
+    Either,
+}
+
+impl Walker<'_> {
+    pub(super) fn from(&mut self, tables: &mut [TableWithJoins], outer: Outer, role: Role) -> Result<Relation> {
+        let mut all = Relation::default();
+        for table in tables {
+            // In SQLite a comma binds as tightly as JOIN.
+            if self.dialect == Sqlite {
+                all = self.joined(table, all, outer, outer, role)?;
+            } else {
+                let joined = self.joined(table, Relation::default(), Some(&Scope::new(&all, outer)), outer, role)?;
+                all.append(joined);
+            }
+        }
+        Ok(all)
+    }
+
+    /// `beside` adds the earlier items of the FROM to `outer`, for the sources that are lateral.
+    fn joined(
+        &mut self,
+        table: &mut TableWithJoins,
+        mut left: Relation,
+        beside: Outer,
+        outer: Outer,
+        role: Role,
+    ) -> Result<Relation> {
+        let TableWithJoins { relation, joins } = table;
+        let first = self.factor(relation, &Scope::new(&left, beside), outer, role)?;
+        left.append(first);
+        for Join { relation, global, join_operator } in joins {
+            use JoinOperator::*;
+            forbid([(*global, "GLOBAL")])?;
+            let applies =
+                matches!(join_operator, CrossApply | OuterApply) && matches!(self.dialect, SqlServer | Oracle);
+            let lateral = Scope::new(&left, beside);
+            let right = self.factor(relation, &lateral, if applies { Some(&lateral) } else { outer }, role)?;
+            let (constraint, kept) = match join_operator {
+                Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) => (on, Kept::Left),
+                StraightJoin(on) if self.dialect == MySql => (on, Kept::Left),
+                Right(on) | RightOuter(on) => (on, Kept::Right),
+                FullOuter(on) if self.dialect != MySql => (on, Kept::Either),
+                _ if applies => (&mut JoinConstraint::None, Kept::Left),
+                _ => return Err(Refusal::unsupported("this kind of join")),
+            };
+            let names = match constraint {
+                JoinConstraint::None | JoinConstraint::On(_) => {
+                    left.append(right);
+                    if let JoinConstraint::On(condition) = constraint {
+                        self.clear(condition, &Scope::new(&left, outer), "a join")?;
+                    }
+                    continue;
+                }
+                JoinConstraint::Using(names) => {
+                    let name = |name: &ObjectName| match &parts(name)?[..] {
+                        [ident] => Ok(self.dialect.name(ident)),
+                        _ => Err(Refusal::quoting(name)),
+                    };
+                    names.iter().map(name).collect::<Result<_>>()?
+                }
+                JoinConstraint::Natural => self.common_names(&left, &right)?,
+                JoinConstraint::UsingAlias(..) => return Err(Refusal::unsupported("an alias for USING")),
+            };
+            *constraint = JoinConstraint::On(verbatim(self.merge(&mut left, right, names, kept)?));
+        }
+        Ok(left)
+    }
+
+    pub(super) fn factor(
+        &mut self,
+        factor: &mut TableFactor,
+        lateral: &Scope,
+        outer: Outer,
+        role: Role,
+    ) -> Result<Relation> {
+        descend(|| match factor {
+            TableFactor::Table { args: None, .. } => self.table(factor, role).map(Relation::from),
+            TableFactor::Derived { lateral: is_lateral, subquery, alias, sample: None } => {
+                let shape = self.subquery(subquery, if *is_lateral { Some(lateral) } else { outer })?;
+                self.aliased(shape, alias, "").map(Relation::from)
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let inner = self.joined(table_with_joins, Relation::default(), Some(lateral), outer, role)?;
+                let Some(mut alias) = alias.take() else { return Ok(inner) };
+                if inner.open_source().is_some() {
+                    return Err(Refusal::UnknownColumns("a function in a join with an alias".into()));
+                }
+                // The alias is dropped, and its columns stay those of the sources inside.
+                let mut columns: Vec<_> = inner.columns.into_iter().filter(|column| !column.hidden).collect();
+                let mut shape =
+                    Shape { fields: columns.iter().map(|column| column.field.clone()).collect(), open: false };
+                self.rename(&mut shape, &mut alias)?;
+                columns.iter_mut().zip(shape.fields).for_each(|(column, field)| column.field = field);
+                Ok(Source { name: self.dialect.name(&alias.name), columns, ..Source::default() }.into())
+            }
+            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } if matches!(self.dialect, SqlServer | Oracle) => {
+                Err(Refusal::unsupported("PIVOT or UNPIVOT (aggregates of CASE, or UNION ALL, do the same)"))
+            }
+            _ => self.table_function(factor, lateral).map(Relation::from),
+        })
+    }
+
+    fn common_names(&mut self, left: &Relation, right: &Relation) -> Result<Vec<String>> {
+        if let Some(source) = left.open_source().or(right.open_source()) {
+            return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
+        }
+        self.count_columns(left.columns.len() * right.columns.len() / 100)?;
+        let shown = |relation: &'_ Relation, name: &str| {
+            relation
+                .columns
+                .iter()
+                .position(|column| !column.hidden && self.dialect.same_name(&column.field.name, name))
+        };
+        let first_of_its_name =
+            left.columns.iter().enumerate().filter(|(at, column)| shown(left, &column.field.name) == Some(*at));
+        Ok(first_of_its_name
+            .map(|(_, column)| column.field.name.to_string())
+            .filter(|name| shown(right, name).is_some())
+            .collect())
+    }
+
+    /// Joins `right` to `left` on the named columns, and returns the condition.
+    fn merge(&mut self, left: &mut Relation, mut right: Relation, names: Vec<String>, kept: Kept) -> Result<String> {
+        let mut conditions = Vec::new();
+        let mut merged = Vec::new();
+        for name in names {
+            let (ours, theirs) = (self.join_column(left, &name)?, self.join_column(&right, &name)?);
+            let other = right.columns.remove(theirs);
+            let column = &mut left.columns[ours];
+            let compared =
+                self.derived(|walker| walker.use_equality(&column.field.taint, &other.field.taint).map(drop))?;
+            conditions.push(format!("{} = {}", column.sql, other.sql));
+            match kept {
+                Kept::Left => {}
+                Kept::Right => column.sql = other.sql,
+                Kept::Either => column.sql = format!("COALESCE({}, {})", column.sql, other.sql).into(),
+            }
+            if compared != Taint::Clear || column.field.taint == Taint::Null {
+                column.field.taint = compared;
+            }
+            merged.push(ours);
+        }
+        left.merged |= !merged.is_empty();
+        // SQLite leaves a merged column where it was. The others put it first, and MySQL turns a RIGHT JOIN round.
+        if self.dialect != Sqlite {
+            if self.dialect == MySql {
+                merged.sort_unstable();
+            }
+            let mut rest: Vec<Option<Bound>> = std::mem::take(&mut left.columns).into_iter().map(Some).collect();
+            left.columns = merged.iter().filter_map(|&at| rest[at].take()).collect();
+            if (self.dialect, kept) == (MySql, Kept::Right) {
+                left.columns.append(&mut right.columns);
+            }
+            left.columns.extend(rest.into_iter().flatten());
+        }
+        left.append(right);
+        Ok(if conditions.is_empty() { "1 = 1".into() } else { conditions.join(" AND ") })
+    }
+
+    fn join_column(&self, side: &Relation, name: &str) -> Result<usize> {
+        // SQLite takes the leftmost of several.
+        if self.dialect != Sqlite {
+            find(self.dialect, &side.columns, name)?;
+        }
+        let position = side.columns.iter().position(|column| self.dialect.same_name(&column.field.name, name));
+        position.ok_or_else(|| match side.open_source() {
+            Some(source) => Refusal::UnknownColumns(format!("`{}`", source.name)),
+            None => no_such_column(name.into(), &side.columns),
+        })
+    }
+}

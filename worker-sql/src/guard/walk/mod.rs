@@ -1,0 +1,186 @@
+//! Walks a statement's tree, refusing what it does not know, and following masked values to the output.
+//!
+//! The walk also rewrites the tree, so that the server cannot read a name differently than the guard did:
+//! tables get their schema, each source and CTE gets a name that is unique in the statement, and each
+//! column is written with its source. Nodes are taken apart field by field, so that a field added by a
+//! newer parser is a compile error, not a way in.
+
+mod call;
+mod column;
+mod expr;
+mod insert;
+mod join;
+mod ordering;
+mod query;
+mod row_order;
+mod scope;
+mod select;
+mod statement;
+mod table;
+mod table_function;
+mod taint;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+pub(super) use scope::Shape;
+pub(super) use table::taints_of;
+pub(super) use taint::{HashUse, Taint};
+
+use super::schema::{Schema, TableId};
+use super::{Dialect, Guard, Refusal, Request};
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+/// Bounds the columns that a statement's sources and stars add up to, which can double with each CTE.
+const MAX_COLUMNS: usize = 200_000;
+
+pub(super) struct Walker<'g> {
+    guard: &'g Guard,
+    schema: &'g Schema,
+    dialect: Dialect,
+    subject: Subject,
+    findings: Findings,
+    ctes: Vec<query::Cte>,
+    /// The names given to sources so far, in lower case, and how many names were made up.
+    qualifiers: HashSet<String>,
+    invented: usize,
+    /// Names left for the server to resolve, and every name under which it could find a masked value.
+    loose_names: BTreeSet<String>,
+    masked_names: BTreeMap<Arc<str>, Arc<str>>,
+    /// What the statement was found to do with hashed columns, and how many times it used one.
+    hash_use: HashUse,
+    hash_uses: usize,
+    /// In a view: how many times a masked value went into a computation, and the last such column.
+    derivations: (usize, Option<Arc<str>>),
+    /// In a view: the masked column that a named window depends on.
+    window_input: Option<Arc<str>>,
+    columns: usize,
+    /// The masked column for which the text holds the scrambling key.
+    keyed_for: Option<Arc<str>>,
+    explains: bool,
+    writes: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Subject {
+    /// A caller's statement, with the use of hashed columns that its tables are prepared for.
+    Statement { request: Request, prepared: HashUse },
+    /// A view's definition. Its owner may use anything, so nothing is refused, but what it computes
+    /// from a masked column is redacted.
+    View { id: TableId, depth: usize },
+}
+
+/// What a statement or a view depends on. Each column is an example, kept for messages.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub tables: BTreeSet<TableId>,
+    pub masked: Option<Arc<str>>,
+    /// The server computes on this masked column, so its errors, plans and row order may depend on it.
+    pub computes_on: Option<Arc<str>>,
+    /// Rows may come in the order of this masked column.
+    pub ordered_by: Option<Arc<str>>,
+    pub has_index_hints: bool,
+    pub avoid_index_only_scans: bool,
+    pub avoid_index_scans: bool,
+    /// A view that may be built on hidden tables.
+    pub conceals: Option<TableId>,
+    pub calls_user_functions: bool,
+}
+
+impl<'g> Walker<'g> {
+    pub fn for_statement(guard: &'g Guard, request: Request, prepared: HashUse) -> Self {
+        Self::new(guard, Subject::Statement { request, prepared })
+    }
+
+    pub fn for_view(guard: &'g Guard, id: TableId, depth: usize) -> Self {
+        Self::new(guard, Subject::View { id, depth })
+    }
+
+    fn new(guard: &'g Guard, subject: Subject) -> Self {
+        Self {
+            guard,
+            schema: &guard.schema,
+            dialect: guard.schema.dialect,
+            subject,
+            findings: Findings::default(),
+            ctes: Vec::new(),
+            qualifiers: HashSet::new(),
+            invented: 0,
+            loose_names: BTreeSet::new(),
+            masked_names: BTreeMap::new(),
+            hash_use: HashUse::Shown,
+            hash_uses: 0,
+            derivations: (0, None),
+            window_input: None,
+            columns: 0,
+            keyed_for: None,
+            explains: false,
+            writes: false,
+        }
+    }
+
+    /// Refuses if a name that was left to the server could lead it to a masked value.
+    pub fn finish(self) -> Result<Findings> {
+        // SQLite takes these for columns if there are such columns.
+        let keywords: &[&str] = if self.dialect == Dialect::Sqlite { &["true", "false"] } else { &[] };
+        if self.loose_names.len().saturating_mul(self.masked_names.len()) > 10 * MAX_COLUMNS {
+            return Err(Refusal::TooLarge { what: "columns in all its parts", limit: MAX_COLUMNS });
+        }
+        for name in self.loose_names.iter().map(String::as_str).chain(keywords.iter().copied()) {
+            if let Some((_, column)) =
+                self.masked_names.iter().find(|(masked, _)| self.dialect.may_confuse(name, masked))
+            {
+                return Err(Refusal::Confusable { name: name.into(), column: column.to_string() });
+            }
+        }
+        Ok(self.findings)
+    }
+
+    fn in_view(&self) -> bool {
+        matches!(self.subject, Subject::View { .. })
+    }
+
+    fn prepared(&self) -> HashUse {
+        match self.subject {
+            Subject::Statement { prepared, .. } => prepared,
+            Subject::View { .. } => HashUse::Shown,
+        }
+    }
+
+    fn count_columns(&mut self, more: usize) -> Result<()> {
+        self.columns += more;
+        match self.columns > MAX_COLUMNS {
+            true => Err(Refusal::TooLarge { what: "columns in all its parts", limit: MAX_COLUMNS }),
+            false => Ok(()),
+        }
+    }
+
+    /// A name that no other source of the statement has, by any server's way of comparing names.
+    fn unique_name(&mut self, wanted: &str) -> String {
+        let plain = (1..=30).contains(&wanted.len()) && wanted.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+        let wanted_lower = wanted.to_ascii_lowercase();
+        let reserved = matches!(&*wanted_lower, "excluded" | "inserted" | "deleted" | "old" | "new");
+        if plain && !reserved && self.qualifiers.insert(wanted_lower) {
+            return wanted.into();
+        }
+        loop {
+            self.invented += 1;
+            let name = format!("{}_{}", if plain { &wanted[..wanted.len().min(20)] } else { "t" }, self.invented);
+            if self.qualifiers.insert(name.to_ascii_lowercase()) {
+                return name;
+            }
+        }
+    }
+}
+
+/// Gives a long statement enough stack for the recursion inside the parser, its printer and its `Drop`.
+pub(super) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
+    let needed = (sql.len() * 2048).clamp(256 << 10, 32 << 20);
+    stacker::maybe_grow(needed, 2 * needed, work)
+}
+
+fn descend<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(192 << 10, 2 << 20, work)
+}

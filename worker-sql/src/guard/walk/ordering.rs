@@ -1,0 +1,209 @@
+//! ORDER BY and GROUP BY, whose items may also name the select list or count into it.
+
+use sqlparser::ast::*;
+
+use super::query::Position;
+use super::scope::{Outer, Output, Relation, Scope, Shape, find};
+use super::select::Projection;
+use super::{HashUse, Result, Taint, Walker};
+use crate::guard::Dialect::{MySql, Postgres, Sqlite};
+use crate::guard::Refusal;
+use crate::guard::text::verbatim;
+
+const ORDER_BY: &str = "ORDER BY";
+
+impl Walker<'_> {
+    /// The ORDER BY of an aggregate, a window or a write, where a number is only a number.
+    pub(super) fn sort_keys(&mut self, keys: &mut [OrderByExpr], scope: &Scope) -> Result<()> {
+        keys.iter_mut().try_for_each(|key| self.clear(sort_expr(key)?, scope, ORDER_BY))
+    }
+
+    pub(super) fn order_by(&mut self, keys: &mut [OrderByExpr], projection: &Projection, scope: &Scope) -> Result<()> {
+        for key in keys {
+            let taint = self.sort_key(sort_expr(key)?, projection, scope)?;
+            self.use_clear(&taint, ORDER_BY)?;
+        }
+        Ok(())
+    }
+
+    /// The ORDER BY after a set operation or a bracketed query, which sees only the result's columns.
+    pub(super) fn order_combined(
+        &mut self,
+        keys: &mut [OrderByExpr],
+        shape: &Shape,
+        is_set: bool,
+        outer: Outer,
+    ) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let outputs = shape.fields.iter().map(|field| Output { field: field.clone(), column: None }).collect();
+        let projection = Projection { outputs, open: shape.open };
+        for key in keys.iter_mut() {
+            if let (Expr::CompoundIdentifier(idents), Sqlite) = (&mut key.expr, self.dialect) {
+                key.expr = idents.pop().map_or(Expr::value(Value::Null), Expr::Identifier);
+            }
+        }
+        let from = Relation::default();
+        self.order_by(
+            keys,
+            &projection,
+            &Scope { from: &from, aliases: &projection.outputs, outer: outer.filter(|_| is_set) },
+        )
+    }
+
+    /// Here the select list's names come before the columns of the FROM.
+    pub(super) fn sort_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
+        match self.selected(key, projection, true)? {
+            Some(taint) => Ok(taint),
+            None => self.value(key, scope),
+        }
+    }
+
+    /// Resolves a key that stands for an item of the select list.
+    fn selected(&mut self, key: &mut Expr, projection: &Projection, by_name: bool) -> Result<Option<Taint>> {
+        let outputs = &projection.outputs;
+        let mut inner = &*key;
+        while let Expr::Nested(nested) = inner {
+            inner = nested;
+        }
+        if let (Expr::Identifier(ident), true) = (inner, by_name) {
+            let name = self.dialect.name(ident);
+            let named = || (0..outputs.len()).filter(|&at| self.dialect.same_name(&outputs[at].field.name, &name));
+            let Some(at) = named().find(|&at| outputs[at].column.is_none()).or(named().next()) else { return Ok(None) };
+            let column = &outputs[at].column;
+            if column.is_some() && named().any(|other| outputs[other].column != *column) {
+                return Err(Refusal::Ambiguous(name));
+            }
+            // Positions are sure only where every star was spelled out.
+            *key = match column {
+                Some(sql) => verbatim(&**sql),
+                None if self.schema.has_masks() && !projection.open => verbatim((at + 1).to_string()),
+                None => verbatim(&*self.loose(&name).sql),
+            };
+            return Ok(Some(outputs[at].field.taint.clone()));
+        }
+        if let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = inner
+            && let Ok(number) = digits.parse::<usize>()
+            && let (Some(output), false) = (outputs.get(number.wrapping_sub(1)), projection.open)
+        {
+            return Ok(Some(output.field.taint.clone()));
+        }
+        // Engines also take `+2`, `2 COLLATE x`, `0x2`, TRUE or a parameter for a position.
+        while let Expr::Nested(operand) | Expr::UnaryOp { expr: operand, .. } | Expr::Collate { expr: operand, .. } =
+            inner
+        {
+            inner = operand;
+        }
+        if matches!(inner, Expr::Value(value) if value.value != Value::Null) {
+            for output in outputs {
+                self.use_clear(&output.field.taint, "ORDER BY or GROUP BY (this key could be read as its position)")?;
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn group_by(
+        &mut self,
+        group_by: &mut GroupByExpr,
+        projection: &Projection,
+        scope: &Scope,
+    ) -> Result<()> {
+        match group_by {
+            GroupByExpr::Expressions(keys, modifiers)
+                if modifiers
+                    .iter()
+                    .all(|modifier| matches!(modifier, GroupByWithModifier::Rollup | GroupByWithModifier::Cube)) =>
+            {
+                keys.iter_mut().try_for_each(|key| self.group_key(key, projection, scope))
+            }
+            other => Err(Refusal::quoting(other)),
+        }
+    }
+
+    /// Here the columns of the FROM come before the select list's names.
+    fn group_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<()> {
+        let members: Vec<&mut Expr> = match key {
+            Expr::GroupingSets(sets) | Expr::Cube(sets) | Expr::Rollup(sets) => sets.iter_mut().flatten().collect(),
+            Expr::Tuple(keys) => keys.iter_mut().collect(),
+            Expr::Nested(key) => vec![key],
+            Expr::Function(function) if self.dialect != Sqlite && is_grouping_set(function) => {
+                let FunctionArguments::List(list) = &mut function.args else { return Err(Refusal::quoting(function)) };
+                let members = list.args.iter_mut().map(|argument| match argument {
+                    FunctionArg::Unnamed(FunctionArgExpr::Expr(key)) => Ok(key),
+                    other => Err(Refusal::quoting(other)),
+                });
+                members.collect::<Result<_>>()?
+            }
+            _ => {
+                let is_column = matches!(key, Expr::Identifier(ident)
+                    if matches!(find(self.dialect, &scope.from.columns, &self.dialect.name(ident)), Ok(Some(_))));
+                let by_name = !is_column && matches!(self.dialect, Sqlite | Postgres | MySql);
+                let taint = match self.selected(key, projection, by_name)? {
+                    Some(taint) => taint,
+                    None if is_column => self.value(key, &Scope { aliases: &[], ..*scope })?,
+                    None => self.value(key, scope)?,
+                };
+                return self.use_identity(&taint, "GROUP BY", HashUse::Grouped);
+            }
+        };
+        members.into_iter().try_for_each(|member| self.group_key(member, projection, scope))
+    }
+
+    /// Rows grouped by hashed values come in a secret, arbitrary order. Sorting them by their clear
+    /// columns as well makes the answer repeatable.
+    pub(super) fn break_ties(&self, query: &mut Query, shape: &Shape, position: Position) {
+        let sortable = match &*query.body {
+            SetExpr::Select(select) => !matches!(select.distinct, Some(Distinct::On(_))),
+            SetExpr::SetOperation { right, .. } => position == Position::Top && matches!(**right, SetExpr::Select(_)),
+            _ => false,
+        };
+        let matters = position == Position::Top || query.limit_clause.is_some();
+        let applies = self.prepared() > HashUse::Shown && matches!(self.dialect, Sqlite | Postgres | MySql);
+        let rolls_up = query
+            .body
+            .as_select()
+            .is_some_and(|select| matches!(&select.group_by, GroupByExpr::Expressions(_, with) if !with.is_empty()));
+        if !(applies && sortable && matters) || rolls_up || shape.open || query.fetch.is_some() {
+            return;
+        }
+        let clear = (1..).zip(&shape.fields).filter(|(_, field)| field.sortable && field.taint == Taint::Clear);
+        let key = |(number, _): (usize, _)| OrderByExpr {
+            expr: verbatim(number.to_string()),
+            options: Default::default(),
+            with_fill: None,
+        };
+        let keys: Vec<_> = clear.map(key).collect();
+        match &mut query.order_by {
+            Some(OrderBy { kind: OrderByKind::Expressions(own), .. }) => own.extend(keys),
+            None if !keys.is_empty() => {
+                query.order_by = Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None })
+            }
+            _ => {}
+        }
+    }
+}
+
+fn sort_expr(key: &mut OrderByExpr) -> Result<&mut Expr> {
+    match key {
+        OrderByExpr {
+            expr,
+            options: OrderByOptions { sort: None | Some(OrderBySort::Asc | OrderBySort::Desc), nulls_first: _ },
+            with_fill: None,
+        } => Ok(expr),
+        _ => Err(Refusal::unsupported("USING or WITH FILL in ORDER BY")),
+    }
+}
+
+/// Some grammars of the parser read `ROLLUP(a, b)` as a call.
+fn is_grouping_set(function: &Function) -> bool {
+    let FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, clauses, .. }) = &function.args
+    else {
+        return false;
+    };
+    let bare =
+        function.over.is_none() && function.filter.is_none() && function.within_group.is_empty() && clauses.is_empty();
+    let name = function.name.to_string();
+    bare && function.parameters == FunctionArguments::None
+        && ["rollup", "cube"].iter().any(|word| word.eq_ignore_ascii_case(&name))
+}

@@ -1,0 +1,249 @@
+//! Queries: CTEs, set operations, VALUES and limits.
+
+use sqlparser::ast::*;
+
+use super::scope::{Field, Outer, Relation, Scope, Shape};
+use super::{HashUse, Result, Taint, Walker, descend};
+use crate::guard::refusal::forbid;
+use crate::guard::{Dialect, Refusal};
+
+pub(super) struct Cte {
+    name: String,
+    /// Its name in the rewritten statement, which no table has.
+    unique: String,
+    state: CteState,
+    /// The names in its column list.
+    listed: Vec<String>,
+    used: bool,
+}
+
+enum CteState {
+    /// Defined further on in a WITH whose members can all see each other.
+    Ahead,
+    /// Being walked, before its first branch has given it a shape.
+    Started,
+    Known(Shape),
+}
+
+/// Where a query stands in the statement.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Position {
+    Top,
+    Nested,
+    /// The body of the CTE at this index, which its later branches may read.
+    Recursive(usize),
+}
+
+impl Walker<'_> {
+    pub fn definition(&mut self, query: &mut Query) -> Result<Shape> {
+        self.subquery(query, None)
+    }
+
+    pub(super) fn subquery(&mut self, query: &mut Query, outer: Outer) -> Result<Shape> {
+        self.query(query, outer, Position::Nested)
+    }
+
+    pub(super) fn query(&mut self, query: &mut Query, outer: Outer, position: Position) -> Result<Shape> {
+        let Query {
+            with,
+            body,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+        } = query;
+        forbid([
+            (!locks.is_empty(), "locking rows (FOR UPDATE, FOR SHARE)"),
+            (settings.is_some() || format_clause.is_some() || !pipe_operators.is_empty(), "SETTINGS, FORMAT or `|>`"),
+        ])?;
+        let enclosing_ctes = self.ctes.len();
+        if let Some(with) = with {
+            descend(|| self.with(with, outer))?;
+        }
+        let keys = match order_by {
+            None => &mut [][..],
+            Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None }) => keys,
+            Some(other) => return Err(Refusal::quoting(other)),
+        };
+        let mut shape = descend(|| match &mut **body {
+            SetExpr::Select(select) => self.select(select, keys, outer, position),
+            body => {
+                let shape = self.body(body, outer, position)?;
+                self.order_combined(keys, &shape, matches!(body, SetExpr::SetOperation { .. }), outer)?;
+                Ok(shape)
+            }
+        })?;
+        let counts = match limit_clause {
+            None => vec![],
+            Some(LimitClause::OffsetCommaLimit { offset, limit }) => vec![offset, limit],
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
+                forbid([(!limit_by.is_empty(), "LIMIT BY")])?;
+                limit.iter_mut().chain(offset.as_mut().map(|offset| &mut offset.value)).collect()
+            }
+        };
+        let counts = counts.into_iter().chain(fetch.as_mut().and_then(|fetch| fetch.quantity.as_mut()));
+        self.all_clear(counts, &Scope::new(&Relation::default(), outer), "LIMIT")?;
+        match for_clause {
+            None => {}
+            Some(ForClause::Json { .. } | ForClause::Xml { .. }) if self.dialect == Dialect::SqlServer => {
+                let used = |walker: &mut Self| {
+                    shape.fields.iter().try_for_each(|f| walker.use_clear(&f.taint, "FOR JSON or XML"))
+                };
+                shape = Shape { fields: vec![Field::new("", self.derived(used)?)], open: false };
+            }
+            Some(other) => return Err(Refusal::quoting(other)),
+        }
+        self.ctes.truncate(enclosing_ctes);
+        self.break_ties(query, &shape, position);
+        Ok(shape)
+    }
+
+    fn with(&mut self, with: &mut With, outer: Outer) -> Result<()> {
+        let With { with_token: _, recursive, cte_tables } = with;
+        let recursive = *recursive || matches!(self.dialect, Dialect::Sqlite | Dialect::SqlServer | Dialect::Oracle);
+        let first = self.ctes.len();
+        let mut ahead = Vec::new();
+        for cte in cte_tables.iter() {
+            self.count_columns(50)?;
+            let name = self.dialect.name(&cte.alias.name);
+            let listed = cte.alias.columns.iter().map(|column| self.dialect.name(&column.name)).collect();
+            let stem: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(16).collect();
+            let mut unique = self.unique_name(&format!("cte_{stem}"));
+            while self.schema.named(&unique).next().is_some() {
+                unique = self.unique_name(&unique);
+            }
+            ahead.push(Cte { name, unique, state: CteState::Ahead, listed, used: false });
+        }
+        let mut ahead = ahead.into_iter();
+        if recursive && self.dialect != Dialect::SqlServer {
+            self.ctes.extend(&mut ahead);
+        }
+        for (at, cte) in (first..).zip(cte_tables) {
+            let sqlparser::ast::Cte { alias, query, from, materialized: _, closing_paren_token: _ } = cte;
+            forbid([(from.is_some(), "FROM after a CTE")])?;
+            self.ctes.extend(ahead.next());
+            self.ctes[at].state = CteState::Started;
+            let mut shape =
+                self.query(query, outer, if recursive { Position::Recursive(at) } else { Position::Nested })?;
+            self.rename(&mut shape, alias)?;
+            alias.name = self.dialect.ident(&self.ctes[at].unique);
+            // Its own branches were checked against the first one's masks, so they must not add any.
+            if let Cte { used: true, state: CteState::Known(anchor), .. } = &self.ctes[at] {
+                let grew = |(first, all): &(&Field, &Field)| first.taint.mask() != all.taint.mask();
+                let column =
+                    anchor.fields.iter().zip(&shape.fields).find(grew).and_then(|(_, all)| all.taint.masked_column());
+                if let Some(column) = column {
+                    let what = "a recursive CTE that moves values between masked and clear columns";
+                    return Err(Refusal::Revealing { what, column: column.to_string() });
+                }
+            }
+            self.ctes[at].state = CteState::Known(shape);
+        }
+        Ok(())
+    }
+
+    /// The quoted unique name and the shape of the CTE that `name` means here, if any.
+    pub(super) fn cte(&mut self, name: &str) -> Result<Option<(String, Shape)>> {
+        let dialect = self.dialect;
+        for cte in self.ctes.iter_mut().rev().filter(|cte| dialect.same_name(&cte.name, name)) {
+            match &cte.state {
+                CteState::Started => {}
+                CteState::Ahead => {
+                    return Err(Refusal::Syntax(format!("define the CTE `{name}` before its first use")));
+                }
+                CteState::Known(shape) => {
+                    cte.used = true;
+                    return Ok(Some((cte.unique.clone(), shape.clone())));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn body(&mut self, body: &mut SetExpr, outer: Outer, position: Position) -> Result<Shape> {
+        match body {
+            SetExpr::Select(select) => self.select(select, &mut [], outer, position),
+            SetExpr::Query(query) => self.query(query, outer, position),
+            SetExpr::Values(values) => self.values(values, outer),
+            SetExpr::SetOperation { left, op, set_quantifier, right } => {
+                let top = descend(|| self.body(left, outer, position))?;
+                if let Position::Recursive(at) = position {
+                    self.anchor(at, &top);
+                }
+                let bottom = descend(|| self.body(right, outer, Position::Nested))?;
+                let compares = match (*op, *set_quantifier) {
+                    (SetOperator::Union, SetQuantifier::All) => false,
+                    (_, SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None) => true,
+                    _ => return Err(Refusal::unsupported("BY NAME")),
+                };
+                self.combine(top, bottom, compares)
+            }
+            SetExpr::Insert(write) | SetExpr::Update(write) | SetExpr::Delete(write) | SetExpr::Merge(write) => {
+                forbid([(outer.is_some() || self.in_view(), "a write inside a subquery")])?;
+                self.write(write, position)
+            }
+            SetExpr::Table(_) => Err(Refusal::quoting(body)),
+        }
+    }
+
+    /// Lets the later branches of a recursive CTE read what its first branch gives.
+    fn anchor(&mut self, at: usize, first_branch: &Shape) {
+        let cte = &mut self.ctes[at];
+        if matches!(cte.state, CteState::Started) {
+            let mut shape = first_branch.clone();
+            if shape.open && !cte.listed.is_empty() {
+                shape.fields = vec![Field::new("", Taint::Clear); cte.listed.len()];
+            }
+            for (field, name) in shape.fields.iter_mut().zip(&cte.listed) {
+                field.name = name.as_str().into();
+            }
+            for field in shape.fields.iter_mut().filter(|field| field.taint == Taint::Null) {
+                field.taint = Taint::Clear;
+            }
+            cte.state = CteState::Known(shape);
+        }
+    }
+
+    fn combine(&mut self, mut top: Shape, bottom: Shape, compares: bool) -> Result<Shape> {
+        const PLACE: &str = "UNION, INTERSECT or EXCEPT (UNION ALL works)";
+        if top.open || bottom.open {
+            if top.masked_column().or(bottom.masked_column()).is_some() {
+                return Err(Refusal::UnknownColumns("a function".into()));
+            }
+            for field in top.fields.iter_mut() {
+                field.taint = self.stack(&field.taint, &Taint::Clear)?;
+            }
+            self.findings.avoid_index_scans |= bottom.fields.iter().any(|field| field.taint == Taint::Indexed);
+            return Ok(top);
+        }
+        if top.fields.len() != bottom.fields.len() {
+            let (top, bottom) = (top.fields.len(), bottom.fields.len());
+            let hint = format!(" on one side of a set operation: one has {top} columns, and the other {bottom}");
+            return Err(Refusal::Column { name: format!("#{}", top.min(bottom) + 1), hint });
+        }
+        for (field, other) in top.fields.iter_mut().zip(&bottom.fields) {
+            field.taint = self.stack(&field.taint, &other.taint)?;
+            if compares {
+                self.use_identity(&field.taint, PLACE, HashUse::Grouped)?;
+            }
+        }
+        Ok(top)
+    }
+
+    pub(super) fn values(&mut self, values: &mut Values, outer: Outer) -> Result<Shape> {
+        let Values { explicit_row: _, value_keyword: _, rows } = values;
+        let from = Relation::default();
+        let scope = Scope::new(&from, outer);
+        let taint = self
+            .derived(|walker| walker.all_clear(rows.iter_mut().flat_map(|row| &mut row.content), &scope, "VALUES"))?;
+        let field = |at: usize| match self.dialect {
+            Dialect::Sqlite | Dialect::Postgres => Field::new(&format!("column{}", at + 1), taint.clone()),
+            _ => Field::new("", taint.clone()),
+        };
+        Ok(Shape { fields: (0..rows.first().map_or(0, |row| row.content.len())).map(field).collect(), open: false })
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeps the order of rows from showing the order of a masked column.
+//!
+//! `SELECT id FROM users` may scan an index on `ssn`, and so list people by their `ssn`. Where the engine
+//! can be kept from such an index, it is. Otherwise the table is read through a subquery that sorts it.
+
+use std::sync::Arc;
+
+use super::table::{Request, Role};
+use super::{HashUse, Result, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::schema::{Protection, TableId};
+use crate::guard::scramble::scrambled;
+use crate::guard::text::index_ban;
+use crate::guard::{Refusal, functions};
+
+impl Walker<'_> {
+    /// Returns the masked column that the rows may still be in the order of.
+    pub(super) fn avoid_indexes(
+        &mut self,
+        id: TableId,
+        protection: &Protection,
+        request: &mut Request,
+        role: Role,
+    ) -> Result<Option<Arc<str>>> {
+        let revealing = |what, column: &Arc<str>| Err(Refusal::Revealing { what, column: column.to_string() });
+        if let Some(column) = &protection.partitioned_by {
+            return revealing("reading one partition", column);
+        }
+        if let (true, Some(column)) = (request.picks_by_storage, protection.any_masked()) {
+            return revealing("PARTITION or TABLESAMPLE", &column);
+        }
+        if let Some(column) = &protection.stored_by {
+            for name in ["rowid", "oid", "_rowid_", "_rowid"] {
+                self.expose(name, &Taint::Redacted(column.clone()));
+            }
+            return Ok(Some(column.clone()));
+        }
+        let Some(column) = &protection.indexed_by else { return Ok(None) };
+        let indexes = &protection.revealing_indexes;
+        if request.indexes.iter().any(|named| indexes.iter().any(|index| self.dialect.may_confuse(named, index))) {
+            return revealing("this index hint", column);
+        }
+        // MySQL's `_rowid` is also a unique integer column of a table with no primary key.
+        self.expose("_rowid", &Taint::Redacted(column.clone()));
+        match self.dialect {
+            Postgres if !self.guard.is_cockroach => {
+                // Bitmap scans remain, which use any index and return rows in the table's order.
+                self.findings.avoid_index_only_scans = true;
+                self.findings.avoid_index_scans |= protection.has_computed_index;
+            }
+            Sqlite | MySql if role == Role::BareTarget => return Ok(Some(column.clone())),
+            Sqlite if !request.indexes.is_empty() => {}
+            Sqlite => {
+                // NOT INDEXED has no effect on a WITHOUT ROWID table, whose rows are kept in an index.
+                let table = self.schema.table(id);
+                let key =
+                    table.indexes.iter().find(|index| index.clustered && index.name.starts_with("sqlite_autoindex_"));
+                let clause =
+                    key.map_or(" NOT INDEXED".into(), |key| format!(" INDEXED BY {}", self.dialect.quote(&key.name)));
+                request.after += &index_ban(&clause, indexes);
+                self.findings.has_index_hints = true;
+            }
+            MySql => {
+                let names: Vec<_> = indexes.iter().map(|index| self.dialect.quote(index)).collect();
+                request.after += &format!(" IGNORE INDEX ({})", names.join(", "));
+                self.findings.has_index_hints = true;
+            }
+            Postgres | SqlServer | Oracle => return Ok(Some(column.clone())),
+        }
+        Ok(None)
+    }
+
+    /// A subquery over the table that scrambles its hashed columns, or reorders its rows, or both.
+    /// Also returns where in its text a WHERE can go.
+    pub(super) fn wrap(
+        &mut self,
+        id: TableId,
+        taints: &[Taint],
+        qualifier: &str,
+        from: &str,
+        reorders: bool,
+    ) -> (String, usize) {
+        let (dialect, table) = (self.dialect, self.schema.table(id));
+        let (mut items, mut clear_keys, mut masked_keys) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unique_keys = Vec::new();
+        let primary = table.indexes.iter().find(|index| index.primary).map_or(&[][..], |index| &index.columns);
+        for (column, taint) in table.columns.iter().zip(taints) {
+            let name = dialect.quote(&column.name);
+            let sql = format!("{qualifier}.{name}");
+            let stand_in = || scrambled(dialect, &sql, &column.data_type);
+            items.push(match taint {
+                Taint::Hashed(_) if self.prepared() > HashUse::Shown => format!("{} AS {name}", stand_in()),
+                Taint::Redacted(_) => format!("0 AS {name}"),
+                _ => format!("{sql} AS {name}"),
+            });
+            match taint {
+                Taint::Hashed(_) => masked_keys.push(stand_in()),
+                Taint::Redacted(_) if functions::is_sortable(dialect, &column.data_type) => {
+                    masked_keys.push(stand_in())
+                }
+                Taint::Redacted(_) => {}
+                _ if primary.contains(&column.name) => unique_keys.push(sql),
+                _ if functions::is_sortable(dialect, &column.data_type) => clear_keys.push(sql),
+                _ if dialect == Postgres => clear_keys.push(format!("CAST({sql} AS text)")),
+                _ => {}
+            }
+        }
+        // By a clear primary key; or else by all that is clear, and then in the scrambled order of the rest.
+        let by_key = !primary.is_empty() && unique_keys.len() == primary.len();
+        let keys = if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys].concat() };
+        if !(by_key && self.prepared() == HashUse::Shown) {
+            self.keyed_for = taints.iter().find_map(Taint::masked_column).cloned().or(self.keyed_for.take());
+        }
+        let order = if reorders && !keys.is_empty() { format!(" ORDER BY {}", keys.join(", ")) } else { String::new() };
+        // A limit keeps the engine from merging the subquery away, and lets it index the result for a join.
+        let fenced = reorders || (self.prepared() == HashUse::Joined && matches!(dialect, Sqlite | MySql));
+        let (top, limit) = match dialect {
+            _ if !fenced => ("", ""),
+            SqlServer => ("TOP (9223372036854775807) ", ""),
+            Oracle => ("", " OFFSET 0 ROWS"),
+            Sqlite => ("", " LIMIT 9223372036854775807 OFFSET 0"),
+            Postgres | MySql => ("", " LIMIT 9223372036854775807"),
+        };
+        let head = format!("(SELECT {top}{} FROM {from}", items.join(", "));
+        (format!("{head}{order}{limit})"), head.len())
+    }
+}

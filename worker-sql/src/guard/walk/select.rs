@@ -1,0 +1,356 @@
+//! One SELECT: its clauses, and the select list with its stars.
+
+use std::collections::HashSet;
+
+use sqlparser::ast::*;
+
+use super::query::Position;
+use super::scope::{Bound, Field, Outer, Output, Relation, Scope, Shape, Source, parts};
+use super::{HashUse, Result, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::Refusal;
+use crate::guard::refusal::forbid;
+use crate::guard::text::{reveal, verbatim};
+
+const MAX_OUTPUTS: usize = 4096;
+
+/// A walked select list.
+#[derive(Default)]
+pub(super) struct Projection {
+    pub outputs: Vec<Output>,
+    pub open: bool,
+}
+
+impl From<Projection> for Shape {
+    fn from(projection: Projection) -> Self {
+        Self { fields: projection.outputs.into_iter().map(|output| output.field).collect(), open: projection.open }
+    }
+}
+
+impl Walker<'_> {
+    pub(super) fn select(
+        &mut self,
+        select: &mut Select,
+        order_by: &mut [OrderByExpr],
+        outer: Outer,
+        position: Position,
+    ) -> Result<Shape> {
+        let Select {
+            select_token: _,
+            optimizer_hints: _, // They are comments, and never reach the parser.
+            distinct,
+            select_modifiers: _,
+            top,
+            top_before_distinct: _,
+            projection: items,
+            exclude,
+            into,
+            from: tables,
+            lateral_views,
+            prewhere,
+            selection,
+            connect_by,
+            group_by,
+            cluster_by,
+            distribute_by,
+            sort_by,
+            having,
+            named_window,
+            qualify,
+            window_before_qualify: _,
+            value_table_mode,
+            flavor,
+        } = select;
+        let dialect = self.dialect;
+        forbid([
+            (into.is_some(), "SELECT INTO"),
+            (top.is_some() && dialect != SqlServer, "TOP"),
+            (!connect_by.is_empty() && dialect != Oracle, "CONNECT BY"),
+            (qualify.is_some(), "QUALIFY"),
+            (exclude.is_some() || prewhere.is_some() || !lateral_views.is_empty(), "another engine's clause"),
+            (!(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty()), "another engine's clause"),
+            (value_table_mode.is_some() || *flavor != SelectFlavor::Standard, "another engine's form of SELECT"),
+        ])?;
+        let from = self.from(tables, outer, super::table::Role::Read)?;
+        let scope = Scope::new(&from, outer);
+        if let Some(Top { quantity: Some(TopQuantity::Expr(count)), .. }) = top {
+            self.clear(count, &scope, "TOP")?;
+        }
+        for NamedWindowDefinition(_, window) in named_window {
+            if let NamedWindowExpr::WindowSpec(window) = window {
+                let taint = self.derived(|walker| walker.window(window, &scope))?;
+                self.window_input = self.window_input.take().or(taint.masked_column().cloned());
+            }
+        }
+        let projection = self.project(items, &scope, position)?;
+        let with_aliases = |visible: bool| Scope { aliases: if visible { &projection.outputs } else { &[] }, ..scope };
+
+        let before = (self.hash_uses, self.loose_names.len());
+        self.all_clear(selection.as_mut(), &with_aliases(dialect == Sqlite), "WHERE")?;
+        if outer.is_none() && before == (self.hash_uses, 0) && self.loose_names.is_empty() && connect_by.is_empty() {
+            filter_before_reordering(tables, &from, selection);
+        }
+        for clause in connect_by {
+            match clause {
+                ConnectByKind::ConnectBy { relationships, .. } => {
+                    self.all_clear(relationships, &scope, "CONNECT BY")?
+                }
+                ConnectByKind::StartWith { condition, .. } => self.clear(condition, &scope, "START WITH")?,
+            }
+        }
+        let late = with_aliases(matches!(dialect, Sqlite | MySql | Oracle));
+        self.group_by(group_by, &projection, &late)?;
+        self.all_clear(having.as_mut(), &late, "HAVING")?;
+        match distinct {
+            None | Some(Distinct::All) => {}
+            Some(Distinct::Distinct) => {
+                for output in &projection.outputs {
+                    self.use_identity(&output.field.taint, "DISTINCT", HashUse::Grouped)?;
+                }
+            }
+            Some(Distinct::On(keys)) => {
+                for key in keys {
+                    let taint = self.sort_key(key, &projection, &late)?;
+                    self.use_identity(&taint, "DISTINCT ON", HashUse::Grouped)?;
+                }
+            }
+        }
+        self.order_by(order_by, &projection, &late)?;
+        Ok(projection.into())
+    }
+
+    /// Walks a select list or a RETURNING. Each column gets its name as an alias, so that the server's
+    /// names are the guard's, and so that rewriting an expression does not change its heading.
+    pub(super) fn project(
+        &mut self,
+        items: &mut Vec<SelectItem>,
+        scope: &Scope,
+        position: Position,
+    ) -> Result<Projection> {
+        let mut projection = Projection::default();
+        let mut taken = HashSet::new();
+        for item in std::mem::take(items) {
+            let (expr, alias) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, None),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(self.dialect.name(&alias))),
+                star => {
+                    for (output, expr) in self.star(star, scope, &mut projection, items)? {
+                        items.push(self.named_item(output, expr, position, &mut taken, &mut projection)?);
+                    }
+                    continue;
+                }
+            };
+            let (output, expr) = self.item(expr, alias, scope, position)?;
+            items.push(self.named_item(output, expr, position, &mut taken, &mut projection)?);
+        }
+        if projection.open && projection.outputs.iter().any(|output| output.field.taint.masked_column().is_some()) {
+            return Err(Refusal::UnknownColumns("a function under `*`".into()));
+        }
+        Ok(projection)
+    }
+
+    fn item(
+        &mut self,
+        mut expr: Expr,
+        alias: Option<String>,
+        scope: &Scope,
+        position: Position,
+    ) -> Result<(Output, Expr)> {
+        let mut inner = &expr;
+        while let Expr::Nested(nested) = inner {
+            inner = nested;
+        }
+        let idents = match inner {
+            Expr::Identifier(ident) => std::slice::from_ref(ident),
+            Expr::CompoundIdentifier(idents) => idents,
+            _ => &[],
+        };
+        if let Some(last) = idents.last() {
+            let Bound { mut field, sql, .. } = self.column(idents, scope)?;
+            let own_name = alias.as_ref().is_none_or(|alias| self.dialect.same_name(alias, &field.name));
+            // SQLite heads a column as the table spells it, and the others as the query does.
+            if let Some(name) = alias.or_else(|| (self.dialect != Sqlite).then(|| self.dialect.name(last))) {
+                field.name = name.into();
+            }
+            return Ok((Output { field, column: own_name.then(|| sql.clone()) }, verbatim(&*sql)));
+        }
+        let name = alias.unwrap_or_else(|| self.heading(&expr, position));
+        let sortable = self.dialect != Postgres || matches!(&*self.postgres_heading(&expr), "count" | "sum" | "avg");
+        let taint = self.value(&mut expr, scope)?;
+        Ok((Output { field: Field { name: name.into(), taint, sortable }, column: None }, expr))
+    }
+
+    fn named_item(
+        &mut self,
+        mut output: Output,
+        expr: Expr,
+        position: Position,
+        taken: &mut HashSet<String>,
+        projection: &mut Projection,
+    ) -> Result<SelectItem> {
+        if self.dialect == Sqlite && position != Position::Top {
+            let stem = output.field.name.clone();
+            let mut repeats = 0;
+            while !taken.insert(output.field.name.to_ascii_lowercase()) {
+                repeats += 1;
+                output.field.name = format!("{stem}:{repeats}").into();
+                self.count_columns(1)?;
+            }
+        }
+        self.count_columns(1)?;
+        self.expose(&output.field.name, &output.field.taint);
+        let alias = (!output.field.name.is_empty()).then(|| self.dialect.ident(&output.field.name));
+        projection.outputs.push(output);
+        match alias {
+            _ if projection.outputs.len() > MAX_OUTPUTS => {
+                Err(Refusal::TooLarge { what: "columns", limit: MAX_OUTPUTS })
+            }
+            Some(alias) => Ok(SelectItem::ExprWithAlias { expr, alias }),
+            None => Ok(SelectItem::UnnamedExpr(expr)),
+        }
+    }
+
+    /// Returns the columns that the star is replaced by. If it has to stay a star, it goes into `items`.
+    fn star(
+        &mut self,
+        star: SelectItem,
+        scope: &Scope,
+        projection: &mut Projection,
+        items: &mut Vec<SelectItem>,
+    ) -> Result<Vec<(Output, Expr)>> {
+        let plain = |options: &WildcardAdditionalOptions| options.to_string().is_empty();
+        let (sources, columns, merged): (&[Source], _, _) = match &star {
+            SelectItem::Wildcard(options) if plain(options) => {
+                (&scope.from.sources, &scope.from.columns, scope.from.merged)
+            }
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
+                if plain(options) =>
+            {
+                let source = self.named_source(&parts(name)?, scope)?;
+                (std::slice::from_ref(source), &source.columns, false)
+            }
+            other => return Err(Refusal::quoting(other)),
+        };
+        if sources.is_empty() {
+            return Err(Refusal::Syntax("`*` needs a FROM".into()));
+        }
+        let shown = |columns: &[Bound]| -> Vec<Output> {
+            let output = |column: &Bound| Output { field: column.field.clone(), column: Some(column.sql.clone()) };
+            columns.iter().filter(|column| !column.hidden).map(output).collect()
+        };
+        let spelled_out = |outputs: Vec<Output>| {
+            outputs
+                .into_iter()
+                .map(|output| (verbatim(output.column.as_deref().unwrap_or_default()), output))
+                .map(|(e, o)| (o, e))
+        };
+        // Without masks a star is left to the server, which knows of columns added since the catalog was read.
+        let needs_spelling =
+            merged || self.schema.has_masks() || sources.iter().any(|source| source.qualifier.is_none());
+        if needs_spelling && sources.iter().all(|source| self.can_spell_out(source)) {
+            return Ok(spelled_out(shown(columns)).collect());
+        }
+        for source in sources {
+            let outputs = shown(&source.columns);
+            self.count_columns(outputs.len())?;
+            match &source.qualifier {
+                _ if merged => return Err(Refusal::UnknownColumns(format!("`{}` in a join with USING", source.name))),
+                _ if needs_spelling && self.can_spell_out(source) => {
+                    let alias = |output: &Output| self.dialect.ident(&output.field.name);
+                    items.extend(
+                        spelled_out(outputs.clone())
+                            .map(|(output, expr)| SelectItem::ExprWithAlias { expr, alias: alias(&output) }),
+                    );
+                }
+                Some(qualifier) if source.table.is_none() || !needs_spelling => {
+                    items.push(SelectItem::UnnamedExpr(verbatim(format!("{qualifier}.*"))));
+                }
+                _ => return Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
+            }
+            projection.open |= source.open;
+            projection.outputs.extend(outputs);
+        }
+        Ok(Vec::new())
+    }
+
+    /// Whether every column of the source has a name of its own.
+    fn can_spell_out(&self, source: &Source) -> bool {
+        let mut seen = HashSet::new();
+        !source.open
+            && source.columns.iter().all(|column| {
+                // The stand-ins of redacted columns are all alike, and need no name.
+                !column.field.name.is_empty()
+                    && (seen.insert(&column.sql)
+                        || matches!(column.field.taint, Taint::Redacted(_)) && source.table.is_some())
+            })
+    }
+
+    /// The name that the engine would give to an expression. Empty leaves the naming to the server.
+    fn heading(&mut self, expr: &Expr, position: Position) -> String {
+        let longest = match (self.dialect, position) {
+            (SqlServer, _) => return String::new(),
+            (Postgres, _) => {
+                let name = self.postgres_heading(expr);
+                return if name.is_empty() && position != Position::Top { "?column?".into() } else { name };
+            }
+            (Sqlite, _) | (MySql, Position::Top) => 255,
+            (MySql, _) => 64,
+            (Oracle, _) => 30,
+        };
+        let text = match expr {
+            Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) if self.dialect == MySql => {
+                reveal(text)
+            }
+            _ => reveal(&expr.to_string()),
+        };
+        let text = text.trim();
+        let fits = |c: char| {
+            self.dialect == Sqlite || (!c.is_control() && c <= '\u{ffff}' && (c, self.dialect) != ('"', Oracle))
+        };
+        match !text.is_empty() && text.chars().all(fits) {
+            true if text.len() <= longest => text.into(),
+            true if position == Position::Top => text[..text.floor_char_boundary(longest)].trim_end().into(),
+            _ => self.unique_name("expression"),
+        }
+    }
+
+    fn postgres_heading(&self, expr: &Expr) -> String {
+        let last =
+            |name: &ObjectName| name.0.last().and_then(ObjectNamePart::as_ident).map(|ident| self.dialect.name(ident));
+        let mut expr = expr;
+        loop {
+            expr = match expr {
+                Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } => inner,
+                Expr::CompoundFieldAccess { root, access_chain } => {
+                    let field = access_chain.iter().rev().find_map(|access| match access {
+                        AccessExpr::Dot(field) => Some(field),
+                        AccessExpr::Subscript(_) => None,
+                    });
+                    field.unwrap_or(root)
+                }
+                Expr::Subquery(query) => match query.body.as_select().and_then(|select| select.projection.first()) {
+                    Some(SelectItem::UnnamedExpr(inner)) => inner,
+                    Some(SelectItem::ExprWithAlias { alias, .. }) => return self.dialect.name(alias),
+                    _ => return String::new(),
+                },
+                Expr::Identifier(ident) => return self.dialect.name(ident),
+                Expr::CompoundIdentifier(idents) => {
+                    return idents.last().map(|ident| self.dialect.name(ident)).unwrap_or_default();
+                }
+                Expr::Function(function) => return last(&function.name).unwrap_or_default(),
+                Expr::Extract { .. } => return "extract".into(),
+                _ => return String::new(),
+            };
+        }
+    }
+}
+
+/// Moves the WHERE of a one-table query into the subquery that reorders the table, where indexes still help.
+fn filter_before_reordering(tables: &mut [TableWithJoins], from: &Relation, selection: &mut Option<Expr>) {
+    if let ([TableWithJoins { relation: TableFactor::Table { name, .. }, .. }], [source]) = (tables, &from.sources[..])
+        && let (Some(at), [ObjectNamePart::Identifier(text)]) = (source.filter_at, &mut name.0[..])
+        && let Some(filter) = selection.take()
+    {
+        text.value.insert_str(at, &format!(" WHERE {filter}"));
+    }
+}

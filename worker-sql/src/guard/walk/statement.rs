@@ -1,0 +1,183 @@
+//! The statement as a whole: its kind, EXPLAIN, the row limit, and the result handed to the driver.
+
+use sqlparser::ast::*;
+
+use super::query::Position;
+use super::scope::Shape;
+use super::{HashUse, Result, Subject, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::refusal::forbid;
+use crate::guard::text::{Parsed, comma_separated, print, verbatim};
+use crate::guard::{GuardedQuery, Operation, OutputMask, Refusal, StatementKind, TableName, scramble};
+
+impl Walker<'_> {
+    /// Also returns what the statement does with hashed columns, which its tables may not be prepared for.
+    pub fn run(mut self, parsed: Parsed) -> Result<(GuardedQuery, HashUse)> {
+        let Parsed { mut statement, parameters } = parsed;
+        let Subject::Statement { request, prepared } = self.subject else { return Err(Refusal::unsupported("a view")) };
+        let mut prefix = String::new();
+        if matches!(statement, Statement::Explain { .. }) {
+            (prefix, statement) = self.explain(statement)?;
+        }
+        let shape = match &mut statement {
+            Statement::Query(query) => self.query(query, None, Position::Top)?,
+            other => self.write(other, Position::Top)?,
+        };
+        if !self.writes {
+            self.require(Operation::Select)?;
+            if request.write {
+                return Err(Refusal::ReadInWrite);
+            }
+        }
+        let kind = match (self.explains, self.writes) {
+            (true, _) => self.check_plan().map(|()| StatementKind::Explain)?,
+            (_, true) => StatementKind::Write { returns_rows: shape.open || !shape.fields.is_empty() },
+            _ => StatementKind::Query,
+        };
+        if let (Statement::Query(query), StatementKind::Query, Some(rows)) = (&mut statement, kind, request.row_limit)
+            && matches!(self.dialect, Sqlite | Postgres | MySql)
+        {
+            limit_rows(query, rows);
+        }
+        let mut printed = print(self.dialect, &format!("{prefix}{statement}"), parameters)?;
+        if self.dialect == SqlServer && self.writes {
+            printed.sql.push(';'); // MERGE must end with one.
+        }
+        let masks = if self.explains { Vec::new() } else { output_masks(&shape, prepared) };
+        let (schema, guard, writes, hash_use) = (self.schema, self.guard, self.writes, self.hash_use);
+        let keyed = self.keyed_for.is_some();
+        let findings = self.finish()?;
+        let settings = [
+            (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
+            (findings.avoid_index_only_scans && findings.avoid_index_scans, "SET LOCAL enable_indexscan = off"),
+        ];
+        // Constraints, triggers and functions quote the rows and tables that they meet.
+        let has_secrets = schema.has_masks() || !guard.rules.allow_list.is_empty();
+        let scrub_errors = ((writes || findings.calls_user_functions) && has_secrets)
+            || keyed
+            || findings.computes_on.is_some()
+            || findings.conceals.is_some();
+        let name = |&id| TableName { schema: schema.table(id).schema.clone(), name: schema.table(id).name.clone() };
+        let query = GuardedQuery {
+            printed,
+            kind,
+            parameters,
+            settings: settings.into_iter().filter_map(|(needed, setting)| needed.then_some(setting)).collect(),
+            tables: findings.tables.iter().map(name).collect(),
+            masks,
+            scrub_errors,
+        };
+        Ok((query, hash_use))
+    }
+
+    pub(super) fn require(&self, needed: Operation) -> Result<()> {
+        let operations = &self.guard.rules.operations;
+        if self.in_view() || operations.contains(&needed) {
+            return Ok(());
+        }
+        let allowed: Vec<_> = operations.iter().map(Operation::to_string).collect();
+        Err(Refusal::Operation { needed, allowed: allowed.join(", ") })
+    }
+
+    /// Splits an EXPLAIN into the engine's own words for it and the statement explained.
+    fn explain(&mut self, explain: Statement) -> Result<(String, Statement)> {
+        let Statement::Explain {
+            describe_alias: _,
+            analyze,
+            verbose,
+            query_plan,
+            estimate,
+            statement,
+            format,
+            options,
+        } = explain
+        else {
+            return Err(Refusal::quoting(&explain));
+        };
+        self.explains = true;
+        let words = |flags: &[(bool, &str)]| {
+            flags.iter().filter(|flag| flag.0).map(|flag| format!("{} ", flag.1)).collect::<String>()
+        };
+        let plain = !(analyze || verbose || query_plan || format.is_some() || options.is_some());
+        forbid([(estimate, "ESTIMATE")])?;
+        let prefix = match (self.dialect, options) {
+            (Postgres, Some(options)) => {
+                for UtilityOption { name, arg } in &options {
+                    let known = [
+                        "analyze",
+                        "verbose",
+                        "costs",
+                        "buffers",
+                        "timing",
+                        "summary",
+                        "format",
+                        "generic_plan",
+                        "memory",
+                    ];
+                    let word = matches!(arg, None | Some(Expr::Identifier(_) | Expr::Value(_)));
+                    forbid([(!word || !known.contains(&&*self.dialect.name(name)), "this option of EXPLAIN")])?;
+                }
+                format!("EXPLAIN ({}) ", comma_separated(&options))
+            }
+            (Sqlite | Postgres | MySql, None) => {
+                let format = format.map(|format| format.to_string()).unwrap_or_default();
+                let flags = [
+                    (query_plan, "QUERY PLAN"),
+                    (analyze, "ANALYZE"),
+                    (verbose, "VERBOSE"),
+                    (!format.is_empty(), &*format),
+                ];
+                format!("EXPLAIN {}", words(&flags))
+            }
+            (SqlServer, _) if plain => String::new(),
+            (Oracle, _) if plain => "EXPLAIN PLAN FOR ".into(),
+            _ => return Err(Refusal::unsupported("an option of EXPLAIN")),
+        };
+        Ok((prefix, *statement))
+    }
+
+    fn check_plan(&self) -> Result<()> {
+        // A plan prints the views' definitions and the scrambling key, and counts the rows that pass each filter.
+        if let Some(view) = self.findings.conceals {
+            return Err(Refusal::HiddenPlan(self.schema.label(view)));
+        }
+        match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()) {
+            Some(column) => Err(Refusal::Revealing { what: "EXPLAIN", column: column.to_string() }),
+            None => Ok(()),
+        }
+    }
+}
+
+fn output_masks(shape: &Shape, prepared: HashUse) -> Vec<Option<OutputMask>> {
+    let skip = if prepared == HashUse::Shown { 0 } else { scramble::PREFIX };
+    let mask = |taint: &Taint| match taint {
+        Taint::Hashed(_) => Some(OutputMask::Hash { skip }),
+        Taint::Redacted(_) => Some(OutputMask::Redact),
+        Taint::Null | Taint::Clear | Taint::Indexed | Taint::PartlyRedacted(_) => None,
+    };
+    shape.fields.iter().map(|field| mask(&field.taint)).collect()
+}
+
+/// Tells the planner how few rows are wanted. The driver stops reading there in any case.
+fn limit_rows(query: &mut Query, rows: u64) {
+    let rows = rows.min(i64::MAX.unsigned_abs());
+    let mut last = &*query.body;
+    while let SetExpr::SetOperation { right, .. } = last {
+        last = right;
+    }
+    if query.fetch.is_some() || !matches!(last, SetExpr::Select(_)) {
+        return;
+    }
+    let cap = verbatim(rows.to_string());
+    match &mut query.limit_clause {
+        None => {
+            query.limit_clause = Some(LimitClause::LimitOffset { limit: Some(cap), offset: None, limit_by: Vec::new() })
+        }
+        Some(LimitClause::LimitOffset { limit: limit @ None, .. }) => *limit = Some(cap),
+        Some(LimitClause::LimitOffset { limit: Some(limit), .. } | LimitClause::OffsetCommaLimit { limit, .. }) => {
+            if limit.to_string().parse::<u64>().is_ok_and(|own| own > rows) {
+                *limit = cap;
+            }
+        }
+    }
+}

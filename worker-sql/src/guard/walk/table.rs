@@ -1,0 +1,307 @@
+//! A named table, view or CTE in a FROM.
+
+use std::sync::Arc;
+
+use sqlparser::ast::*;
+
+use super::scope::{Bound, Field, Shape, Source, parts};
+use super::{HashUse, Result, Subject, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::refusal::forbid;
+use crate::guard::schema::TableId;
+use crate::guard::text::comma_separated;
+use crate::guard::views::View;
+use crate::guard::{Guard, Mask, Operation, REDACTED, Refusal, TableKind, functions};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Read,
+    /// The statement may change it, so it cannot be replaced by a subquery.
+    Target,
+    /// The same, where the grammar allows no index hint either.
+    BareTarget,
+}
+
+/// The taint of each column of a table or a view.
+pub(in crate::guard) fn taints_of(guard: &Guard, id: TableId, view: Option<&View>) -> Vec<Taint> {
+    let (table, protection) = (guard.schema.table(id), guard.schema.protection(id));
+    let taint = |at: usize| {
+        let own = protection.map(|protection| &protection.columns[at]);
+        let inherited = view.and_then(|view| view.taints.get(at));
+        let label = || format!("{}.{}", table.name, table.columns[at].name).into();
+        match own.and_then(|column| column.mask).max(inherited.and_then(Taint::mask)) {
+            Some(Mask::Redact) => Taint::Redacted(label()),
+            Some(Mask::Hash) => Taint::Hashed(label()),
+            None if own.is_some_and(|column| column.leads_to_index) || inherited == Some(&Taint::Indexed) => {
+                Taint::Indexed
+            }
+            None => Taint::Clear,
+        }
+    };
+    (0..table.columns.len()).map(taint).collect()
+}
+
+/// Replaces a factor by SQL that the guard wrote.
+pub(super) fn written(sql: String) -> TableFactor {
+    TableFactor::Table {
+        name: Ident::new(sql).into(),
+        alias: None,
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_directives: Vec::new(),
+        inheritance: None,
+    }
+}
+
+/// A table as the caller asked for it.
+#[derive(Default)]
+pub(super) struct Request {
+    pub alias: Option<TableAlias>,
+    /// What goes before the table's name, between it and the alias, and after the alias.
+    before: &'static str,
+    between: String,
+    pub after: String,
+    /// The indexes that the caller's hints name.
+    pub indexes: Vec<String>,
+    /// Whether it picks rows by where they are stored.
+    pub picks_by_storage: bool,
+}
+
+impl Request {
+    pub fn aliased(name: Option<Ident>) -> Self {
+        Self {
+            alias: name.map(|name| TableAlias { explicit: true, name, columns: Vec::new(), at: None }),
+            ..Self::default()
+        }
+    }
+}
+
+impl Walker<'_> {
+    pub(super) fn table(&mut self, factor: &mut TableFactor, role: Role) -> Result<Source> {
+        let (name, mut request) = self.table_request(factor)?;
+        if let [ident] = &name[..] {
+            let name = self.dialect.name(ident);
+            if let Some((cte, shape)) = self.cte(&name)? {
+                let source = self.aliased(shape, &mut request.alias, &name)?;
+                let alias = request.alias.map(|alias| alias.to_string()).unwrap_or_default();
+                *factor = written(format!("{} {alias}", self.dialect.quote(&cte)));
+                return Ok(source);
+            }
+            if matches!(self.dialect, MySql | Oracle)
+                && ident.quote_style.is_none()
+                && name.eq_ignore_ascii_case("dual")
+            {
+                *factor = written(if self.dialect == Oracle { "SYS.DUAL" } else { "DUAL" }.into());
+                return Ok(Source::default());
+            }
+        }
+        let (source, sql) = self.stored_table(self.find_table(&name)?, request, role)?;
+        *factor = written(sql);
+        Ok(source)
+    }
+
+    fn table_request(&mut self, factor: &mut TableFactor) -> Result<(Vec<Ident>, Request)> {
+        let TableFactor::Table {
+            name,
+            alias,
+            args: None,
+            with_hints,
+            version: None,
+            with_ordinality: false,
+            partitions,
+            json_path: None,
+            sample,
+            index_directives,
+            inheritance,
+        } = factor
+        else {
+            return Err(Refusal::quoting(factor));
+        };
+        let mut request = Request { alias: alias.take(), ..Request::default() };
+        if matches!(inheritance, Some(TableInheritance::Only { .. })) {
+            request.before = "ONLY ";
+        }
+        if !partitions.is_empty() {
+            request.between = format!(" PARTITION ({})", comma_separated(partitions));
+        }
+        for directive in index_directives.iter() {
+            match directive {
+                TableIndexDirective::MySql(hint) => {
+                    request.indexes.extend(hint.index_names.iter().map(|name| self.dialect.name(name)))
+                }
+                TableIndexDirective::IndexedBy(name) => request.indexes.push(self.dialect.name(name)),
+                TableIndexDirective::NotIndexed => continue,
+            }
+            request.after += &format!(" {directive}");
+        }
+        if let Some(TableSampleKind::AfterTableAlias(sample) | TableSampleKind::BeforeTableAlias(sample)) = sample {
+            let is_number = |expr: &Expr| matches!(expr, Expr::Value(ValueWithSpan { value: Value::Number(..), .. }));
+            let plain = sample.quantity.as_ref().is_some_and(|quantity| is_number(&quantity.value));
+            let known =
+                matches!(self.dialect, Postgres | SqlServer) && sample.bucket.is_none() && sample.offset.is_none();
+            forbid([(!(plain && known), "this form of TABLESAMPLE")])?;
+            request.after += &format!(" {sample}");
+        }
+        for hint in with_hints.iter() {
+            let only_reads =
+                ["nolock", "readuncommitted", "readcommitted", "readpast"].contains(&&*hint.to_string().to_lowercase());
+            if self.dialect != SqlServer || !only_reads {
+                return Err(Refusal::quoting(hint));
+            }
+        }
+        if !with_hints.is_empty() {
+            request.after += &format!(" WITH ({})", comma_separated(with_hints));
+        }
+        request.picks_by_storage = sample.is_some() || !partitions.is_empty();
+        Ok((parts(name)?, request))
+    }
+
+    /// A hidden table and a missing one get the same answer.
+    pub(super) fn find_table(&self, name: &[Ident]) -> Result<TableId> {
+        let names: Vec<_> = name.iter().map(|ident| self.dialect.name(ident)).collect();
+        let found = match (&names[..], self.subject) {
+            // PostgreSQL prints a definition for the current search path. The others keep it as it was written.
+            ([name], Subject::View { id, .. }) if self.dialect != Postgres => {
+                self.schema.find_in(&self.schema.table(id).schema, name).or_else(|| self.schema.find(name))
+            }
+            ([name], _) => self.schema.find(name),
+            ([schema, name], _) => self.schema.find_in(schema, name),
+            // CockroachDB prints the database too.
+            ([_, schema, name], Subject::View { .. }) if self.dialect == Postgres => self.schema.find_in(schema, name),
+            _ => None,
+        };
+        found.filter(|&id| self.in_view() || self.schema.is_visible(id)).ok_or_else(|| {
+            let name = crate::guard::refusal::excerpt(&names.join("."), 200);
+            Refusal::Table {
+                available: if self.in_view() { String::new() } else { self.schema.suggestions(&name) },
+                name,
+            }
+        })
+    }
+
+    /// Returns the source, and the SQL that reads it.
+    pub(super) fn stored_table(&mut self, id: TableId, mut request: Request, role: Role) -> Result<(Source, String)> {
+        let (dialect, table, protection) = (self.dialect, self.schema.table(id), self.schema.protection(id));
+        if role == Role::Read {
+            self.require(Operation::Select)?;
+        }
+        let view = self.enter(id, role)?;
+        let taints = taints_of(self.guard, id, view.as_deref());
+        let masked = taints.iter().find_map(Taint::masked_column).cloned();
+        self.findings.masked = self.findings.masked.take().or(masked.clone());
+
+        // What the rows may be in the order of, after all that can be done short of sorting them.
+        let mut ordered_by = match (&view, protection) {
+            (Some(view), _) if matches!(table.kind, TableKind::View { .. }) => {
+                let unknown_indexes = masked.clone().filter(|_| protection.is_some() || !table.indexes.is_empty());
+                view.findings.computes_on.clone().or(view.findings.ordered_by.clone()).or(unknown_indexes)
+            }
+            (_, Some(protection)) => self.avoid_indexes(id, protection, &mut request, role)?,
+            _ => None,
+        };
+        if role != Role::Read || self.in_view() {
+            self.findings.ordered_by = ordered_by.take().or(self.findings.ordered_by.take());
+        }
+        let scrambles =
+            self.prepared() > HashUse::Shown && taints.iter().any(|taint| matches!(taint, Taint::Hashed(_)));
+
+        let name = request.alias.as_ref().map_or_else(|| table.name.clone(), |alias| dialect.name(&alias.name));
+        // Not every write can give its target an alias, so the first one goes by the table's name.
+        let unaliased = role != Role::Read && self.qualifiers.insert(table.name.to_lowercase());
+        let unique = if unaliased { table.name.clone() } else { self.unique_name(&name) };
+        let field = |(column, taint): (&crate::guard::Column, &Taint)| Field {
+            sortable: functions::is_sortable(dialect, &column.data_type),
+            ..Field::new(&column.name, taint.clone())
+        };
+        let mut shape = Shape { fields: table.columns.iter().zip(&taints).map(field).collect(), open: false };
+        let mut renamed = String::new();
+        if let Some(alias) = request.alias.as_mut().filter(|alias| !alias.columns.is_empty() || alias.at.is_some()) {
+            forbid([(dialect != Postgres || role != Role::Read, "a column list on this table")])?;
+            self.rename(&mut shape, alias)?;
+            renamed = format!(" ({})", comma_separated(&alias.columns));
+        }
+        let mut source = Source { table: Some(id), ..self.source(name, &unique, shape)? };
+        let qualifier = dialect.quote(&unique);
+        let alias = format!("{} {qualifier}", if dialect == Oracle { "" } else { " AS" });
+
+        let inlined = view.as_ref().and_then(|view| view.inlined.as_ref()).filter(|_| ordered_by.is_none());
+        self.findings.has_index_hints |= inlined.is_some();
+        let Request { before, between, after, .. } = &request;
+        let stored = match inlined {
+            Some(definition) => format!("({definition})"),
+            None => format!("{before}{}.{}{between}", dialect.quote(&table.schema), dialect.quote(&table.name)),
+        };
+        let sql = if scrambles || ordered_by.is_some() {
+            let from = format!("{stored}{alias}{after}");
+            let (subquery, filter_at) = self.wrap(id, &taints, &qualifier, &from, ordered_by.is_some());
+            source.filter_at = Some(filter_at).filter(|_| renamed.is_empty() && ordered_by.is_some());
+            format!("{subquery}{alias}{renamed}")
+        } else {
+            let rowid_is_clear = protection.is_none_or(|protection| protection.stored_by.is_none());
+            if dialect == Sqlite && rowid_is_clear && !matches!(table.kind, TableKind::View { .. }) {
+                add_rowid(&mut source, &qualifier);
+            }
+            format!("{stored}{}{renamed}{after}", if unaliased { "" } else { &alias })
+        };
+        for (column, stored) in source.columns.iter_mut().zip(&table.columns) {
+            column.hidden = stored.hidden;
+            // The server never reads a redacted column, nor a hashed one for a plan, which tells its width.
+            let stand_in = match column.field.taint {
+                Taint::Redacted(_) => !self.in_view(),
+                Taint::Hashed(_) => self.explains,
+                _ => false,
+            };
+            if stand_in {
+                column.sql = format!("'{REDACTED}'").into();
+            }
+        }
+        Ok((source, sql))
+    }
+
+    /// Records that the statement depends on a table, and on all that is under it if it is a view.
+    fn enter(&mut self, id: TableId, role: Role) -> Result<Option<Arc<View>>> {
+        self.findings.tables.insert(id);
+        let depth = match self.subject {
+            Subject::View { depth, .. } => depth,
+            Subject::Statement { .. } => 0,
+        };
+        let Some(view) = self.guard.view(id, depth)? else { return Ok(None) };
+        if view.findings.masked.is_some() && role != Role::Read {
+            let name = self.schema.label(id);
+            return Err(Refusal::unsupported(format!(
+                "writing through `{name}`, a view of a table with masked columns,"
+            )));
+        }
+        let (ours, theirs) = (&mut self.findings, &view.findings);
+        ours.tables.extend(&theirs.tables);
+        ours.masked = ours.masked.take().or(theirs.masked.clone());
+        ours.computes_on = ours.computes_on.take().or(theirs.computes_on.clone());
+        ours.avoid_index_only_scans |= theirs.avoid_index_only_scans;
+        ours.avoid_index_scans |= theirs.avoid_index_scans;
+        ours.calls_user_functions |= theirs.calls_user_functions;
+        let unknown = !view.understood
+            && !self.guard.rules.allow_list.is_empty()
+            && matches!(self.schema.table(id).kind, TableKind::View { .. });
+        if unknown || theirs.conceals.is_some() || theirs.tables.iter().any(|&under| !self.schema.is_visible(under)) {
+            ours.conceals = Some(id);
+        }
+        Ok(Some(view))
+    }
+}
+
+fn add_rowid(source: &mut Source, qualifier: &str) {
+    for name in ["rowid", "oid", "_rowid_"] {
+        if !source.columns.iter().any(|column| column.field.name.eq_ignore_ascii_case(name)) {
+            source.columns.push(Bound {
+                field: Field::new(name, Taint::Clear),
+                sql: format!("{qualifier}.{name}").into(),
+                hidden: true,
+            });
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Functions in a FROM. Their arguments see the sources to their left.
+
+use sqlparser::ast::*;
+
+use super::expr::literal;
+use super::scope::{Bound, Field, Scope, Shape, Source};
+use super::{Result, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
+use crate::guard::{Refusal, functions};
+
+/// What is known of a function's columns before its alias is applied.
+enum Columns {
+    Named(Vec<String>),
+    /// This many, unless they are rows, which spread.
+    Counted(usize),
+    Unknown,
+}
+
+impl Walker<'_> {
+    pub(super) fn table_function(&mut self, factor: &mut TableFactor, scope: &Scope) -> Result<Source> {
+        let mut described = None;
+        let taint = self.derived(|walker| {
+            described = Some(walker.describe(factor, scope)?);
+            Ok(())
+        })?;
+        let Some((name, columns, ordinality)) = described else { return Err(Refusal::quoting(factor)) };
+        let (TableFactor::Table { alias, .. }
+        | TableFactor::Function { alias, .. }
+        | TableFactor::UNNEST { alias, .. }
+        | TableFactor::JsonTable { alias, .. }
+        | TableFactor::OpenJsonTable { alias, .. }) = factor
+        else {
+            return Err(Refusal::quoting(factor));
+        };
+        let own_name = alias.as_ref().map_or_else(|| name.clone(), |alias| self.dialect.name(&alias.name));
+        let listed = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
+        let typed = listed.iter().any(|column| column.data_type.is_some());
+        let names = match columns {
+            _ if typed => Some(vec![String::new(); listed.len()]),
+            Columns::Named(names) => Some(names),
+            // A lone value is named after the alias. Only a list tells it from the rows that `unnest` may give.
+            Columns::Counted(1) if name != "unnest" || ordinality => Some(vec![own_name.clone()]),
+            Columns::Counted(count) if listed.len() >= count => Some(vec![String::new(); count]),
+            Columns::Counted(_) | Columns::Unknown => None,
+        };
+        let mut shape = Shape { open: names.is_none(), fields: Vec::new() };
+        if let Some(mut names) = names {
+            names.extend(ordinality.then(|| "ordinality".into()));
+            names.resize(names.len().max(listed.len()), String::new());
+            shape.fields = names.iter().map(|name| Field::new(name, taint.clone())).collect();
+        } else if taint != Taint::Clear {
+            return Err(Refusal::UnknownColumns(format!("`{own_name}`")));
+        }
+        // The names must be real, or `t.name` would call a function. The alias may also be about to change.
+        if self.dialect == Postgres && !typed && !shape.open {
+            let alias = alias.get_or_insert_with(|| TableAlias {
+                explicit: true,
+                name: self.dialect.ident(&name),
+                columns: Vec::new(),
+                at: None,
+            });
+            let unlisted = shape.fields.iter().skip(alias.columns.len());
+            alias.columns.extend(
+                unlisted.map(|field| TableAliasColumnDef { name: self.dialect.ident(&field.name), data_type: None }),
+            );
+        }
+        let mut source = self.aliased(shape, alias, &name)?;
+        // The alias of `unnest(…) AS x` or `json_array_elements(…) AS x` is also the name of its value.
+        let is_value =
+            if source.open { name == "unnest" && source.columns.is_empty() } else { name.contains("_array_elements") };
+        if let (true, Some(qualifier)) = (is_value && self.dialect == Postgres, &source.qualifier) {
+            let sql = format!("COALESCE({qualifier}.*)").into();
+            source.columns.push(Bound { field: Field::new(&own_name, taint), sql, hidden: true });
+        }
+        Ok(source)
+    }
+
+    /// Walks the arguments. Returns the function's name, its columns, and whether it numbers its rows.
+    fn describe(&mut self, factor: &mut TableFactor, scope: &Scope) -> Result<(String, Columns, bool)> {
+        let dialect = self.dialect;
+        match factor {
+            TableFactor::Table {
+                name,
+                alias: _,
+                args: Some(TableFunctionArgs { args, settings: None }),
+                with_hints,
+                version: None,
+                with_ordinality,
+                partitions,
+                json_path: None,
+                sample: None,
+                index_directives,
+                inheritance: None,
+            } if with_hints.is_empty() && partitions.is_empty() && index_directives.is_empty() => {
+                self.describe_call(name, args, *with_ordinality, scope)
+            }
+            TableFactor::Function { lateral: _, name, args, with_ordinality, alias: _ } => {
+                self.describe_call(name, args, *with_ordinality, scope)
+            }
+            TableFactor::UNNEST {
+                alias: _,
+                array_exprs,
+                with_offset: false,
+                with_offset_alias: None,
+                with_ordinality,
+            } if dialect == Postgres => {
+                self.all_clear(array_exprs.iter_mut(), scope, "a function")?;
+                Ok(("unnest".into(), Columns::Counted(array_exprs.len()), *with_ordinality))
+            }
+            TableFactor::JsonTable { json_expr, json_path, columns, alias: _ }
+                if matches!(dialect, MySql | Oracle | Postgres) =>
+            {
+                self.clear(json_expr, scope, "JSON_TABLE")?;
+                literal(&json_path.value)?;
+                let mut names = Vec::new();
+                self.json_columns(columns, &mut names)?;
+                Ok(("json_table".into(), Columns::Named(names), false))
+            }
+            TableFactor::OpenJsonTable { json_expr, json_path, columns, alias: _ } if dialect == SqlServer => {
+                self.clear(json_expr, scope, "OPENJSON")?;
+                json_path.iter().try_for_each(|path| literal(&path.value).map(drop))?;
+                columns.iter().try_for_each(|column| self.data_type(&column.r#type))?;
+                let names = match columns.is_empty() {
+                    true => ["key", "value", "type"].map(String::from).into(),
+                    false => columns.iter().map(|column| dialect.name(&column.name)).collect(),
+                };
+                Ok(("openjson".into(), Columns::Named(names), false))
+            }
+            other => Err(Refusal::quoting(other)),
+        }
+    }
+
+    fn describe_call(
+        &mut self,
+        name: &mut ObjectName,
+        args: &mut [FunctionArg],
+        ordinality: bool,
+        scope: &Scope,
+    ) -> Result<(String, Columns, bool)> {
+        let own_name =
+            name.0.last().and_then(ObjectNamePart::as_ident).map(|ident| self.dialect.name(ident)).unwrap_or_default();
+        // SQLite calls a virtual table like a function, and SQL Server once took `t (hint)` for a table.
+        if self.dialect != Postgres && self.schema.named(&own_name).next().is_some() {
+            return Err(Refusal::Function(own_name));
+        }
+        let built_in = self.function_name(name)?;
+        self.arguments(args, scope)?;
+        let columns =
+            match built_in.as_deref().map(|name| (name, functions::table_function_columns(self.dialect, name))) {
+                Some((_, Some(names))) => Columns::Named(names.iter().map(|&name| name.into()).collect()),
+                Some((name, _)) if name.contains("_array_elements") => Columns::Named(vec!["value".into()]),
+                Some(("unnest", _)) => Columns::Counted(args.len()),
+                Some((name, _)) if self.dialect == Postgres && !name.contains("record") => Columns::Counted(1),
+                Some(("string_split", _)) => Columns::Named(
+                    ["value", "ordinal"].iter().take(args.len().max(2) - 1).map(|&name| name.into()).collect(),
+                ),
+                Some(_) if self.dialect != Postgres => return Err(Refusal::Function(own_name)),
+                _ => Columns::Unknown,
+            };
+        Ok((own_name, columns, ordinality))
+    }
+
+    fn json_columns(&mut self, columns: &[JsonTableColumn], names: &mut Vec<String>) -> Result<()> {
+        for column in columns {
+            match column {
+                JsonTableColumn::ForOrdinality(name) => names.push(self.dialect.name(name)),
+                JsonTableColumn::Nested(JsonTableNestedColumn { path, columns }) => {
+                    literal(&path.value)?;
+                    self.json_columns(columns, names)?;
+                }
+                JsonTableColumn::Named(JsonTableNamedColumn {
+                    name,
+                    r#type,
+                    path,
+                    exists: _,
+                    on_empty: _,
+                    on_error: _,
+                }) => {
+                    literal(&path.value)?;
+                    self.data_type(r#type)?;
+                    names.push(self.dialect.name(name));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,351 @@
+//! UPDATE, DELETE and MERGE, and what all writes share: assignments and RETURNING.
+
+use sqlparser::ast::*;
+
+use super::column::no_such_column;
+use super::query::Position;
+use super::scope::{Relation, Scope, Shape, Source, parts};
+use super::table::Role;
+use super::{Result, Subject, Walker};
+use crate::guard::Dialect::{MySql, Postgres, SqlServer, Sqlite};
+use crate::guard::refusal::{excerpt, forbid};
+use crate::guard::{Operation, Refusal};
+
+impl Walker<'_> {
+    /// Returns the shape of the rows that the write returns.
+    pub(super) fn write(&mut self, statement: &mut Statement, position: Position) -> Result<Shape> {
+        let operation = match statement {
+            Statement::Insert(_) => Some(Operation::Insert),
+            Statement::Update(_) => Some(Operation::Update),
+            Statement::Delete(_) => Some(Operation::Delete),
+            Statement::Merge(_) => None,
+            Statement::ExplainTable { .. } => {
+                return Err(Refusal::unsupported("DESCRIBE (the inspect tool shows tables)"));
+            }
+            other => return Err(Refusal::Statement(format!("`{}`", excerpt(&other.to_string(), 30)))),
+        };
+        operation.map_or(Ok(()), |operation| self.require(operation))?;
+        forbid([(self.explains, "EXPLAIN of a write")])?;
+        forbid([(position != Position::Top && self.dialect != Postgres, "a write inside another statement")])?;
+        if !matches!(self.subject, Subject::Statement { request, .. } if request.write) {
+            return Err(Refusal::WriteInRead);
+        }
+        self.writes = true;
+        // The sources of earlier CTEs are out of reach, so the target can have its table's name back.
+        self.qualifiers.retain(|name| name.starts_with("cte_"));
+        match statement {
+            Statement::Insert(insert) => self.insert(insert, position),
+            Statement::Update(update) => self.update(update, position),
+            Statement::Delete(delete) => self.delete(delete, position),
+            Statement::Merge(merge) => self.merge_statement(merge, position),
+            other => Err(Refusal::quoting(other)),
+        }
+    }
+
+    fn update(&mut self, update: &mut Update, position: Position) -> Result<Shape> {
+        let Update {
+            update_token: _,
+            optimizer_hints: _,
+            table,
+            on_cluster,
+            assignments,
+            from,
+            selection,
+            returning,
+            output,
+            or,
+            order_by,
+            limit,
+            settings,
+        } = update;
+        forbid([(on_cluster.is_some() || settings.is_some(), "another engine's clause")])?;
+        self.conflict_policy(or)?;
+        let (targets, all) = match from {
+            None => {
+                let targets = self.from(std::slice::from_mut(table), None, Role::Target)?;
+                (targets.clone(), targets)
+            }
+            Some(UpdateTableFromKind::AfterSet(others)) => self.target_among(std::slice::from_mut(table), others)?,
+            Some(UpdateTableFromKind::BeforeSet(_)) => return Err(Refusal::unsupported("FROM before SET")),
+        };
+        let scope = Scope::new(&all, None);
+        self.assignments(assignments, &targets, &scope)?;
+        self.choose_rows(Operation::Update, selection, order_by, limit, &scope)?;
+        self.returning(returning, output, &targets, &scope, position)
+    }
+
+    fn delete(&mut self, delete: &mut Delete, position: Position) -> Result<Shape> {
+        let Delete {
+            delete_token: _,
+            optimizer_hints: _,
+            tables,
+            from,
+            on_cluster,
+            using,
+            selection,
+            returning,
+            output,
+            order_by,
+            limit,
+            settings,
+        } = delete;
+        forbid([(on_cluster.is_some() || settings.is_some(), "another engine's clause")])?;
+        let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) = from;
+        let (targets, all) = match using {
+            Some(others) => {
+                forbid([(!tables.is_empty(), "USING after a list of tables")])?;
+                self.target_among(from, others)?
+            }
+            None if tables.is_empty() => {
+                let targets =
+                    self.from(from, None, if self.dialect == MySql { Role::BareTarget } else { Role::Target })?;
+                forbid([(targets.sources.len() != 1, "DELETE from a join without saying from which table")])?;
+                self.target_table(&targets.sources[0])?;
+                (targets.clone(), targets)
+            }
+            None => {
+                let all = self.from(from, None, Role::Target)?;
+                let mut targets = Relation::default();
+                for name in tables {
+                    targets.append(self.listed_target(name, &all)?.into());
+                }
+                (targets, all)
+            }
+        };
+        let scope = Scope::new(&all, None);
+        self.choose_rows(Operation::Delete, selection, order_by, limit, &scope)?;
+        self.returning(returning, output, &targets, &scope, position)
+    }
+
+    /// A write's target and its other sources. On MySQL and SQL Server the target names one of those.
+    fn target_among(
+        &mut self,
+        target: &mut [TableWithJoins],
+        others: &mut [TableWithJoins],
+    ) -> Result<(Relation, Relation)> {
+        let [TableWithJoins { relation, joins }] = target else {
+            return Err(Refusal::unsupported("more than one target"));
+        };
+        forbid([(!joins.is_empty(), "a join as the target")])?;
+        if let (MySql | SqlServer, TableFactor::Table { name, alias: None, args: None, .. }) =
+            (self.dialect, &*relation)
+        {
+            let mut name = name.clone();
+            let all = self.from(others, None, Role::Target)?;
+            let target = self.listed_target(&mut name, &all)?;
+            *relation = super::table::written(name.to_string());
+            return Ok((target.into(), all));
+        }
+        let target = self.table(relation, Role::Target)?;
+        self.target_table(&target)?;
+        let mut all = Relation::from(target.clone());
+        all.append(self.from(others, None, Role::Read)?);
+        Ok((target.into(), all))
+    }
+
+    fn listed_target(&mut self, name: &mut ObjectName, all: &Relation) -> Result<Source> {
+        let scope = Scope::new(all, None);
+        let source = self.named_source(&parts(name)?, &scope)?;
+        self.target_table(source)?;
+        *name = Ident::new(source.qualifier.clone().unwrap_or_default()).into();
+        Ok(source.clone())
+    }
+
+    fn target_table(&self, source: &Source) -> Result<crate::guard::schema::TableId> {
+        source
+            .table
+            .ok_or_else(|| Refusal::unsupported(format!("writing to `{}`, which is not a table here,", source.name)))
+    }
+
+    /// SQLite replaces rows if the statement says so, and also if a constraint of the table does.
+    pub(super) fn conflict_policy(&self, policy: &mut Option<SqliteOnConflict>) -> Result<()> {
+        match policy {
+            Some(SqliteOnConflict::Replace) => return self.require(Operation::Delete),
+            None if self.dialect == Sqlite && self.require(Operation::Delete).is_err() => {
+                *policy = Some(SqliteOnConflict::Abort)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn choose_rows(
+        &mut self,
+        operation: Operation,
+        selection: &mut Option<Expr>,
+        order_by: &mut [OrderByExpr],
+        limit: &mut Option<Expr>,
+        scope: &Scope,
+    ) -> Result<()> {
+        self.clear(selection.as_mut().ok_or(Refusal::EveryRow(operation))?, scope, "WHERE")?;
+        self.sort_keys(order_by, scope)?;
+        self.all_clear(limit.as_mut(), scope, "LIMIT")?;
+        if scope.from.sources.len() > 1 {
+            self.require(Operation::Select)?;
+        }
+        if limit.is_some() { self.require_unordered("LIMIT") } else { Ok(()) }
+    }
+
+    /// A target cannot be reordered, so nothing may show which of its rows come first.
+    fn require_unordered(&self, what: &'static str) -> Result<()> {
+        self.findings
+            .ordered_by
+            .as_ref()
+            .map_or(Ok(()), |column| Err(Refusal::Revealing { what, column: column.to_string() }))
+    }
+
+    pub(super) fn assignments(
+        &mut self,
+        assignments: &mut [Assignment],
+        targets: &Relation,
+        scope: &Scope,
+    ) -> Result<()> {
+        for Assignment { target, value } in assignments {
+            let names = match target {
+                AssignmentTarget::ColumnName(name) => std::slice::from_mut(name),
+                AssignmentTarget::Tuple(names) => names,
+            };
+            for name in names {
+                self.written_column(name, targets, Operation::Update)?;
+            }
+            self.clear(value, scope, "a value that is written")?;
+        }
+        Ok(())
+    }
+
+    /// Resolves a column that is written, and returns its position in its table.
+    pub(super) fn written_column(
+        &mut self,
+        name: &mut ObjectName,
+        targets: &Relation,
+        operation: Operation,
+    ) -> Result<usize> {
+        let (idents, scope) = (parts(name)?, Scope::new(targets, None));
+        let Some((column, qualifier)) = idents.split_last() else { return Err(Refusal::quoting(name)) };
+        let column = self.dialect.name(column);
+        let sources = match qualifier {
+            [] => &targets.sources[..],
+            _ => std::slice::from_ref(self.named_source(qualifier, &scope)?),
+        };
+        let mut found = sources.iter().filter_map(|source| {
+            let columns = &self.schema.table(source.table?).columns;
+            Some((source, columns.iter().position(|stored| self.dialect.same_name(&stored.name, &column))?))
+        });
+        let (source, at) = match (found.next(), found.next()) {
+            (Some(found), None) => found,
+            (Some(_), Some(_)) => return Err(Refusal::Ambiguous(column)),
+            (None, _) => return Err(no_such_column(column, &targets.columns)),
+        };
+        self.check_written(source, at, operation)?;
+        let column = self.dialect.quote(&source.columns[at].field.name);
+        *name = Ident::new(match &source.qualifier {
+            Some(qualifier) if self.dialect == MySql && operation == Operation::Update => {
+                format!("{qualifier}.{column}")
+            }
+            _ => column,
+        })
+        .into();
+        Ok(at)
+    }
+
+    pub(super) fn check_written(&self, source: &Source, at: usize, operation: Operation) -> Result<()> {
+        let Some(protection) = self.schema.protection(self.target_table(source)?) else { return Ok(()) };
+        let column = &protection.columns[at];
+        match if operation == Operation::Insert { &column.insert_reveals } else { &column.update_reveals } {
+            // The other side of a foreign key may be a hidden table.
+            Some(masked) => {
+                Err(Refusal::RevealingWrite { written: column.label.to_string(), column: masked.to_string() })
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn returning(
+        &mut self,
+        returning: &mut Option<Vec<SelectItem>>,
+        output: &mut Option<OutputClause>,
+        targets: &Relation,
+        scope: &Scope,
+        position: Position,
+    ) -> Result<Shape> {
+        let mut images = Relation::default();
+        let (items, from) = match (returning, output) {
+            (None, None) => return Ok(Shape::default()),
+            (Some(items), None) | (None, Some(OutputClause::Returning { select_items: items, .. })) => {
+                (items, if self.dialect == Postgres { scope.from } else { targets })
+            }
+            (None, Some(OutputClause::Output { select_items, into_table: None, .. })) if self.dialect == SqlServer => {
+                for (name, target) in
+                    ["inserted", "deleted"].into_iter().zip(std::iter::repeat(&targets.sources).flatten())
+                {
+                    images.sources.push(self.image(target, name, name, &[]));
+                }
+                (select_items, &images)
+            }
+            _ => return Err(Refusal::unsupported("this form of OUTPUT")),
+        };
+        self.require(Operation::Select)?;
+        self.require_unordered("RETURNING")?;
+        let is_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_));
+        if self.dialect == Sqlite && !self.schema.has_masks() {
+            // SQLite takes no `t.*` here, which is how a star is otherwise printed.
+            let mut shape = Shape { open: items.iter().any(is_star), ..Shape::default() };
+            for item in items.iter_mut().filter(|item| !is_star(item)) {
+                let mut one = vec![std::mem::replace(item, SelectItem::Wildcard(Default::default()))];
+                shape.fields.extend(Shape::from(self.project(&mut one, &Scope::new(from, None), position)?).fields);
+                *item = one.pop().ok_or_else(|| Refusal::unsupported("this RETURNING"))?;
+            }
+            return Ok(shape);
+        }
+        Ok(self.project(items, &Scope::new(from, None), position)?.into())
+    }
+
+    fn merge_statement(&mut self, merge: &mut Merge, position: Position) -> Result<Shape> {
+        let Merge { merge_token: _, optimizer_hints: _, into: _, table, source, on, clauses, output } = merge;
+        let target = self.table(table, Role::Target)?;
+        self.target_table(&target)?;
+        let targets = Relation::from(target);
+        let sources = self.factor(source, &Scope::new(&Relation::default(), None), None, Role::Read)?;
+        let mut all = targets.clone();
+        all.append(sources.clone());
+        self.clear(on, &Scope::new(&all, None), "a join")?;
+        for MergeClause { when_token: _, clause_kind, predicate, action } in clauses {
+            let from = match clause_kind {
+                MergeClauseKind::Matched => &all,
+                MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget => &sources,
+                MergeClauseKind::NotMatchedBySource => &targets,
+            };
+            let scope = Scope::new(from, None);
+            self.all_clear(predicate.as_mut(), &scope, "WHEN")?;
+            match action {
+                MergeAction::DoNothing { .. } => {}
+                MergeAction::Delete { .. } => self.require(Operation::Delete)?,
+                MergeAction::Insert(MergeInsertExpr {
+                    columns,
+                    kind: MergeInsertKind::Values(values),
+                    insert_predicate,
+                    insert_token: _,
+                    kind_token: _,
+                }) => {
+                    self.require(Operation::Insert)?;
+                    self.inserted_columns(columns, &targets)?;
+                    self.values(values, Some(&scope))?;
+                    self.all_clear(insert_predicate.as_mut(), &scope, "WHERE")?;
+                }
+                MergeAction::Update(MergeUpdateExpr {
+                    kind: MergeUpdateKind::Set(assignments),
+                    update_predicate,
+                    delete_predicate,
+                    update_token: _,
+                }) => {
+                    self.require(Operation::Update)?;
+                    delete_predicate.iter().try_for_each(|_| self.require(Operation::Delete))?;
+                    self.assignments(assignments, &targets, &scope)?;
+                    self.all_clear(update_predicate.iter_mut().chain(delete_predicate), &scope, "WHERE")?;
+                }
+                other => return Err(Refusal::quoting(other)),
+            }
+        }
+        self.returning(&mut None, output, &targets, &Scope::new(&all, None), position)
+    }
+}
