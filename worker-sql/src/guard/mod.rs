@@ -16,6 +16,8 @@ mod refusal;
 mod rules;
 mod schema;
 mod scramble;
+#[cfg(test)]
+mod tests;
 mod text;
 mod views;
 mod walk;

@@ -23,9 +23,15 @@ pub(super) fn check_shape(tokens: &[TokenWithSpan]) -> Result<(), Refusal> {
         longest: usize,
     }
     let (mut level, mut enclosing, mut set_operations) = (Level::default(), Vec::new(), 0);
+    let mut cases: usize = 0;
     for token in tokens {
         match &token.token {
             Token::Whitespace(_) | Token::Period => {}
+            Token::Word(word) if word.keyword == Keyword::CASE => cases += 1,
+            Token::Word(word) if word.keyword == Keyword::END => {
+                cases = cases.saturating_sub(1);
+                level.chain += 1;
+            }
             Token::LParen | Token::LBracket => enclosing.push(std::mem::take(&mut level)),
             Token::RParen | Token::RBracket => {
                 let inner = std::mem::replace(&mut level, enclosing.pop().unwrap_or_default());
@@ -40,7 +46,7 @@ pub(super) fn check_shape(tokens: &[TokenWithSpan]) -> Result<(), Refusal> {
             _ => level.chain += 1,
         }
         level.longest = level.longest.max(level.chain + level.nested);
-        if enclosing.len() > MAX_NESTING {
+        if enclosing.len() + cases > MAX_NESTING {
             return Err(TOO_DEEP);
         } else if level.longest > MAX_CHAIN {
             return Err(Refusal::TooLarge { what: "words and symbols in one expression", limit: MAX_CHAIN });

@@ -113,6 +113,21 @@ impl Reader {
                     tokens.next();
                     placeholder
                 }
+                // The parser's SQL Server grammar lacks these, so they go through as a call and a constant.
+                (Token::Word(grouping), Some(Token::Word(sets)))
+                    if self.dialect == Dialect::SqlServer
+                        && (grouping.keyword, sets.keyword) == (Keyword::GROUPING, Keyword::SETS) =>
+                {
+                    tokens.next();
+                    Token::make_word("GROUPING SETS", None)
+                }
+                (Token::LParen, Some(Token::RParen))
+                    if self.dialect == Dialect::SqlServer
+                        && matches!(self.tokens.last().map(|last| &last.token), Some(Token::Comma | Token::LParen)) =>
+                {
+                    tokens.next();
+                    Token::Number("()".into(), false)
+                }
                 // `0x1F` and `X'1F'` make the same token, and mean different things. Only their lengths differ.
                 (Token::HexStringLiteral(digits), _) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
                     match span.end.column.saturating_sub(span.start.column) == digits.len() as u64 + 2 {

@@ -113,7 +113,7 @@ impl Walker<'_> {
             for column in &source.columns {
                 match &column.field.taint {
                     Taint::Redacted(label) | Taint::PartlyRedacted(label) if !walker.in_view() => {
-                        redacted = Some(label)
+                        redacted = redacted.or(Some(label))
                     }
                     taint => walker.use_clear(taint, "a whole-row value")?,
                 }

@@ -35,6 +35,7 @@ type Result<T> = std::result::Result<T, Refusal>;
 
 /// Bounds the columns that a statement's sources and stars add up to, which can double with each CTE.
 const MAX_COLUMNS: usize = 200_000;
+const STACK_RESERVE: usize = 512 << 10;
 
 pub(super) struct Walker<'g> {
     guard: &'g Guard,
@@ -177,10 +178,12 @@ impl<'g> Walker<'g> {
 
 /// Gives a long statement enough stack for the recursion inside the parser, its printer and its `Drop`.
 pub(super) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
-    let needed = (sql.len() * 2048).clamp(256 << 10, 32 << 20);
+    // The parser grows the stack as it goes, but unoptimized, one level takes more than it keeps in hand.
+    recursive::set_minimum_stack_size(STACK_RESERVE);
+    let needed = (sql.len() * 2048).clamp(STACK_RESERVE, 32 << 20);
     stacker::maybe_grow(needed, 2 * needed, work)
 }
 
 fn descend<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(192 << 10, 2 << 20, work)
+    stacker::maybe_grow(STACK_RESERVE, 2 << 20, work)
 }

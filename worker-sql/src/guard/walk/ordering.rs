@@ -205,5 +205,5 @@ fn is_grouping_set(function: &Function) -> bool {
         function.over.is_none() && function.filter.is_none() && function.within_group.is_empty() && clauses.is_empty();
     let name = function.name.to_string();
     bare && function.parameters == FunctionArguments::None
-        && ["rollup", "cube"].iter().any(|word| word.eq_ignore_ascii_case(&name))
+        && ["rollup", "cube", "grouping sets"].iter().any(|word| word.eq_ignore_ascii_case(&name))
 }

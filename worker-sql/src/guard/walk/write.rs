@@ -227,6 +227,9 @@ impl Walker<'_> {
             [] => &targets.sources[..],
             _ => std::slice::from_ref(self.named_source(qualifier, &scope)?),
         };
+        if let [source] = sources {
+            self.target_table(source)?;
+        }
         let mut found = sources.iter().filter_map(|source| {
             let columns = &self.schema.table(source.table?).columns;
             Some((source, columns.iter().position(|stored| self.dialect.same_name(&stored.name, &column))?))
