@@ -23,10 +23,10 @@ pub(super) fn check_shape(tokens: &[TokenWithSpan]) -> Result<(), Refusal> {
         longest: usize,
     }
     let (mut level, mut enclosing, mut set_operations) = (Level::default(), Vec::new(), 0);
-    let mut cases: usize = 0;
+    let (mut cases, mut negations) = (0_usize, 0);
     for token in tokens {
         match &token.token {
-            Token::Whitespace(_) | Token::Period => {}
+            Token::Period => {}
             Token::Word(word) if word.keyword == Keyword::CASE => cases += 1,
             Token::Word(word) if word.keyword == Keyword::END => {
                 cases = cases.saturating_sub(1);
@@ -46,7 +46,9 @@ pub(super) fn check_shape(tokens: &[TokenWithSpan]) -> Result<(), Refusal> {
             _ => level.chain += 1,
         }
         level.longest = level.longest.max(level.chain + level.nested);
-        if enclosing.len() + cases > MAX_NESTING {
+        negations =
+            if matches!(&token.token, Token::Word(word) if word.keyword == Keyword::NOT) { negations + 1 } else { 0 };
+        if enclosing.len() + cases + negations > MAX_NESTING {
             return Err(TOO_DEEP);
         } else if level.longest > MAX_CHAIN {
             return Err(Refusal::TooLarge { what: "words and symbols in one expression", limit: MAX_CHAIN });
