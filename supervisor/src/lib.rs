@@ -2,12 +2,18 @@
 
 pub mod cli;
 pub mod config;
+pub mod control;
 pub mod jobs;
 pub mod lenient;
 pub mod mcp;
+pub mod network;
+pub mod permissions;
+mod private_file;
 pub mod resources;
 pub mod tenant;
 pub mod tools;
+pub mod ui;
+pub mod variables;
 
 pub use cli::main;
 

@@ -3,12 +3,15 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
 use crate::config::Config;
+use crate::control::Directions;
 use crate::jobs::{Disk, Jobs};
+use crate::permissions::Permissions;
+use crate::ui::history::History;
 
 /// The tenant that stdio and the command line serve.
 pub const DEFAULT_TENANT: &str = "default";
@@ -21,12 +24,16 @@ pub struct Tenant {
     pub workspace: PathBuf,
     pub jobs: Jobs,
     pub disk: Arc<Disk>,
+    pub permissions: Arc<Permissions>,
+    pub history: History,
+    /// Set once a person can reach this process to answer requests.
+    pub desk: OnceLock<Directions>,
 }
 
 impl Tenant {
     /// Must be called inside a tokio runtime.
     pub fn open(name: &str, config: Arc<Config>) -> Result<Arc<Self>> {
-        let folder = config.data_dir.join("tenants").join(name);
+        let folder = config.tenant_folder(name);
         let folder = make_folder(&folder, 0o700)
             .with_context(|| format!("cannot make {}; set HEIMDALL_DATA_DIR to a writable folder", folder.display()))?;
         let workspace = make_folder(&config.workspace, 0o777).with_context(|| {
@@ -34,7 +41,8 @@ impl Tenant {
         })?;
         let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
         let disk = Disk::new(vec![workspace.clone(), jobs.scratch.clone()], config.limits.workspace_size);
-        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace, jobs, disk }))
+        let (permissions, history, desk) = (Permissions::new(&config, &folder)?, History::default(), OnceLock::new());
+        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace, jobs, disk, permissions, history, desk }))
     }
 }
 

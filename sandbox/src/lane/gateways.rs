@@ -10,7 +10,7 @@ use std::{fs, io, thread};
 
 use heimdall_proto::{Gateway, handoff};
 
-use nix::sys::socket::{SockFlag, accept4};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, accept4, socket};
 
 /// Where jobs find the Unix gateways. In the `landlock` tier no such folder exists: the broker knows the name.
 pub(crate) const SOCKETS: &str = "/run/heimdall/sockets";
@@ -33,6 +33,13 @@ impl Gateways {
         handoff::send(&self.supervisor, index as u32, &[connection.as_fd()])
     }
 
+    /// Adds a socket of the jobs' own network, since a job that sends everything to a proxy must still reach its
+    /// own servers.
+    fn hand_over_own(&self, index: usize, connection: &OwnedFd) -> io::Result<()> {
+        let loopback = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        handoff::send(&self.supervisor, index as u32, &[connection.as_fd(), loopback.as_fd()])
+    }
+
     /// Listens on each gateway, inside the jobs' own namespaces.
     pub fn listen(&self) -> io::Result<Vec<OwnedFd>> {
         fs::create_dir_all(SOCKETS)?;
@@ -50,7 +57,7 @@ impl Gateways {
                 loop {
                     // Either fails only under a flood. The connection is closed, and the pause lets the flood drain.
                     if !accept4(&listener, SockFlag::SOCK_CLOEXEC)
-                        .is_ok_and(|connection| gateways.hand_over(index, connection).is_ok())
+                        .is_ok_and(|connection| gateways.hand_over_own(index, &connection).is_ok())
                     {
                         thread::sleep(Duration::from_millis(10));
                     }

@@ -1,8 +1,10 @@
 //! The command line. Each subcommand has a file, with its `Args` and its `run`.
 
+mod approve;
 mod call;
 mod client_config;
 mod doctor;
+mod env;
 mod logging;
 mod run;
 mod serve;
@@ -46,6 +48,15 @@ enum Command {
     Run(run::Args),
     /// Show what confines jobs on this host, and how to fix what is missing.
     Doctor(doctor::Args),
+    /// List the requests that wait for a person, or allow one.
+    Approve(approve::Args),
+    /// Refuse a request that waits for a person.
+    Deny(approve::DenyArgs),
+    /// Manage the variables and secrets that jobs get.
+    #[command(subcommand)]
+    Env(env::Args),
+    /// Print and open a link that signs you in to the web page.
+    Ui,
     /// Call one tool and print its reply.
     Call(call::Args),
     /// Print the entry that connects an MCP client to this server.
@@ -57,6 +68,10 @@ async fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         None => serve::run(&global).await,
         Some(Command::Run(args)) => run::run(&global, args).await,
         Some(Command::Doctor(args)) => doctor::run(&global, args).await,
+        Some(Command::Approve(args)) => approve::approve(&global, args),
+        Some(Command::Deny(args)) => approve::deny(&global, &args),
+        Some(Command::Env(args)) => env::run(&global, args).await,
+        Some(Command::Ui) => approve::ui(&global),
         Some(Command::Call(args)) => call::run(&global, args).await,
         Some(Command::ClientConfig(args)) => client_config::run(&global, &args),
     }
@@ -68,6 +83,11 @@ impl Global {
         let config = Config::load(self.config.as_deref())?;
         logging::start(config.server.log_level);
         Ok(Arc::new(config))
+    }
+
+    /// Where the tenant keeps its state, for a command that has no need to open the tenant.
+    pub fn folder_in(&self, config: &Config) -> PathBuf {
+        config.tenant_folder(DEFAULT_TENANT)
     }
 
     pub fn tenant(&self) -> Result<Arc<Tenant>> {

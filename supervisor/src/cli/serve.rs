@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::Global;
+use crate::control::Desk;
 use crate::mcp;
 use crate::tools::Registry;
 
@@ -21,6 +22,7 @@ pub async fn run(global: &Global) -> Result<ExitCode> {
         eprintln!("{GREETING}");
     }
     registry.tenant.warm_up();
+    let _desk = Desk::open(&registry.tenant).await;
     mcp::serve_stdio(registry).await?;
     Ok(ExitCode::SUCCESS)
 }

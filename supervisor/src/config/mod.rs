@@ -2,6 +2,7 @@
 //!
 //! A section has a `…Section` type for what the file may say, and a function that checks it against a [`Context`].
 
+mod access;
 mod context;
 mod limits;
 mod sandbox;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 
+pub use access::Access;
 pub use context::Context;
 pub use limits::Limits;
 pub use sandbox::Sandbox;
@@ -37,6 +39,7 @@ pub struct Config {
     pub sandbox: Sandbox,
     pub python: Python,
     pub tools: Tools,
+    pub access: Access,
 }
 
 /// What the file may say.
@@ -50,6 +53,9 @@ struct File {
     sandbox: sandbox::SandboxSection,
     python: Python,
     tools: Tools,
+    permissions: access::PermissionsSection,
+    secrets: Vec<access::SecretEntry>,
+    ui: access::UiSection,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -77,6 +83,10 @@ impl Config {
         load().with_context(|| format!("cannot use the configuration {}", path.display()))
     }
 
+    pub fn tenant_folder(&self, name: &str) -> PathBuf {
+        self.data_dir.join("tenants").join(name)
+    }
+
     fn check(file: File, context: &Context) -> Result<Self> {
         if let Some(version) = &file.version {
             ensure!(version == "1" || version == "1.0", "`version` is {version}, but this Heimdall reads \"1.0\"");
@@ -96,6 +106,7 @@ impl Config {
             sandbox: file.sandbox.check(context)?,
             python: Python { interpreter: interpreter.context("`python.interpreter`")? },
             tools: file.tools,
+            access: Access::check(file.permissions, file.secrets, file.ui, context)?,
             data_dir,
             workspace,
         })

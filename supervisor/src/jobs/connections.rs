@@ -19,6 +19,13 @@ pub struct Connections {
     gateways: Vec<Gateway>,
 }
 
+pub struct Accepted {
+    pub gateway: Gateway,
+    pub socket: OwnedFd,
+    /// An unconnected socket of the job's own network, where it has one.
+    pub loopback: Option<OwnedFd>,
+}
+
 impl Connections {
     pub(super) fn new(socket: OwnedFd, gateways: Vec<Gateway>) -> io::Result<Self> {
         fcntl(&socket, F_SETFL(OFlag::O_NONBLOCK))?;
@@ -27,13 +34,18 @@ impl Connections {
 
     /// The next connected socket, in non-blocking mode, or `None` once the worker has gone. Safe to cancel.
     pub async fn next(&self) -> Option<(Gateway, OwnedFd)> {
+        self.accept().await.map(|accepted| (accepted.gateway, accepted.socket))
+    }
+
+    pub(super) async fn accept(&self) -> Option<Accepted> {
         loop {
-            let (index, mut sockets) =
+            let (index, sockets) =
                 self.socket.async_io(Interest::READABLE, |socket| handoff::receive(socket)).await.ok()?;
-            if let (Some(gateway), Some(socket)) = (self.gateways.get(index as usize), sockets.pop())
+            let mut sockets = sockets.into_iter();
+            if let (Some(gateway), Some(socket)) = (self.gateways.get(index as usize), sockets.next())
                 && fcntl(&socket, F_SETFL(OFlag::O_NONBLOCK)).is_ok()
             {
-                return Some((gateway.clone(), socket));
+                return Some(Accepted { gateway: gateway.clone(), socket, loopback: sockets.next() });
             }
         }
     }

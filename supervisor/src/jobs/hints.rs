@@ -67,8 +67,9 @@ impl Finished<'_> {
         if self.policy.tier == Tier::Landlock {
             notes.extend(self.landlock_hints());
         }
-        if self.policy.gateways.is_empty() && self.mentions(NO_NETWORK) {
-            notes.push("Jobs have no network access.".to_owned());
+        if self.mentions(NO_NETWORK) {
+            notes.push("Jobs reach the network only by HTTP and HTTPS, through the proxy in $https_proxy, and look up no names \
+                 themselves. Use a client that honours it, such as curl, requests or fetch.".to_owned());
         }
         notes
     }

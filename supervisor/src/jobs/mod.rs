@@ -1,5 +1,6 @@
 //! Runs jobs in confined workers. The entry points are methods of [`Tenant`](crate::tenant::Tenant).
 
+mod attend;
 mod connections;
 mod disk;
 mod error;

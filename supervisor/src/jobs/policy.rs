@@ -7,6 +7,7 @@ use heimdall_proto::{Access, Installation, Mount, Policy};
 
 use super::exposure::{self, Protected};
 use super::{JobError, Language, OUTPUTS_INSIDE, Worker, worker};
+use crate::permissions::Pass;
 use crate::tenant::Tenant;
 
 /// Where the workspace appears in the `namespaces` tier.
@@ -15,6 +16,20 @@ pub const WORKSPACE_INSIDE: &str = "/workspace";
 impl Tenant {
     /// The policy for a caller's code. It is built for every call, and a worker made under another is discarded.
     pub async fn policy(&self, language: Language) -> Result<Policy, JobError> {
+        let mut policy = self.policy_before_grants(language).await?;
+        self.permissions.extend(&mut policy);
+        Ok(policy)
+    }
+
+    /// The policy for one job that is about to start, and that job's hold on the permissions in it.
+    pub async fn admit(&self, language: Language) -> Result<(Policy, Pass), JobError> {
+        let mut policy = self.policy_before_grants(language).await?;
+        let pass = self.permissions.admit();
+        pass.extend(&mut policy);
+        Ok((policy, pass))
+    }
+
+    async fn policy_before_grants(&self, language: Language) -> Result<Policy, JobError> {
         let companions = Language::CODE.into_iter().filter(|other| *other != language);
         let companions = futures::future::join_all(companions.map(|other| self.located(other, false)));
         let (host, runtime, companions) = tokio::join!(self.host(), self.installation(language), companions);
@@ -56,9 +71,7 @@ impl Tenant {
 
     /// Everything that no job may reach.
     pub fn protected(&self) -> Vec<Protected> {
-        let mut protected = vec![Protected::new("the server's private state", self.config.data_dir.join("tenants"))];
-        protected.extend(self.config.file.iter().map(|file| Protected::new("the configuration file", file)));
-        protected
+        exposure::protected(&self.config)
     }
 
     /// The host folders that jobs can write to. No program is taken from one.

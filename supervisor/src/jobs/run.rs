@@ -1,7 +1,7 @@
 //! One call, from the queue to its result.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::{FutureExt, StreamExt};
 use heimdall_proto::{Ending, Job, MAX_CODE_BYTES, Outcome, Policy, Report};
@@ -10,8 +10,10 @@ use super::hints::Finished;
 use super::output::Passthrough;
 use super::pool::Taken;
 use super::{Capture, Captured, JobError, Language, Order, Sink, Spills, Worker};
+use crate::permissions::{NetworkReport, Pass, Permission};
 use crate::tenant::Tenant;
 use crate::tools::Call;
+use crate::ui::history::{PastJob, excerpt};
 
 /// A job that ran, whether or not it succeeded. The texts fit `limits.output` together.
 pub struct Completed {
@@ -21,12 +23,16 @@ pub struct Completed {
     pub report: Report,
     /// Whole sentences for the caller: the limit that ended the job, or a wall that it ran into.
     pub notes: Vec<String>,
+    /// The permission for want of which a request was refused.
+    pub permission_required: Option<Permission>,
 }
 
 /// A job that ran, before its output has been made into text.
 struct Ran {
     outcome: Result<Outcome, JobError>,
     disk_full: bool,
+    /// Why it was stopped, if a permission was revoked.
+    withdrawn: Option<String>,
 }
 
 impl Completed {
@@ -52,10 +58,10 @@ impl Tenant {
         let admission = async {
             let slot = self.jobs.slots.acquire().await;
             // After the queue, so that what was revoked meanwhile is gone.
-            let policy = self.policy(language).await?;
-            Ok::<_, JobError>((slot, self.take_worker(language, &policy).await?, policy))
+            let (policy, pass) = self.admit(language).await?;
+            Ok::<_, JobError>((slot, self.take_worker(language, &policy).await?, policy, pass))
         };
-        let (_slot, worker, policy) = tokio::select! {
+        let (_slot, worker, policy, pass) = tokio::select! {
             biased;
             () = &mut cancelled => return Err(JobError::Cancelled),
             admitted = admission => admitted?,
@@ -64,9 +70,10 @@ impl Tenant {
         let timeout = job.timeout.unwrap_or(Duration::MAX);
         let spills = Spills { host: self.jobs.outputs.clone(), inside: policy.inside(&self.jobs.outputs) };
         let mut capture = Capture::new(if call.whole_output { usize::MAX } else { self.config.limits.output }, spills);
-        let Ran { outcome, disk_full } = match call.whole_output {
-            true => self.run_in(language, worker, job, &mut Passthrough, cancelled).await,
-            false => self.run_in(language, worker, job, &mut capture, cancelled).await,
+        let (code, started) = (excerpt(&job.code), SystemTime::now());
+        let Ran { outcome, disk_full, withdrawn } = match call.whole_output {
+            true => self.run_in(language, worker, &pass, job, &mut Passthrough, cancelled).await,
+            false => self.run_in(language, worker, &pass, job, &mut capture, cancelled).await,
         };
         let (Outcome { ending, report }, failure) = match outcome {
             Ok(outcome) => (outcome, None),
@@ -77,15 +84,21 @@ impl Tenant {
         let Captured { stdout, stderr, report } = capture.finish(report);
         let complaints = [stderr.as_str(), report.error.as_deref().unwrap_or_default()];
         let workspace_size = self.config.limits.workspace_size;
-        let notes = match failure {
+        let mut notes = match failure {
             Some(failure) => vec![failure.to_string()],
             None => Finished { policy: &policy, ending, timeout, workspace_size, disk_full, complaints }.notes(),
         };
-        Ok(Completed { stdout, stderr, ending, report, notes })
+        let NetworkReport { notes: refusals, required } = pass.finish_call();
+        notes.extend(withdrawn.into_iter().chain(refusals));
+        let done = Completed { stdout, stderr, ending, report, notes, permission_required: required };
+        self.history.record(PastJob::new(language, code, started, &done));
+        Ok(done)
     }
 
     /// Starts what the first call would otherwise wait for.
     pub fn warm_up(self: &Arc<Self>) {
+        let permissions = self.permissions.clone();
+        tokio::task::spawn_blocking(move || permissions.prepare());
         self.add_worker(Language::Bash);
         self.disk.sample();
         let scratch = self.jobs.scratch.clone();
@@ -96,14 +109,22 @@ impl Tenant {
         &self,
         language: Language,
         mut worker: Worker,
+        pass: &Pass,
         job: Job,
         sink: &mut impl Sink,
         cancelled: impl Future<Output = ()>,
     ) -> Ran {
         let mut disk_full = !self.disk.admit().await;
         let began_full = disk_full;
+        let (attending, mut withdrawn) = (self.attend(&mut worker, pass), None);
+        let stopped = async {
+            tokio::select! {
+                () = cancelled => {}
+                note = attending => withdrawn = Some(note),
+            }
+        };
         let orders = futures::stream::select(
-            cancelled.into_stream().map(|()| Order::Stop(None)),
+            stopped.into_stream().map(|()| Order::Stop(None)),
             self.disk.orders(&mut disk_full),
         );
         let outcome = worker.run(job, began_full, sink, orders).await;
@@ -114,7 +135,7 @@ impl Tenant {
                 worker.end().await;
             }
         }
-        Ran { outcome: outcome.map_err(Into::into), disk_full: disk_full || self.disk.was_filled().await }
+        Ran { outcome: outcome.map_err(Into::into), disk_full: disk_full || self.disk.was_filled().await, withdrawn }
     }
 
     /// A worker with a spare that is waiting.

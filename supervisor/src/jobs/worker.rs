@@ -1,6 +1,7 @@
 //! The supervisor's side of the conversation with one worker. Only what is legal in each state is accepted.
 
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, Stream as Orders, StreamExt};
@@ -25,6 +26,8 @@ pub struct Worker {
     process: Process,
     policy: Policy,
     connections: Option<OwnedFd>,
+    /// The connections, once a job has been attended.
+    attended: Option<Arc<Connections>>,
     /// Set while a spare is waiting.
     ready: Option<Confinement>,
 }
@@ -44,7 +47,7 @@ impl Worker {
     pub(super) async fn start(language: Language, policy: Policy) -> Result<Self, JobError> {
         let (mut process, connections) = Process::launch(language).await?;
         process.channel.send(&ToWorker::Start(Box::new(policy.clone()))).await?;
-        let mut worker = Self { process, policy, connections: Some(connections), ready: None };
+        let mut worker = Self { process, policy, connections: Some(connections), attended: None, ready: None };
         match worker.ready().await {
             Ok(_) => Ok(worker),
             Err(Violation::GaveUp(failure)) => Err(JobError::Unconfined { tier: worker.policy.tier, failure }),
@@ -59,6 +62,12 @@ impl Worker {
     /// The connections to the policy's gateways. If nobody takes them, they wait unanswered.
     pub fn take_connections(&mut self) -> Option<Connections> {
         Connections::new(self.connections.take()?, self.policy.gateways.clone()).ok()
+    }
+
+    /// The connections, for a worker that runs one job after another.
+    pub(super) fn connections(&mut self) -> Option<Arc<Connections>> {
+        self.attended = self.attended.take().or_else(|| self.take_connections().map(Arc::new));
+        self.attended.clone()
     }
 
     /// Waits for the next spare. Safe to cancel.

@@ -12,9 +12,10 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
+use super::form::ClientForm;
 use super::progress::with_progress;
 use crate::resources::{self, Contents, NotFound};
-use crate::tools::{Effect, Registry, Reply, Tool, replace_nul};
+use crate::tools::{Call, Effect, Registry, Reply, Tool, replace_nul};
 
 type Context = RequestContext<RoleServer>;
 
@@ -36,7 +37,13 @@ impl ServerHandler for Handler {
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
-        let reply = with_progress(&context, |call| self.registry.call(&request.name, arguments, call)).await;
+        let (state, responses) = (request.request_state, request.input_responses);
+        let form = Arc::new(ClientForm { context, state, responses, question: Default::default() });
+        let call = |call| self.registry.call(&request.name, arguments, Call { form: Some(form.clone()), ..call });
+        let reply = with_progress(&form.context, call).await;
+        if let Some(question) = form.question.get() {
+            return Ok(question.clone().into());
+        }
         Ok(to_result(reply.map_err(|unknown| ErrorData::invalid_params(unknown.to_string(), None))?).into())
     }
 

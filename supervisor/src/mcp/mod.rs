@@ -1,5 +1,6 @@
 //! MCP, on rmcp. Nothing outside this folder knows the protocol.
 
+mod form;
 mod handler;
 mod lines;
 mod message;

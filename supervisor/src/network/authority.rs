@@ -24,7 +24,7 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 ];
 
 /// How OpenSSL, curl, requests, git, pip, Node, Bun, cargo and the AWS clients are each told what to trust.
-const TRUST_VARIABLES: [&str; 8] = [
+pub(super) const TRUST_VARIABLES: [&str; 8] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",

@@ -36,8 +36,12 @@ impl Secret {
         self.hosts.iter().any(|host| host.matches(origin))
     }
 
-    /// Whether `text` gives the value away.
+    pub fn host_list(&self) -> String {
+        Vec::from_iter(self.hosts.iter().map(HostPattern::to_string)).join(", ")
+    }
+
+    /// Whether `text` gives the value away. A short value is in many texts by chance.
     pub fn is_in(&self, text: &str) -> bool {
-        text.contains(&self.value)
+        text.trim() == self.value || self.value.len() >= 8 && text.contains(&self.value)
     }
 }

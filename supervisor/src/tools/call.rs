@@ -1,7 +1,11 @@
 //! One call in progress.
 
+use std::sync::Arc;
+
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+
+use crate::permissions::approvals::{Approvals, Form, Outcome, Pending};
 
 #[derive(Clone, Default)]
 pub struct Call {
@@ -11,9 +15,25 @@ pub struct Call {
     pub whole_output: bool,
     /// Where [`Self::progress`] goes, if anyone listens.
     pub listener: Option<mpsc::Sender<String>>,
+    /// The client's own way of asking its person.
+    pub form: Option<Arc<dyn Form>>,
 }
 
 impl Call {
+    /// Puts a pending request to the person through the client. `None` means that it is still pending.
+    pub async fn ask(&self, approvals: &Approvals, request: &Pending) -> Option<Outcome> {
+        let form = self.form.as_ref()?;
+        self.progress("waiting for a person");
+        let answer = tokio::select! {
+            biased;
+            outcome = request.answered() => return Some(outcome),
+            () = self.cancellation.cancelled() => return None,
+            answer = form.ask(request) => answer?,
+        };
+        approvals.answer(&request.id, answer);
+        Some(request.answered().await)
+    }
+
     /// Says what the call is doing. A long call sends the client signs of life without this too.
     pub fn progress(&self, message: impl Into<String>) {
         if let Some(listener) = &self.listener {

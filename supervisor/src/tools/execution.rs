@@ -68,6 +68,9 @@ pub fn job_reply(done: &Completed, mut structured: Value) -> Reply {
     }
     if let Some(fields) = structured.as_object_mut() {
         fields.insert("exitCode".to_owned(), done.ending.exit_code().into());
+        if let Some(permission) = &done.permission_required {
+            fields.insert("permissionRequired".to_owned(), serde_json::json!(permission));
+        }
         if !done.notes.is_empty() {
             fields.insert("notes".to_owned(), done.notes.clone().into());
         }

@@ -3,6 +3,7 @@
 mod bash;
 mod call;
 pub mod execution;
+mod permissions;
 mod registry;
 mod reply;
 pub mod sandbox;
@@ -22,5 +23,6 @@ use crate::tenant::Tenant;
 fn all(_tenant: &Tenant) -> Vec<Tool> {
     let mut tools = vec![bash::tool()];
     tools.extend(sandbox::tools());
+    tools.extend(permissions::tools());
     tools
 }

@@ -58,6 +58,7 @@ impl Registry {
         let reply = tool.call(self.tenant.clone(), arguments, call).await;
         let reply = reply.unwrap_or_else(|error| Reply::error(format!("{error:#}")));
         tracing::debug!(tool = name, failed = reply.is_error, "answered");
+        self.tenant.permissions.changes.send_replace(());
         Ok(reply.conform())
     }
 

@@ -44,7 +44,7 @@ async fn status(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<Reply> {
         "project_root": null,
         "age_seconds": age.as_secs(),
         "executions": executions,
-        "network_policy": "DISABLED",
+        "network_policy": tenant.permissions.current().network_policy(),
         "limits": limits(&tenant),
         "js_engine": js.ok().map(|engine| engine.name.clone()),
     });

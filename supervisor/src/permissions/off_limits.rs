@@ -1,0 +1,81 @@
+//! What no grant may expose, whoever approves it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::env_rule::EnvRule;
+use super::file_rule::FileRule;
+use super::permission::Rule;
+use crate::config::Config;
+use crate::jobs::exposure::{self, Protected};
+use crate::variables::is_reserved;
+
+/// A shorter value would be found inside unrelated ones.
+const SHORTEST_RECOGNISED: usize = 8;
+
+pub struct OffLimits {
+    /// The server's own variables, which env grants draw on.
+    pub environment: BTreeMap<String, String>,
+    hidden: Vec<Protected>,
+    /// The folders from which the server takes programs that it runs unconfined.
+    unwritable: Vec<Protected>,
+    /// The variables that the configuration refers to.
+    variables: BTreeSet<String>,
+    /// DSNs, under whichever name they turn up.
+    values: Vec<String>,
+}
+
+impl OffLimits {
+    pub fn of(config: &Config) -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let programs = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+        let programs = programs.map(|folder| Protected::new("a folder on the server's PATH", folder));
+        Self {
+            environment: std::env::vars_os().filter_map(text).collect(),
+            hidden: exposure::protected(config),
+            unwritable: exposure::own_programs().into_iter().chain(programs).collect(),
+            variables: config.variables.clone(),
+            values: Vec::new(),
+        }
+    }
+
+    /// The rule as it would be enforced, or why it cannot be granted.
+    pub fn check(&self, rule: &Rule) -> Result<Rule, String> {
+        match rule {
+            Rule::Http(_) => Ok(rule.clone()),
+            Rule::File(rule) => self.check_file(rule).map(Rule::File),
+            Rule::Env(env) => self.check_env(env).map(|()| rule.clone()),
+        }
+    }
+
+    fn check_file(&self, rule: &FileRule) -> Result<FileRule, String> {
+        let rule = rule.resolved()?;
+        let unwritable = self.unwritable.iter().filter(|_| rule.write);
+        let protected = Vec::from_iter(self.hidden.iter().chain(unwritable).cloned());
+        exposure::check_named(&rule.path, rule.mount().access, &protected).map(|()| rule)
+    }
+
+    fn check_env(&self, rule: &EnvRule) -> Result<(), String> {
+        let set = self.environment.iter().filter(|(_, value)| self.holds_dsn(value)).map(|(name, _)| name);
+        if let Some(name) = self.variables.iter().chain(set).find(|name| rule.matches(name)) {
+            return Err(format!(
+                "{name} cannot be granted: the configuration uses it, so it may hold a DSN or a secret"
+            ));
+        }
+        match rule.patterns().find(|name| is_reserved(name)) {
+            Some(name) => Err(format!("{name} cannot be granted: Heimdall sets it for jobs, or keeps it to itself")),
+            None => Ok(()),
+        }
+    }
+
+    /// The server's variables, less those that must never reach a job.
+    pub fn passable(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.environment.iter().filter(|(name, value)| !self.variables.contains(*name) && !self.holds_dsn(value))
+    }
+
+    fn holds_dsn(&self, value: &str) -> bool {
+        self.values.iter().any(|dsn| dsn.len() >= SHORTEST_RECOGNISED && value.contains(dsn))
+    }
+}
