@@ -159,7 +159,7 @@ fn a_parent_proxy_is_honoured() {
 #[test]
 fn bodies_stream_unchanged_in_flat_memory() {
     let web = Web::start();
-    let rule = json!({"type": "http", "host": web.host(), "methods": ["GET", "POST"]});
+    let rule = json!({"type": "http", "host": web.host(), "methods": ["GET", "HEAD", "POST"]});
     let server = granting(&[rule]).start();
     let body: Vec<u8> = (0..3_000_000_u32).map(|index| (index % 251) as u8).collect();
     server.workspace_file("body", &body);

@@ -91,7 +91,7 @@ impl Tenant {
         let NetworkReport { notes: refusals, required } = pass.finish_call();
         notes.extend(withdrawn.into_iter().chain(refusals));
         let done = Completed { stdout, stderr, ending, report, notes, permission_required: required };
-        self.history.record(PastJob::new(language, code, started, &done));
+        self.history.record(PastJob::new(language, &code, started, &done, &pass));
         Ok(done)
     }
 

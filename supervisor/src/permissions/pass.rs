@@ -1,5 +1,6 @@
 //! One job's hold on the permissions: what it starts with, its way to the network, and when it must end.
 
+use std::borrow::Cow;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
 
@@ -90,6 +91,17 @@ impl Pass {
             }
         }
         std::future::pending().await
+    }
+
+    /// The text with each value of the job's variables replaced by its name.
+    pub fn without_values<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        // Hiding a shorter value, such as `true`, would garble unrelated text.
+        const SHORTEST_HIDDEN: usize = 6;
+        let variables =
+            self.started_with.variables.iter().map(|(name, variable)| (name, variable.value.seen_by_jobs()));
+        let passed = self.started_with.passed(Some(self.job)).map(|(name, value)| (name, value.as_str()));
+        let found = variables.chain(passed).filter(|(_, value)| value.len() >= SHORTEST_HIDDEN && text.contains(value));
+        found.fold(text.into(), |text, (name, value)| text.replace(value, &format!("[{name}]")).into())
     }
 
     /// Ends one call: reports on the network since the last, and ends the single-job grants that were used.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use crate::jobs::{Completed, Language};
+use crate::permissions::Pass;
 
 const MOST_JOBS: usize = 20;
 const MOST_BYTES: usize = 8 << 10;
@@ -24,18 +25,18 @@ pub struct PastJob {
 }
 
 impl PastJob {
-    /// `code` is an [`excerpt`] already.
-    pub fn new(language: Language, code: String, started: SystemTime, done: &Completed) -> Self {
-        let with = |text: &str, more: &Option<String>| match more.as_deref().filter(|more| !text.contains(more)) {
-            Some(more) => excerpt(text) + &excerpt(more),
-            None => excerpt(text),
+    /// `code` is an [`excerpt`] already. The values of the job's variables are left out.
+    pub fn new(language: Language, code: &str, started: SystemTime, done: &Completed, pass: &Pass) -> Self {
+        let with = |text: &str, more: &Option<String>| {
+            let more = more.as_deref().filter(|more| !text.contains(more)).unwrap_or_default();
+            excerpt(&pass.without_values(text)) + &excerpt(&pass.without_values(more))
         };
         Self {
             language: language.name(),
-            code,
+            code: with(code, &None),
             stdout: with(&done.stdout, &done.report.result),
             stderr: with(&done.stderr, &done.report.error),
-            notes: done.notes.join("\n"),
+            notes: with(&done.notes.join("\n"), &None),
             exit_code: done.ending.exit_code(),
             started,
             took: started.elapsed().unwrap_or_default(),
@@ -60,6 +61,6 @@ impl History {
 pub fn excerpt(text: &str) -> String {
     match text.split_at(text.floor_char_boundary(MOST_BYTES)) {
         (all, "") => all.to_owned(),
-        (front, rest) => format!("{front}\n… {} more bytes", rest.len()),
+        (front, _) => format!("{front}\n… (cut here)"),
     }
 }

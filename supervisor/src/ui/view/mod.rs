@@ -30,7 +30,7 @@ pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup
         access::requests(&tenant.permissions.approvals.pending(), form_token),
         access::grants(&in_force.grants, form_token),
         variables::variables(&in_force, form_token),
-        activity::jobs(&tenant.history.jobs(), &in_force),
+        activity::jobs(&tenant.history.jobs()),
     ];
     let title = match sections[0].items.len() {
         0 => "Heimdall".to_owned(),
