@@ -48,6 +48,8 @@ pub enum FromWorker {
     Output(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     /// Every process of the job is dead.
     Finished(Outcome),
+    /// In place of `Finished`: a call has ended and its session lives on.
+    Paused(Outcome),
 }
 
 /// What was enforced, as opposed to what was asked for.

@@ -16,6 +16,10 @@ pub struct Job {
     /// `None` is for our own long-lived code, such as the SQL service.
     pub timeout: Option<Duration>,
     pub mode: Mode,
+    /// Python modules that must exist. If any does not, they are listed in [`Report::missing`] and nothing is run.
+    pub needs: Vec<String>,
+    /// The spare stays for the next job, which must also be in the session.
+    pub in_session: bool,
 }
 
 /// What to do with a job's code.

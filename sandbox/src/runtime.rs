@@ -11,6 +11,9 @@ use nix::sys::signal::Signal;
 pub const REQUEST_FD: i32 = 3;
 /// The descriptor on which a job may write a report.
 pub const REPORT_FD: i32 = 4;
+/// In a session both stay open, so a request must say how long it is. The spare ends each call's report with this
+/// mark and the call's status in three digits.
+pub const END_OF_CALL: &str = "<end of the call, with status>";
 
 /// A runtime. Only the code behind [`Launch`] is confined, so nothing else here may parse or run a job's code.
 pub trait Runtime {
@@ -19,6 +22,9 @@ pub trait Runtime {
 
     /// Sent to the job's first process at a timeout, shortly before everything is killed, so that it can flush.
     const INTERRUPT: Option<Signal> = None;
+
+    /// Makes a session's first process abandon the current call. It must do no harm between calls.
+    const SESSION_INTERRUPT: Signal = Signal::SIGINT;
 
     /// Finds the runtime on the host. The error says how to get it.
     fn locate(wanted: &Wanted) -> Result<Installation, String>;

@@ -4,10 +4,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use heimdall_proto::{Installation, Job, Policy, Program, Wanted};
-use heimdall_sandbox::{Launch, REPORT_FD, REQUEST_FD, Runtime, find_program, installed_at};
+use nix::sys::signal::Signal;
+use heimdall_sandbox::{END_OF_CALL, Launch, REPORT_FD, REQUEST_FD, Runtime, find_program, installed_at};
 
 /// Passed in from wherever the server's `PATH` has them, even outside the system folders.
 const DATA_TOOLS: [&str; 5] = ["jq", "yq", "sqlite3", "xan", "rg"];
+
+/// Stands where a job's folder would, which is an absolute path.
+const IN_SESSION: &str = "session";
 
 fn stand_in(name: &str) -> Option<Program> {
     let target = std::env::current_exe().ok().filter(|_| crate::tools::STAND_INS.contains(&name))?;
@@ -18,6 +22,7 @@ pub(crate) struct Bash;
 
 impl Runtime for Bash {
     const PROGRAM: &'static str = "heimdall-worker-bash";
+    const SESSION_INTERRUPT: Signal = Signal::SIGURG;
 
     fn locate(wanted: &Wanted) -> Result<Installation, String> {
         let program = find_program("bash", wanted).or_else(|| find_program("/bin/bash", wanted));
@@ -45,7 +50,10 @@ impl Runtime for Bash {
         let mut command = Command::new(&policy.runtime.program);
         // It borrows two of bash's own variables, so that the job finds no new ones.
         let script = format!(
-            "exec {REPORT_FD}>&-; IFS= read -r -d '' -u {REQUEST_FD} OLDPWD || exit; \
+            "IFS= read -r -d '' -u {REQUEST_FD} OLDPWD || exit; \
+             if [[ $OLDPWD == {IN_SESSION} ]]; then unset OLDPWD; . \"$HEIMDALL_SUPPORT/session.bash\" '{END_OF_CALL}'; \
+             while {{ __heimdall_next; }} 2>/dev/null; do eval -- \"$BASH_EXECUTION_STRING\" >&253 2>&254 251<&- 252>&- 253>&- 254>&-; \
+             done; exit; fi; exec {REPORT_FD}>&-; \
              [[ -z $OLDPWD ]] || cd -- \"$OLDPWD\" || exit; unset OLDPWD; \
              BASH_EXECUTION_STRING=$(</dev/fd/{REQUEST_FD}); exec {REQUEST_FD}<&-; eval -- \"$BASH_EXECUTION_STRING\""
         );
@@ -53,12 +61,17 @@ impl Runtime for Bash {
         Launch::Exec(command)
     }
 
-    /// The folder to start in, a NUL, and the script.
+    /// The folder to start in, a NUL, and the script. A session's request also has a mark and the script's length.
     fn request(job: Job) -> Result<Vec<u8>, String> {
         let parts = [job.cwd.as_ref().map_or(&[][..], |folder| folder.as_os_str().as_bytes()), job.code.as_bytes()];
         if parts.iter().any(|part| part.contains(&0)) {
             return Err(r"bash cannot read a NUL character in a script; write it with printf '\0'".to_owned());
         }
-        Ok(parts.join(&0))
+        let length = job.code.len().to_string();
+        Ok(if job.in_session { [IN_SESSION.as_bytes(), parts[0], length.as_bytes(), parts[1]].join(&0) } else { parts.join(&0) })
+    }
+
+    fn support_files() -> &'static [(&'static str, &'static str)] {
+        &[("session.bash", include_str!("session.bash"))]
     }
 }

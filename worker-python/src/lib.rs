@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use heimdall_proto::{Access, Installation, Job, Policy, Report, Wanted, python};
-use heimdall_sandbox::{Launch, Runtime, support_folder};
+use heimdall_sandbox::{END_OF_CALL, Launch, Runtime, support_folder};
 use nix::sys::signal::Signal;
 
 pub fn main() -> ExitCode {
@@ -39,10 +39,13 @@ impl Runtime for Python {
         }
     }
 
+    /// As `_heimdall/request.py` reads it.
     fn request(job: Job) -> Result<Vec<u8>, String> {
         let cwd = job.cwd.unwrap_or_default();
         let code = job.code.strip_prefix('\u{feff}').unwrap_or(&job.code);
-        Ok([cwd.as_os_str().as_bytes(), b"\0", code.as_bytes()].concat())
+        let (mark, needs) = (if job.in_session { END_OF_CALL } else { "" }, job.needs.join(","));
+        let body = [mark.as_bytes(), needs.as_bytes(), cwd.as_os_str().as_bytes(), code.as_bytes()].join(&0);
+        Ok([&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
     }
 
     fn report(written: &[u8]) -> Report {

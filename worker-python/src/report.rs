@@ -9,6 +9,7 @@ pub fn parse(mut written: &[u8]) -> Report {
         match tag {
             b'r' => report.result = Some(text(payload)),
             b'e' => report.error = Some(text(payload)),
+            b'm' => report.missing.push(text(payload)),
             b'p' => report.pictures.extend(picture(payload)),
             _ => {}
         }

@@ -7,6 +7,7 @@ macro_rules! files {
 }
 
 pub const FILES: &[(&str, &str)] = files![
+    "heimdall.py",
     "start.py",
     "_heimdall/__init__.py",
     "_heimdall/display.py",
@@ -20,6 +21,8 @@ pub const FILES: &[(&str, &str)] = files![
     "_heimdall/preload.py",
     "_heimdall/processes.py",
     "_heimdall/report.py",
+    "_heimdall/request.py",
+    "_heimdall/session.py",
     "_heimdall/shutdown.py",
     "_heimdall/source.py",
     "_heimdall/spare.py",

@@ -31,6 +31,9 @@ pub(super) struct Running<'a> {
     report: Vec<u8>,
     ending: Option<Ending>,
     flush_at: Option<Instant>,
+    in_session: bool,
+    /// In a session, the request's pipe once it has been written.
+    kept_request: Option<PipeWriter>,
 }
 
 pub(super) fn new_chunk() -> Vec<u8> {
@@ -40,17 +43,51 @@ pub(super) fn new_chunk() -> Vec<u8> {
 impl<'a> Running<'a> {
     pub fn new(lane: &'a Lane, channel: &'a mut Channel, chunk: &'a mut [u8], spare: Spare, request: &'a [u8]) -> Self {
         let (leader, request, outputs) = (spare.id, Some((spare.request, request)), spare.outputs.map(Some));
-        Self { lane, channel, chunk, leader, request, outputs, report: Vec::new(), ending: None, flush_at: None }
+        Self { lane, channel, chunk, leader, request, outputs, report: Vec::new(), ending: None, flush_at: None, in_session: false, kept_request: None }
     }
 
     /// Returns how the job ended, and its report.
     pub fn run(mut self, timeout: Option<Duration>, disk_full: bool) -> Result<(Ending, Vec<u8>), FrameError> {
-        let watchdog = &self.lane.watchdog;
-        watchdog.watch(self.leader, timeout);
+        self.lane.watchdog.watch(self.leader, timeout);
+        self.begin(disk_full);
+        self.finish()
+    }
+
+    /// As [`Self::run`] for one call of a session, which is already watched. Also returns the spare, if it lives on.
+    pub fn call(lane: &'a Lane, channel: &'a mut Channel, chunk: &'a mut [u8], spare: Spare, request: &'a [u8], disk_full: bool) -> Result<(Ending, Vec<u8>, Option<Spare>), FrameError> {
+        let mut call = Self { in_session: true, ..Self::new(lane, channel, chunk, spare, request) };
+        call.begin(disk_full);
+        let mut status = None;
+        while call.ending.is_none() && status.is_none() {
+            call.turn(None)?;
+            status = super::session::take_status(&mut call.report).map(Ending::Exited);
+        }
+        if let Some(status) = status {
+            call.drain()?;
+            if call.ending.is_none()
+                && call.outputs.iter().all(Option::is_some)
+                && let Some(request) = call.kept_request.take()
+                && let Some(ending) = lane.watchdog.end_call(status)
+                && let [Some(stdout), Some(stderr), Some(report)] = std::mem::take(&mut call.outputs)
+            {
+                let spare = Spare { id: call.leader, request, outputs: [stdout, stderr, report] };
+                return Ok((ending, call.report, Some(spare)));
+            }
+            tree::kill_once(|child| child != lane.forker.template);
+            call.ending = Some(status);
+        }
+        call.finish().map(|(ending, report)| (ending, report, None))
+    }
+
+    fn begin(&mut self, disk_full: bool) {
         if disk_full {
-            watchdog.forbid_writes();
+            self.lane.watchdog.forbid_writes();
         }
         self.feed();
+    }
+
+    fn finish(mut self) -> Result<(Ending, Vec<u8>), FrameError> {
+        let watchdog = &self.lane.watchdog;
         let ending = loop {
             match self.ending {
                 Some(ending) => break ending,
@@ -63,6 +100,11 @@ impl<'a> Running<'a> {
         if leftovers {
             tree::kill_all(|child| child != self.lane.forker.template);
         }
+        self.drain()?;
+        Ok((verdict.unwrap_or(ending), self.report))
+    }
+
+    fn drain(&mut self) -> Result<(), FrameError> {
         for index in 0..self.outputs.len() {
             // Bounded, in case a template has kept a pipe and goes on writing.
             for _ in 0..64 {
@@ -71,7 +113,7 @@ impl<'a> Running<'a> {
                 }
             }
         }
-        Ok((verdict.unwrap_or(ending), self.report))
+        Ok(())
     }
 
     /// Waits while processes that outlived the first are busy. Returns whether any is left.
@@ -145,7 +187,7 @@ impl<'a> Running<'a> {
         match pipe.write(rest) {
             Ok(count) if count < rest.len() => *rest = &rest[count..],
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            _ => self.request = None,
+            _ => self.kept_request = self.request.take().map(|(pipe, _)| pipe).filter(|_| self.in_session),
         }
     }
 

@@ -6,6 +6,7 @@ mod environment;
 pub(crate) mod gateways;
 mod job;
 pub(crate) mod scratch;
+mod session;
 mod spare;
 mod template;
 
@@ -85,16 +86,24 @@ fn out_of_turn() -> FrameError {
     FrameError::Malformed("it came out of turn".to_owned())
 }
 
+fn refuse(channel: &mut Channel, reason: String) -> Result<Outcome, FrameError> {
+channel.queue(&FromWorker::Output(Stream::Stderr, format!("{reason}\n").into_bytes()))?;
+                Ok(Outcome { ending: Ending::Exited(2), report: Report { error: Some(reason), ..Report::default() } })
+}
+
 impl Lane {
     fn run_jobs<R: Runtime>(&self, channel: &mut Channel) -> Result<(), Halt> {
         let mut chunk = job::new_chunk();
         loop {
             let mut spare = self.forker.spare(channel)?;
             channel.send(&FromWorker::Ready(self.confinement))?;
-            let (job, disk_full) = self.next_job(channel)?;
+            let (job, disk_full) = self.next_job(channel, || true)?;
             if !spare.is_alive() {
                 self.kill_jobs();
                 spare = self.forker.spare(channel)?;
+            }
+            if job.in_session {
+                return Ok(self.run_session::<R>(channel, &mut chunk, spare, (job, disk_full))?);
             }
             let outcome = self.run::<R>(channel, &mut chunk, spare, job, disk_full)?;
             channel.send(&FromWorker::Finished(outcome))?;
@@ -127,15 +136,15 @@ impl Lane {
             }
             Err(reason) => {
                 self.kill_jobs();
-                channel.queue(&FromWorker::Output(Stream::Stderr, format!("{reason}\n").into_bytes()))?;
-                Ok(Outcome { ending: Ending::Exited(2), report: Report { error: Some(reason), ..Report::default() } })
+                refuse(channel, reason)
             }
         }
     }
 
-    fn next_job(&self, channel: &mut Channel) -> Result<(Job, bool), FrameError> {
+    fn next_job(&self, channel: &mut Channel, can_go_on: impl Fn() -> bool) -> Result<(Job, bool), FrameError> {
         loop {
             match channel.buffered()? {
+                _ if !can_go_on() => return Err(FrameError::Closed),
                 Some(ToWorker::Run { job, disk_full }) => return Ok((job, disk_full)),
                 Some(ToWorker::Stop(_) | ToWorker::DiskFull) => continue,
                 Some(_) => return Err(out_of_turn()),

@@ -19,6 +19,10 @@ const TICK: Duration = Duration::from_millis(10);
 const LONGEST_TICK: Duration = Duration::from_millis(50);
 /// How long an interrupted job has to flush its output.
 const GRACE: Duration = Duration::from_millis(250);
+/// The same for a session, where being killed costs the state.
+const SESSION_GRACE: Duration = Duration::from_secs(2);
+/// Between a session's calls, while none of its processes is running.
+const RESTING_TICK: Duration = Duration::from_millis(500);
 
 pub(crate) struct Watchdog {
     limits: Limits,
@@ -37,6 +41,22 @@ struct Watched {
     disk_full: bool,
     /// Why the job is being ended. The first reason stands.
     verdict: Option<Ending>,
+    phase: Phase,
+}
+
+enum Phase {
+    Job,
+    /// A call of a session, with the processes that were there before it.
+    Call { signal: Signal, earlier: Vec<Pid> },
+    /// The call has been told to stop. Its session survives if it does so in time.
+    Interrupted(Ending),
+    BetweenCalls,
+}
+
+impl Phase {
+    fn interruption(&self) -> Option<Ending> {
+        if let Self::Interrupted(why) = self { Some(*why) } else { None }
+    }
 }
 
 impl Watchdog {
@@ -64,9 +84,26 @@ impl Watchdog {
     }
 
     pub fn watch(&self, leader: Pid, timeout: Option<Duration>) {
+        self.watch_in(Phase::Job, leader, timeout);
+    }
+
+    pub fn watch_call(&self, leader: Pid, timeout: Option<Duration>, signal: Signal) {
+        let earlier = self.processes().iter().map(|process| process.id).collect();
+        self.watch_in(Phase::Call { signal, earlier }, leader, timeout);
+    }
+
+    /// Says how the call ended, unless the session must end with it. A ban on writing cannot be lifted, so it must then.
+    pub fn end_call(&self, by_itself: Ending) -> Option<Ending> {
+        let mut guard = self.lock();
+        let watched = guard.as_mut().filter(|watched| watched.verdict.is_none() && !watched.disk_full)?;
+        watched.deadline = None;
+        Some(std::mem::replace(&mut watched.phase, Phase::BetweenCalls).interruption().unwrap_or(by_itself))
+    }
+
+    fn watch_in(&self, phase: Phase, leader: Pid, timeout: Option<Duration>) {
         let now = Instant::now();
         let deadline = timeout.and_then(|timeout| now.checked_add(timeout));
-        *self.lock() = Some(Watched { leader, deadline, memory: MemoryUse::new(now), disk_full: false, verdict: None });
+        *self.lock() = Some(Watched { leader, deadline, memory: MemoryUse::new(now), disk_full: false, verdict: None, phase });
         self.wake_in(TICK.min(timeout.unwrap_or(TICK)));
     }
 
@@ -78,9 +115,24 @@ impl Watchdog {
     }
 
     pub fn stop(&self, why: Ending) {
-        if let Some(watched) = self.lock().as_mut() {
+        if let Some(watched) = self.lock().as_mut()
+            && (why != Ending::Stopped || !self.interrupt_call(watched, why))
+        {
             self.end(watched, why);
         }
+    }
+
+    /// Asks a session to abandon its call, and kills what the call started. Returns whether there was such a call.
+    fn interrupt_call(&self, watched: &mut Watched, why: Ending) -> bool {
+        let Phase::Call { signal, earlier } = &watched.phase else { return false };
+        // Listed first, so that nothing which the session starts while it cleans up is killed.
+        let started: Vec<_> = self.processes().into_iter().filter(|process| !earlier.contains(&process.id)).collect();
+        let _ = kill(watched.leader, *signal);
+        for process in started {
+            let _ = kill(process.id, Signal::SIGKILL);
+        }
+        (watched.phase, watched.deadline) = (Phase::Interrupted(why), Some(Instant::now() + SESSION_GRACE));
+        true
     }
 
     pub fn has_verdict(&self) -> bool {
@@ -96,7 +148,7 @@ impl Watchdog {
 
     /// Stops watching, and says why the job was ended if it did not end by itself.
     pub fn release(&self) -> Option<Ending> {
-        let verdict = self.lock().take().and_then(|watched| watched.verdict);
+        let verdict = self.lock().take().and_then(|watched| watched.phase.interruption().or(watched.verdict));
         let _ = self.timer.unset();
         let breached = self.cgroup.as_ref().and_then(|cgroup| cgroup.breached());
         verdict.or(breached.or(self.memory.is_tmpfs_full().then_some(Limit::Memory)).map(Ending::Exceeded))
@@ -117,8 +169,8 @@ impl Watchdog {
         let began = Instant::now();
         if let Some(limit) = self.breached(watched) {
             self.end(watched, Ending::Exceeded(limit));
-        } else if watched.deadline.is_some_and(|deadline| began >= deadline) {
-            match self.interrupt.filter(|_| watched.verdict.is_none()) {
+        } else if watched.deadline.is_some_and(|deadline| began >= deadline) && !self.interrupt_call(watched, Ending::Exceeded(Limit::Time)) {
+            match self.interrupt.filter(|_| watched.verdict.is_none() && matches!(watched.phase, Phase::Job)) {
                 Some(signal) => {
                     (watched.verdict, watched.deadline) = (Some(Ending::Exceeded(Limit::Time)), Some(began + GRACE));
                     let _ = kill(watched.leader, signal);
@@ -126,7 +178,8 @@ impl Watchdog {
                 None => self.end(watched, Ending::Exceeded(Limit::Time)),
             }
         }
-        let pause = (began.elapsed() * 20).clamp(TICK, LONGEST_TICK);
+        let rests = matches!(watched.phase, Phase::BetweenCalls) && !self.processes().iter().any(tree::Process::is_busy);
+        let pause = if rests { RESTING_TICK } else { (began.elapsed() * 20).clamp(TICK, LONGEST_TICK) };
         let left = watched.deadline.and_then(|deadline| deadline.checked_duration_since(Instant::now()));
         self.wake_in(pause.min(left.unwrap_or(pause)));
     }

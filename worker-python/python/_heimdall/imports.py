@@ -27,6 +27,14 @@ def was_preloaded(package: str) -> bool:
     return package in _preloaded
 
 
+def exists(name: str) -> bool:
+    """A bare folder of that name does not count, since a real package would be preferred to it."""
+    if name in sys.modules:
+        return True
+    specs = (finder.find_spec(name, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    return any(spec and spec.origin for spec in specs)
+
+
 def yield_to_workspace() -> list[str]:
     """Forgets each preloaded module that the current folder also has. Returns the folder's names."""
     try:

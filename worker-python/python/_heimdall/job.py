@@ -8,9 +8,10 @@ import sys
 from types import CodeType, ModuleType
 
 from . import display, errors, imports, report, source, streams
+from .request import Request
 
 _CO_COROUTINE = 0x80
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 class Interpreter:
@@ -19,17 +20,21 @@ class Interpreter:
         vars(self.main).update(__builtins__=builtins, __annotations__={})
         self.code = ""
 
-    def run(self, code: str, filename: str, cwd: str) -> int:
+    def run(self, request: Request, filename: str) -> int:
         """Returns the status that `python -c` would exit with."""
-        self.code = code
+        self.code = code = request.code
         try:
             try:
-                if cwd:
-                    os.chdir(cwd)
+                if request.cwd:
+                    os.chdir(request.cwd)
                 if "import" in code or "exec" in code:
                     display.configure(imports.yield_to_workspace())
                 source.remember(code, filename)
                 parts = source.compile_job(code, filename)
+                if missing := [name for name in request.needs if not imports.exists(name)]:
+                    for name in missing:
+                        report.send_text(report.MISSING, name)
+                    return 1
                 if any(part.co_flags & _CO_COROUTINE for part in parts):
                     value = self._await(parts)
                 else:
@@ -40,14 +45,14 @@ class Interpreter:
             finally:
                 streams.flush()
             display.show_open_figures()
-        except SystemExit as request:
-            status = _exit_status(request.code)
+        except SystemExit as exiting:
+            status = _exit_status(exiting.code)
             if status == 0:
                 display.show_open_figures()
             return status
         except BaseException as error:
             _report_error(error, filename)
-            return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+            return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
         return 0
 
     def _await(self, parts: list[CodeType]) -> object:

@@ -6,6 +6,7 @@ import os
 
 RESULT = b"r"
 ERROR = b"e"
+MISSING = b"m"
 PICTURE = b"p"
 
 _GIVEN_FD = 4
@@ -28,9 +29,11 @@ def is_owner() -> bool:
 
 
 def send(tag: bytes, payload: bytes) -> bool:
-    if not is_owner():
-        return False
-    rest = memoryview(tag + len(payload).to_bytes(4, "little") + payload)
+    return is_owner() and write(tag + len(payload).to_bytes(4, "little") + payload)
+
+
+def write(data: bytes) -> bool:
+    rest = memoryview(data)
     try:
         while rest:
             rest = rest[os.write(_KEPT_FD, rest) :]

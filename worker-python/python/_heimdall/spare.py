@@ -10,6 +10,7 @@ import sys
 
 from . import display, forkserver, imports, libc, preload, processes, report, shutdown, streams
 from .job import Interpreter
+from .request import Request, receive
 
 _REQUEST_FD = 3
 _FILENAME = "<code>"
@@ -41,20 +42,25 @@ def main(forks: bool, packages: list[str], loaded_at_start: frozenset[str]) -> N
         _rehearse()
         gc.freeze()
 
-    with open(_REQUEST_FD, "rb", buffering=0) as request:
-        cwd, _, code = request.readall().partition(b"\0")
-    status = interpreter.run(code.decode(), _FILENAME, os.fsdecode(cwd))
+    request = receive(_REQUEST_FD)
+    if request.end_of_call:
+        with imports.unshadowed():
+            from . import session
+        status = session.serve(interpreter, request, _REQUEST_FD)
+    else:
+        os.close(_REQUEST_FD)
+        status = interpreter.run(request, _FILENAME)
     shutdown.end(status, known_modules, has_c_libraries=bool(packages))
 
 
 def _rehearse() -> None:
     """Most of a small job's time would go on the first touch of pages that are shared with the template."""
     with open(os.devnull, "r+b", buffering=0) as null:
-        null.readall().partition(b"\0")
+        int.from_bytes(os.read(null.fileno(), 4), "little")
         with streams.open_paced(null.fileno()) as sink:
             understudy = Interpreter()
             vars(understudy.main)["sink"] = sink
-            understudy.run(_REHEARSAL, _FILENAME, "")
+            understudy.run(Request(b"\0\0\0" + _REHEARSAL.encode()), _FILENAME)
     display.describe([1, "a"])
     shutdown.finalise_objects()
     libc.flush_stdio()
