@@ -12,6 +12,7 @@ use crate::control::Directions;
 use crate::jobs::{Disk, Jobs};
 use crate::permissions::Permissions;
 use crate::ui::history::History;
+use crate::tools::Background;
 
 /// The tenant that stdio and the command line serve.
 pub const DEFAULT_TENANT: &str = "default";
@@ -28,6 +29,7 @@ pub struct Tenant {
     pub history: History,
     /// Set once a person can reach this process to answer requests.
     pub desk: OnceLock<Directions>,
+    pub background: Background,
 }
 
 impl Tenant {
@@ -42,7 +44,7 @@ impl Tenant {
         let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
         let disk = Disk::new(vec![workspace.clone(), jobs.scratch.clone()], config.limits.workspace_size);
         let (permissions, history, desk) = (Permissions::new(&config, &folder)?, History::default(), OnceLock::new());
-        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace, jobs, disk, permissions, history, desk }))
+        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace, jobs, disk, permissions, history, desk, background: Background::default() }))
     }
 }
 

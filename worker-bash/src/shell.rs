@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use heimdall_proto::{Installation, Job, Policy, Program, Wanted};
-use nix::sys::signal::Signal;
 use heimdall_sandbox::{END_OF_CALL, Launch, REPORT_FD, REQUEST_FD, Runtime, find_program, installed_at};
+use nix::sys::signal::Signal;
 
 /// Passed in from wherever the server's `PATH` has them, even outside the system folders.
 const DATA_TOOLS: [&str; 5] = ["jq", "yq", "sqlite3", "xan", "rg"];
@@ -68,7 +68,11 @@ impl Runtime for Bash {
             return Err(r"bash cannot read a NUL character in a script; write it with printf '\0'".to_owned());
         }
         let length = job.code.len().to_string();
-        Ok(if job.in_session { [IN_SESSION.as_bytes(), parts[0], length.as_bytes(), parts[1]].join(&0) } else { parts.join(&0) })
+        Ok(if job.in_session {
+            [IN_SESSION.as_bytes(), parts[0], length.as_bytes(), parts[1]].join(&0)
+        } else {
+            parts.join(&0)
+        })
     }
 
     fn support_files() -> &'static [(&'static str, &'static str)] {

@@ -43,7 +43,19 @@ pub(super) fn new_chunk() -> Vec<u8> {
 impl<'a> Running<'a> {
     pub fn new(lane: &'a Lane, channel: &'a mut Channel, chunk: &'a mut [u8], spare: Spare, request: &'a [u8]) -> Self {
         let (leader, request, outputs) = (spare.id, Some((spare.request, request)), spare.outputs.map(Some));
-        Self { lane, channel, chunk, leader, request, outputs, report: Vec::new(), ending: None, flush_at: None, in_session: false, kept_request: None }
+        Self {
+            lane,
+            channel,
+            chunk,
+            leader,
+            request,
+            outputs,
+            report: Vec::new(),
+            ending: None,
+            flush_at: None,
+            in_session: false,
+            kept_request: None,
+        }
     }
 
     /// Returns how the job ended, and its report.
@@ -54,7 +66,14 @@ impl<'a> Running<'a> {
     }
 
     /// As [`Self::run`] for one call of a session, which is already watched. Also returns the spare, if it lives on.
-    pub fn call(lane: &'a Lane, channel: &'a mut Channel, chunk: &'a mut [u8], spare: Spare, request: &'a [u8], disk_full: bool) -> Result<(Ending, Vec<u8>, Option<Spare>), FrameError> {
+    pub fn call(
+        lane: &'a Lane,
+        channel: &'a mut Channel,
+        chunk: &'a mut [u8],
+        spare: Spare,
+        request: &'a [u8],
+        disk_full: bool,
+    ) -> Result<(Ending, Vec<u8>, Option<Spare>), FrameError> {
         let mut call = Self { in_session: true, ..Self::new(lane, channel, chunk, spare, request) };
         call.begin(disk_full);
         let mut status = None;

@@ -87,8 +87,8 @@ fn out_of_turn() -> FrameError {
 }
 
 fn refuse(channel: &mut Channel, reason: String) -> Result<Outcome, FrameError> {
-channel.queue(&FromWorker::Output(Stream::Stderr, format!("{reason}\n").into_bytes()))?;
-                Ok(Outcome { ending: Ending::Exited(2), report: Report { error: Some(reason), ..Report::default() } })
+    channel.queue(&FromWorker::Output(Stream::Stderr, format!("{reason}\n").into_bytes()))?;
+    Ok(Outcome { ending: Ending::Exited(2), report: Report { error: Some(reason), ..Report::default() } })
 }
 
 impl Lane {

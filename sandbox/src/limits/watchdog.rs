@@ -47,7 +47,10 @@ struct Watched {
 enum Phase {
     Job,
     /// A call of a session, with the processes that were there before it.
-    Call { signal: Signal, earlier: Vec<Pid> },
+    Call {
+        signal: Signal,
+        earlier: Vec<Pid>,
+    },
     /// The call has been told to stop. Its session survives if it does so in time.
     Interrupted(Ending),
     BetweenCalls,
@@ -103,7 +106,8 @@ impl Watchdog {
     fn watch_in(&self, phase: Phase, leader: Pid, timeout: Option<Duration>) {
         let now = Instant::now();
         let deadline = timeout.and_then(|timeout| now.checked_add(timeout));
-        *self.lock() = Some(Watched { leader, deadline, memory: MemoryUse::new(now), disk_full: false, verdict: None, phase });
+        *self.lock() =
+            Some(Watched { leader, deadline, memory: MemoryUse::new(now), disk_full: false, verdict: None, phase });
         self.wake_in(TICK.min(timeout.unwrap_or(TICK)));
     }
 
@@ -169,7 +173,9 @@ impl Watchdog {
         let began = Instant::now();
         if let Some(limit) = self.breached(watched) {
             self.end(watched, Ending::Exceeded(limit));
-        } else if watched.deadline.is_some_and(|deadline| began >= deadline) && !self.interrupt_call(watched, Ending::Exceeded(Limit::Time)) {
+        } else if watched.deadline.is_some_and(|deadline| began >= deadline)
+            && !self.interrupt_call(watched, Ending::Exceeded(Limit::Time))
+        {
             match self.interrupt.filter(|_| watched.verdict.is_none() && matches!(watched.phase, Phase::Job)) {
                 Some(signal) => {
                     (watched.verdict, watched.deadline) = (Some(Ending::Exceeded(Limit::Time)), Some(began + GRACE));
@@ -178,7 +184,8 @@ impl Watchdog {
                 None => self.end(watched, Ending::Exceeded(Limit::Time)),
             }
         }
-        let rests = matches!(watched.phase, Phase::BetweenCalls) && !self.processes().iter().any(tree::Process::is_busy);
+        let rests =
+            matches!(watched.phase, Phase::BetweenCalls) && !self.processes().iter().any(tree::Process::is_busy);
         let pause = if rests { RESTING_TICK } else { (began.elapsed() * 20).clamp(TICK, LONGEST_TICK) };
         let left = watched.deadline.and_then(|deadline| deadline.checked_duration_since(Instant::now()));
         self.wake_in(pause.min(left.unwrap_or(pause)));

@@ -24,6 +24,9 @@ pub struct Limits {
     pub file_size: u64,
     pub workspace_size: u64,
     pub output: usize,
+    /// How many sessions may be open, and how long one lasts without a call.
+    pub sessions: usize,
+    pub session_idle: Duration,
 }
 
 impl Limits {
@@ -43,11 +46,15 @@ pub struct LimitsSection {
     file_size: Option<Size>,
     workspace_size: Option<Size>,
     output: Option<Size>,
+    sessions: Option<usize>,
+    session_idle: Option<Span>,
 }
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 const WORKSPACE_SIZE: u64 = 10 << 30;
+const SESSIONS: usize = 8;
+const SESSION_IDLE: Duration = Duration::from_secs(30 * 60);
 const OUTPUT: u64 = 32 << 10;
 
 impl LimitsSection {
@@ -84,6 +91,8 @@ impl LimitsSection {
             file_size: size_from("HEIMDALL_MAX_FILE_SIZE", self.file_size, defaults.file_size)?,
             workspace_size: size_from("HEIMDALL_MAX_WORKSPACE_SIZE", self.workspace_size, WORKSPACE_SIZE)?,
             output: size_from("JUST_BASH_MAX_OUTPUT_BYTES", self.output, OUTPUT)?.try_into()?,
+            sessions: self.sessions.unwrap_or(SESSIONS),
+            session_idle: self.session_idle.map_or(SESSION_IDLE, |Span(idle)| idle),
         })
     }
 }

@@ -28,6 +28,8 @@ pub enum JobError {
     Exposure(String),
     #[error("The worker failed ({0}) and its job was killed. Files written so far are kept; try again.")]
     Worker(#[from] Violation),
+    #[error("nothing was run: {0}")]
+    Session(String),
     #[error("the job was cancelled before it started")]
     Cancelled,
 }

@@ -5,6 +5,7 @@ mod connections;
 mod disk;
 mod error;
 pub mod exposure;
+mod heavy;
 mod hints;
 mod host;
 mod language;
@@ -13,6 +14,7 @@ mod policy;
 mod pool;
 mod process;
 mod run;
+mod sessions;
 mod worker;
 
 use std::path::{Path, PathBuf};
@@ -20,7 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use heimdall_proto::Installation;
+use heimdall_proto::{Installation, Policy, python};
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -29,10 +31,10 @@ pub use self::disk::Disk;
 pub use self::error::{JobError, Violation};
 pub use self::host::Host;
 pub use self::language::Language;
-pub use self::output::{Capture, Captured, OUTPUTS_INSIDE, Sink, Spills};
+pub use self::output::{Capture, Captured, Feed, OUTPUTS_INSIDE, Sink, Spills};
 pub use self::policy::WORKSPACE_INSIDE;
 pub use self::pool::Pool;
-pub use self::run::Completed;
+pub use self::run::{Completed, Placement};
 pub use self::worker::{Order, Worker};
 
 /// How many of a tenant's jobs run side by side. Further calls queue, and their time starts when they do.
@@ -46,6 +48,8 @@ pub struct Jobs {
     pub outputs: PathBuf,
     /// By [`Language`].
     runtimes: [Runtime; 4],
+    heavy: Arc<heavy::HeavyPools>,
+    sessions: sessions::Sessions,
     slots: Semaphore,
     /// Which folder the waiting workers took for the workspace.
     workspace_inode: AtomicU64,
@@ -83,6 +87,8 @@ impl Jobs {
             scratch,
             outputs,
             runtimes: Default::default(),
+            heavy: Arc::default(),
+            sessions: Default::default(),
             slots: Semaphore::new(MOST_RUNNING),
             workspace_inode: AtomicU64::new(0),
             since_reset: Mutex::new(SinceReset::new()),
@@ -100,12 +106,14 @@ impl Jobs {
         let past =
             std::mem::replace(&mut *self.since_reset.lock().unwrap_or_else(PoisonError::into_inner), SinceReset::new());
         past.ending.cancel();
+        self.sessions.end_all("the sandbox was reset").await;
         let _all_slots = self.slots.acquire_many(MOST_RUNNING as u32).await;
         self.discard_waiting_workers();
     }
 
     pub fn discard_waiting_workers(&self) {
         self.runtimes.iter().for_each(|runtime| runtime.pool.clear());
+        self.heavy.discard_workers();
     }
 
     /// Counts a job, and returns what tells it of a reset.
@@ -121,6 +129,13 @@ impl Jobs {
         let inode = inode().or_else(|| std::fs::create_dir_all(workspace).ok().and_then(|()| inode())).unwrap_or(0);
         if ![0, inode].contains(&self.workspace_inode.swap(inode, Ordering::Relaxed)) {
             self.discard_waiting_workers();
+        }
+    }
+
+    fn pool(&self, language: Language, policy: &Policy) -> Arc<Pool> {
+        match policy.runtime.details.get(python::PRELOAD) {
+            Some(preload) => self.heavy.get(preload),
+            None => Arc::clone(&self.runtime(language).pool),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::{FutureExt, StreamExt};
-use heimdall_proto::{Ending, Job, MAX_CODE_BYTES, Outcome, Policy, Report};
+use heimdall_proto::{Ending, Job, MAX_CODE_BYTES, Outcome, Policy, Report, python};
 
 use super::hints::Finished;
 use super::output::Passthrough;
@@ -27,23 +27,49 @@ pub struct Completed {
     pub permission_required: Option<Permission>,
 }
 
+/// Which worker a job needs.
+#[derive(Default)]
+pub struct Placement {
+    /// Python modules that its template should have imported, joined by commas.
+    pub preload: &'static str,
+    pub session: Option<String>,
+}
+
 /// A job that ran, before its output has been made into text.
 struct Ran {
     outcome: Result<Outcome, JobError>,
     disk_full: bool,
     /// Why it was stopped, if a permission was revoked.
     withdrawn: Option<String>,
+    /// Unless it failed.
+    worker: Option<Worker>,
 }
 
 impl Completed {
     pub fn succeeded(&self) -> bool {
         self.ending == Ending::Exited(0)
     }
+
+    /// Whether a limit, a signal or the caller ended it.
+    pub fn was_cut_short(&self) -> bool {
+        !matches!(self.ending, Ending::Exited(_))
+    }
 }
 
 impl Tenant {
     /// Runs a job under the tenant's policy. An error means that nothing ran.
     pub async fn run(self: &Arc<Self>, language: Language, job: Job, call: &Call) -> Result<Completed, JobError> {
+        self.run_placed(language, job, &Placement::default(), call).await
+    }
+
+    pub async fn run_placed(
+        self: &Arc<Self>,
+        language: Language,
+        mut job: Job,
+        placement: &Placement,
+        call: &Call,
+    ) -> Result<Completed, JobError> {
+        job.in_session = placement.session.is_some();
         if job.code.len() > MAX_CODE_BYTES {
             return Err(JobError::CodeTooLarge(job.code.len()));
         }
@@ -56,12 +82,26 @@ impl Tenant {
         };
         let mut cancelled = std::pin::pin!(cancelled);
         let admission = async {
+            let mut session = match &placement.session {
+                Some(name) => Some(self.jobs.sessions.enter(self, language, name).await?),
+                None => None,
+            };
             let slot = self.jobs.slots.acquire().await;
             // After the queue, so that what was revoked meanwhile is gone.
-            let (policy, pass) = self.admit(language).await?;
-            Ok::<_, JobError>((slot, self.take_worker(language, &policy).await?, policy, pass))
+            let (mut policy, pass) = self.admit(language).await?;
+            if !placement.preload.is_empty() {
+                policy.runtime.details.insert(python::PRELOAD.to_owned(), placement.preload.to_owned());
+            }
+            if let Some(session) = &mut session {
+                session.check(&policy).await;
+            }
+            let worker = match session.as_mut().and_then(|session| session.take_worker(self, language)) {
+                Some(worker) => worker,
+                None => self.take_worker(language, &policy).await?,
+            };
+            Ok::<_, JobError>((slot, worker, policy, pass, session))
         };
-        let (_slot, worker, policy, pass) = tokio::select! {
+        let (_slot, worker, policy, pass, session) = tokio::select! {
             biased;
             () = &mut cancelled => return Err(JobError::Cancelled),
             admitted = admission => admitted?,
@@ -69,11 +109,18 @@ impl Tenant {
 
         let timeout = job.timeout.unwrap_or(Duration::MAX);
         let spills = Spills { host: self.jobs.outputs.clone(), inside: policy.inside(&self.jobs.outputs) };
-        let mut capture = Capture::new(if call.whole_output { usize::MAX } else { self.config.limits.output }, spills);
         let (code, started) = (excerpt(&job.code), SystemTime::now());
-        let Ran { outcome, disk_full, withdrawn } = match call.whole_output {
-            true => self.run_in(language, worker, &pass, job, &mut Passthrough, cancelled).await,
-            false => self.run_in(language, worker, &pass, job, &mut capture, cancelled).await,
+        let limit = if call.whole_output { usize::MAX } else { self.config.limits.output };
+        let mut capture = Capture::new(limit, spills.clone());
+        let Ran { outcome, disk_full, withdrawn, worker } = match call.feed.as_deref() {
+            Some(mut feed) => {
+                feed.open(limit, spills);
+                let ran = self.run_in(language, worker, &pass, job, &mut feed, cancelled).await;
+                capture = feed.close().unwrap_or(capture);
+                ran
+            }
+            None if call.whole_output => self.run_in(language, worker, &pass, job, &mut Passthrough, cancelled).await,
+            None => self.run_in(language, worker, &pass, job, &mut capture, cancelled).await,
         };
         let (Outcome { ending, report }, failure) = match outcome {
             Ok(outcome) => (outcome, None),
@@ -90,6 +137,13 @@ impl Tenant {
         };
         let NetworkReport { notes: refusals, required } = pass.finish_call();
         notes.extend(withdrawn.into_iter().chain(refusals));
+        match (session, worker) {
+            (Some(mut session), worker) => {
+                notes.extend(session.put_back(worker, !matches!(ending, Ending::Exited(_))).await)
+            }
+            (None, Some(worker)) => self.jobs.pool(language, &policy).put(worker),
+            (None, None) => {}
+        }
         let done = Completed { stdout, stderr, ending, report, notes, permission_required: required };
         self.history.record(PastJob::new(language, &code, started, &done, &pass));
         Ok(done)
@@ -128,27 +182,34 @@ impl Tenant {
             self.disk.orders(&mut disk_full),
         );
         let outcome = worker.run(job, began_full, sink, orders).await;
-        match &outcome {
-            Ok(_) => self.jobs.runtime(language).pool.put(worker),
+        let worker = match &outcome {
+            // What a session's earlier calls started would still hold what was revoked.
+            Ok(_) if withdrawn.is_some() && worker.is_in_session() => {
+                worker.end().await;
+                None
+            }
+            Ok(_) => Some(worker),
             Err(violation) => {
                 tracing::warn!("ending a {} worker: {violation}", language.name());
                 worker.end().await;
+                None
             }
-        }
-        Ran { outcome: outcome.map_err(Into::into), disk_full: disk_full || self.disk.was_filled().await, withdrawn }
+        };
+        Ran { outcome: outcome.map_err(Into::into), disk_full: disk_full || self.disk.was_filled().await, withdrawn, worker }
     }
 
     /// A worker with a spare that is waiting.
     async fn take_worker(self: &Arc<Self>, language: Language, policy: &Policy) -> Result<Worker, JobError> {
         self.jobs.follow_workspace(&self.workspace);
-        let pool = &self.jobs.runtime(language).pool;
+        let pool = self.jobs.pool(language, policy);
         loop {
             match pool.take(policy) {
                 Taken::Ready(worker) => return Ok(worker),
                 Taken::Preparing { mut worker, alone } => {
                     if alone {
                         // Calls come back to back, so let one worker make a spare while another runs a job.
-                        self.add_worker(language);
+                        let (tenant, policy) = (Arc::clone(self), policy.clone());
+                        pool.grow(async move { tenant.start_code_worker(language, policy).await.ok() });
                     }
                     if worker.ready().await.is_ok() {
                         return Ok(worker);

@@ -30,6 +30,7 @@ pub struct Worker {
     attended: Option<Arc<Connections>>,
     /// Set while a spare is waiting.
     ready: Option<Confinement>,
+    in_session: bool,
 }
 
 /// Asks a worker to find its runtime on the host.
@@ -47,7 +48,7 @@ impl Worker {
     pub(super) async fn start(language: Language, policy: Policy) -> Result<Self, JobError> {
         let (mut process, connections) = Process::launch(language).await?;
         process.channel.send(&ToWorker::Start(Box::new(policy.clone()))).await?;
-        let mut worker = Self { process, policy, connections: Some(connections), attended: None, ready: None };
+        let mut worker = Self { process, policy, connections: Some(connections), attended: None, ready: None, in_session: false };
         match worker.ready().await {
             Ok(_) => Ok(worker),
             Err(Violation::GaveUp(failure)) => Err(JobError::Unconfined { tier: worker.policy.tier, failure }),
@@ -57,6 +58,11 @@ impl Worker {
 
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// Whether the last job was a call of a session that lives on.
+    pub(super) fn is_in_session(&self) -> bool {
+        self.in_session
     }
 
     /// The connections to the policy's gateways. If nobody takes them, they wait unanswered.
@@ -104,7 +110,8 @@ impl Worker {
         orders: impl Orders<Item = Order>,
     ) -> Result<Outcome, Violation> {
         self.ready().await?;
-        self.ready = None;
+        (self.ready, self.in_session) = (None, false);
+        let may_pause = job.in_session;
         let channel = &mut self.process.channel;
         let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout.saturating_add(OVERDUE)));
         timeout(PATIENCE, channel.send(&ToWorker::Run { job, disk_full })).await.map_err(|_| Violation::Silent)??;
@@ -125,6 +132,10 @@ impl Worker {
                         deadline = deadline.map(|deadline| deadline + began.elapsed());
                     }
                     FromWorker::Finished(outcome) => return Ok(outcome),
+                    FromWorker::Paused(outcome) if may_pause => {
+                        self.in_session = true;
+                        return Ok(outcome);
+                    }
                     FromWorker::Failed(failure) => return Err(Violation::GaveUp(failure)),
                     _ => return Err(Violation::OutOfTurn),
                 },

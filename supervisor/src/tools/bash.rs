@@ -8,19 +8,20 @@ use heimdall_proto::{Job, Tier};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::execution::{job_reply, time_limit, timeout_param, where_code_runs};
+use super::execution::{job_reply, session_param, time_limit, timeout_param, where_code_runs};
 use super::{Call, Effect, Kind, Reply, Tool};
-use crate::jobs::{Language, WORKSPACE_INSIDE};
+use crate::jobs::{Language, Placement, WORKSPACE_INSIDE};
 use crate::tenant::Tenant;
 
-const DESCRIPTION: &str = "Run a script in real bash, with the host's tools, in a sandbox. Only workspace files \
-    outlast a call: each gets a new shell and an empty stdin, and its background processes end with it.";
+const DESCRIPTION: &str = "Run a script in real bash, with the host's tools, in a sandbox. Without a \
+    session, only workspace files outlast a call: each gets a new shell and an empty stdin, and its background processes end with it.";
 
 #[derive(Deserialize)]
 struct Arguments {
     command: String,
     cwd: Option<PathBuf>,
     timeout: Option<u64>,
+    session: Option<String>,
 }
 
 pub(super) fn tool() -> Tool {
@@ -28,6 +29,8 @@ pub(super) fn tool() -> Tool {
         .required("command", Kind::String, "The script")
         .optional("cwd", Kind::String, "Folder to start in, relative to the workspace")
         .param(timeout_param())
+        .param(session_param("one shell: its folder, variables and functions"))
+        .can_run_in_background()
         .details(where_code_runs)
 }
 
@@ -38,7 +41,8 @@ async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Resul
         None => None,
     };
     let job = Job { code: arguments.command, cwd, timeout: Some(timeout), ..Job::default() };
-    let done = tenant.run(Language::Bash, job, &call).await?;
+    let placement = Placement { session: arguments.session, ..Placement::default() };
+    let done = tenant.run_placed(Language::Bash, job, &placement, &call).await?;
     Ok(job_reply(&done, json!({"stdout": done.stdout, "stderr": done.stderr})))
 }
 

@@ -6,6 +6,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::permissions::approvals::{Approvals, Form, Outcome, Pending};
+use crate::jobs::Feed;
 
 #[derive(Clone, Default)]
 pub struct Call {
@@ -17,6 +18,8 @@ pub struct Call {
     pub listener: Option<mpsc::Sender<String>>,
     /// The client's own way of asking its person.
     pub form: Option<Arc<dyn Form>>,
+    /// In the background, a job's output goes here as it comes.
+    pub feed: Option<Arc<Feed>>,
 }
 
 impl Call {

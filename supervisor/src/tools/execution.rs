@@ -15,6 +15,10 @@ pub fn timeout_param() -> Param {
     Param::optional("timeout", Kind::Integer, "Milliseconds")
 }
 
+pub fn session_param(kept: &str) -> Param {
+    Param::optional("session", Kind::String, format!("Any name. Calls with the same one share {kept}"))
+}
+
 /// The time limit of a call. Some clients fill an optional number with 0.
 pub fn time_limit(tenant: &Tenant, asked: Option<u64>, default: Duration) -> Result<Duration> {
     let Some(asked) = asked.filter(|asked| *asked > 0) else { return Ok(default) };

@@ -1,15 +1,18 @@
 //! The tools. MCP and the command line call them through one [`Registry`].
 
+mod background;
 mod bash;
 mod call;
 pub mod execution;
 mod permissions;
+mod python;
 mod registry;
 mod reply;
 pub mod sandbox;
 mod schema;
 mod tool;
 
+pub use background::Background;
 pub use call::Call;
 pub use registry::{Registry, UnknownTool};
 pub(crate) use reply::replace_nul;
@@ -21,7 +24,7 @@ use crate::tenant::Tenant;
 
 /// Every tool of a tenant, in the order in which clients list them. This runs at start-up, so it does no I/O.
 fn all(_tenant: &Tenant) -> Vec<Tool> {
-    let mut tools = vec![bash::tool()];
+    let mut tools = vec![bash::tool(), python::tool(), background::tool()];
     tools.extend(sandbox::tools());
     tools.extend(permissions::tools());
     tools

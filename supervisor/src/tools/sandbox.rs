@@ -28,7 +28,7 @@ pub(super) fn tools() -> [Tool; 2] {
         Tool::new(
             "sandbox_reset",
             Effect::Idempotent,
-            "Stop all jobs and start the sandbox anew. Workspace files stay.",
+            "End all jobs and sessions and start the sandbox anew. Workspace files stay.",
             reset,
         )
         .required("confirm", Kind::Boolean, "Must be true"),
@@ -62,6 +62,8 @@ pub fn limits(tenant: &Tenant) -> Value {
         "file_size": limits.file_size,
         "workspace_size": limits.workspace_size,
         "output": limits.output,
+        "sessions": limits.sessions,
+        "session_idle": limits.session_idle.as_millis() as u64,
         "running_jobs": MOST_RUNNING,
     })
 }

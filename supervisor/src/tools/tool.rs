@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use serde::de::DeserializeOwned;
@@ -14,6 +14,8 @@ use crate::tenant::Tenant;
 
 type Handler = Box<dyn Fn(Arc<Tenant>, Value, Call) -> BoxFuture<'static, Result<Reply>> + Send + Sync>;
 type Details = Box<dyn Fn(Arc<Tenant>) -> BoxFuture<'static, String> + Send + Sync>;
+
+const BACKGROUND: &str = "background";
 
 pub struct Tool {
     pub name: String,
@@ -80,6 +82,12 @@ impl Tool {
         Self { open_world, ..self }
     }
 
+    /// Adds the argument `background`, for a tool that runs a job and has a `timeout`.
+    #[must_use]
+    pub fn can_run_in_background(self) -> Self {
+        self.optional(BACKGROUND, Kind::Boolean, "Return at once with an id for `job`, for long work")
+    }
+
     /// Lists the tool only where it can work. `tools.disabled` may name it either way.
     #[must_use]
     pub fn only_if(self, available: bool) -> Self {
@@ -107,7 +115,15 @@ impl Tool {
     }
 
     pub(super) async fn call(&self, tenant: Arc<Tenant>, arguments: Map<String, Value>, call: Call) -> Result<Reply> {
-        (self.handler)(tenant, self.known_arguments(arguments)?.into(), call).await
+        let mut arguments = self.known_arguments(arguments)?;
+        let in_background = arguments.remove(BACKGROUND).map(lenient::from_value).transpose();
+        if in_background.context("invalid arguments: `background`")? != Some(true) {
+            return (self.handler)(tenant, arguments.into(), call).await;
+        }
+        if arguments.get("timeout").is_none_or(|timeout| timeout == 0) {
+            arguments.insert("timeout".into(), (tenant.config.limits.max_timeout.as_millis() as u64).into());
+        }
+        super::background::start(&tenant, |call| (self.handler)(tenant.clone(), arguments.into(), call)).await
     }
 
     /// Drops the blanks that clients fill optional arguments with, and refuses a name that would be silently ignored.

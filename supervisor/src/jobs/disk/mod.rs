@@ -61,6 +61,12 @@ impl Disk {
         self.meter().fits(more)
     }
 
+    /// Whether it is so far past the limit that whatever runs must be ended.
+    pub(super) fn is_overflowing(self: &Arc<Self>) -> bool {
+        self.sample();
+        matches!(self.meter().state(), DiskState::Overflowing)
+    }
+
     /// After a job: whether it may have filled the disk between two ticks, and a short walk shows that it did.
     pub(super) async fn was_filled(self: &Arc<Self>) -> bool {
         self.meter().sample_free_space();

@@ -1,6 +1,7 @@
 //! Where a job's output goes, and how it is cut to fit a reply.
 
 mod capture;
+mod feed;
 mod spill;
 
 use std::io::Write;
@@ -8,6 +9,7 @@ use std::io::Write;
 use heimdall_proto::Stream;
 
 pub use self::capture::{Capture, Captured};
+pub use self::feed::Feed;
 pub use self::spill::{OUTPUTS_INSIDE, Spills};
 
 pub trait Sink {

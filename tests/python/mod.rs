@@ -1,0 +1,5 @@
+//! `execute_python`
+
+mod interpreters;
+mod language;
+mod processes;
