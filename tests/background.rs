@@ -27,11 +27,15 @@ fn read_up_to(server: &Server, id: &Value, end: &str) -> String {
 #[test]
 fn output_is_read_as_it_comes_and_only_once() {
     let server = Server::start();
-    let id = start(&server, r"printf 'one \xc3'; until [ -e go ]; do sleep 0.02; done; printf '\xa9 two'; echo bad >&2; exit 3");
+    let id = start(
+        &server,
+        r"printf 'one \xc3'; until [ -e go ]; do sleep 0.02; done; printf '\xa9 two'; echo bad >&2; exit 3",
+    );
     assert_eq!(read_up_to(&server, &id, " "), "one ");
     assert_eq!(server.call("job", json!({"id": id, "wait": 50})).ok()["stdout"], "");
     server.workspace_file("go", "");
-    let facts = |stdout, stderr| json!({"stdout": stdout, "stderr": stderr, "exitCode": 3, "job": id, "running": false});
+    let facts =
+        |stdout, stderr| json!({"stdout": stdout, "stderr": stderr, "exitCode": 3, "job": id, "running": false});
     assert_eq!(finish(&server, &id).structured, facts("é two", "bad\n"));
     assert_eq!(finish(&server, &id).structured, facts("", ""));
 }
@@ -39,7 +43,8 @@ fn output_is_read_as_it_comes_and_only_once() {
 #[test]
 fn python_shows_its_lines_after_a_burst_and_then_its_result() {
     let server = Server::start();
-    let code = "import os, time\nfor n in range(3000): print(n)\nwhile not os.path.exists('go'): time.sleep(0.02)\n6 * 7";
+    let code =
+        "import os, time\nfor n in range(3000): print(n)\nwhile not os.path.exists('go'): time.sleep(0.02)\n6 * 7";
     let id = server.call("execute_python", json!({"code": code, "background": "true"})).ok()["job"].clone();
     assert_eq!(read_up_to(&server, &id, "2999\n"), (0..3000).map(|n| format!("{n}\n")).collect::<String>());
     server.workspace_file("go", "");

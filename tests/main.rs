@@ -3,4 +3,8 @@
 pub mod support;
 
 mod access;
+mod background;
 mod mcp;
+mod python;
+mod sessions;
+mod stand_ins;

@@ -97,11 +97,15 @@ fn a_reply_says_when_state_is_lost() {
 
     bash(&server, "s", "x=1").ok();
     server.call("sandbox_reset", json!({"confirm": true})).ok();
-    assert_contains(&bash(&server, "s", "echo \"[$x]\"").ok().text, "[]\nSession `s` had lost its state because the sandbox was reset");
+    assert_contains(
+        &bash(&server, "s", "echo \"[$x]\"").ok().text,
+        "[]\nSession `s` had lost its state because the sandbox was reset",
+    );
 }
 
 fn has_sleeper(server: &Server) -> bool {
-    let is_sleeper = |pid: &u32| std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line == b"sleep\x00999\x00");
+    let is_sleeper =
+        |pid: &u32| std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line == b"sleep\x00999\x00");
     descendants(server.pid()).iter().any(is_sleeper)
 }
 
@@ -126,7 +130,10 @@ fn sessions_expire_and_are_capped() {
     let server = Setup::new().config("limits: { sessions: 2 }").start();
     bash(&server, "a", "true").ok();
     python(&server, "b", "1").ok();
-    assert_contains(bash(&server, "c", "true").error(), "2 sessions are open, which is limits.sessions: `a` (bash), `b` (python)");
+    assert_contains(
+        bash(&server, "c", "true").error(),
+        "2 sessions are open, which is limits.sessions: `a` (bash), `b` (python)",
+    );
     bash(&server, "a", "exit").ok();
     bash(&server, "c", "true").ok();
 }
@@ -135,7 +142,8 @@ fn sessions_expire_and_are_capped() {
 fn calls_to_one_session_take_turns() {
     let server = Server::start();
     let code = "import time\nseen = globals().get('n', 0); time.sleep(0.02); n = seen + 1";
-    let pending: Vec<_> = (0..20).map(|_| server.send("execute_python", json!({"code": code, "session": "s"}))).collect();
+    let pending: Vec<_> =
+        (0..20).map(|_| server.send("execute_python", json!({"code": code, "session": "s"}))).collect();
     pending.into_iter().for_each(|pending| drop(server.wait(pending).ok()));
     assert_eq!(python(&server, "s", "n").ok()["result"], "20");
 }

@@ -98,7 +98,10 @@ fn other_interpreters_work() {
             let reply = server.python(code).ok();
             assert_eq!((&reply["result"], &reply["stderr"]), (&json!(expected), &json!("")), "{interpreter}: {code}");
         }
-        assert_contains(server.python("import sqlite3, ssl\nfor n in range(9999): print(n)\n1 / 0").error(), "9998\n[error]");
+        assert_contains(
+            server.python("import sqlite3, ssl\nfor n in range(9999): print(n)\n1 / 0").error(),
+            "9998\n[error]",
+        );
     }
 }
 
@@ -109,7 +112,10 @@ fn an_interpreter_without_ctypes_works() {
     write_file(&site.join("hide.pth"), "import sys; sys.modules['_ctypes'] = None");
     // The probe reads no `.pth` file, so the wrapper hides the module from it.
     let python = setup.root().join("env/bin/python");
-    write_script(&setup.root().join("python"), &format!("exec {python:?} -I -S -c \"import sys; sys.modules['_ctypes'] = None\n$4\""));
+    write_script(
+        &setup.root().join("python"),
+        &format!("exec {python:?} -I -S -c \"import sys; sys.modules['_ctypes'] = None\n$4\""),
+    );
     let server = setup.start();
     assert_contains(server.python("import ctypes").error(), "ModuleNotFoundError");
     let reply = server.python("f = open('a', 'w'); f.write('a')\nfor n in range(999): print(n)\nn").ok();

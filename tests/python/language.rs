@@ -38,7 +38,9 @@ fn the_last_expression_is_the_result() {
             assert_eq!((&reply["result"], &reply["stderr"]), (&json!(expected), &json!("")), "{code}");
         }
     }
-    for (ending, expected) in [("x = '''\nprint(1)\n'''", None), ("x = 1\n(x +\n2\n)", Some("3")), ("1 + \\\n3", Some("4"))] {
+    for (ending, expected) in
+        [("x = '''\nprint(1)\n'''", None), ("x = 1\n(x +\n2\n)", Some("3")), ("1 + \\\n3", Some("4"))]
+    {
         assert_eq!(server.python(&(padding.clone() + ending)).ok()["result"], json!(expected), "{ending}");
     }
 }
@@ -50,10 +52,11 @@ fn a_traceback_has_the_codes_lines_and_none_of_ours() {
     for name in ["ast", "traceback", "tokenize", "unicodedata"] {
         server.workspace_file(&format!("{name}.py"), "raise SystemExit('the workspace module was imported')");
     }
-    let frames = |error: &str| error.lines().filter(|line| !line.trim().starts_with(['^', '~'])).collect::<Vec<_>>().join("\n");
-    let reply = server.python("import os\nprint('before')\ndef f(é):\n    return 1 / é\nf(0)");
+    let frames =
+        |error: &str| error.lines().filter(|line| !line.trim().starts_with(['^', '~'])).collect::<Vec<_>>().join("\n");
+    let reply = server.python("import os\nprint('before')\ndef f(n):\n    return len('é') / n\nf(0)");
     let expected = "Traceback (most recent call last):\n  File \"<code>\", line 5, in <module>\n    f(0)\n  \
-        File \"<code>\", line 4, in f\n    return 1 / é\nZeroDivisionError: division by zero";
+        File \"<code>\", line 4, in f\n    return len('é') / n\nZeroDivisionError: division by zero";
     assert_eq!(frames(reply.str("error")), expected);
     assert_eq!((&reply["stdout"], &reply["success"], reply.is_error), (&json!("before\n"), &json!(false), true));
 
@@ -90,7 +93,9 @@ fn failures_keep_the_output_so_far() {
         assert_eq!((&reply["stdout"], &reply["exitCode"]), (&json!("before\n"), &json!(status)), "{code}");
         assert!(reply["error"].is_string());
     }
-    for stuck in ["while True: pass", "import time\nwhile True:\n    try: time.sleep(9)\n    except BaseException: pass"] {
+    for stuck in
+        ["while True: pass", "import time\nwhile True:\n    try: time.sleep(9)\n    except BaseException: pass"]
+    {
         let code = format!("for n in range(3000): print(n)\n{stuck}");
         let reply = server.call("execute_python", json!({"code": code, "timeout": 1500}));
         assert_contains(reply.str("error"), "timed out");
@@ -136,7 +141,8 @@ fn a_job_ends_as_a_script_does() {
 fn calls_share_nothing_but_files() {
     let server = Server::start();
     server.python("import builtins, json, os; left = builtins.left = json.left = os.environ['LEFT'] = 'x'").ok();
-    let probe = "import json, os; 'left' in dir(), hasattr(__builtins__, 'left'), hasattr(json, 'left'), 'LEFT' in os.environ";
+    let probe =
+        "import json, os; 'left' in dir(), hasattr(__builtins__, 'left'), hasattr(json, 'left'), 'LEFT' in os.environ";
     assert_eq!(server.python(probe).ok()["result"], "(False, False, False, False)");
     let draws: std::collections::HashSet<_> =
         (0..6).map(|_| server.python("import random; random.random()").ok().text).collect();
@@ -146,12 +152,12 @@ fn calls_share_nothing_but_files() {
 #[test]
 fn workspace_modules_win_as_they_do_outside() {
     let server = Server::start();
-    assert_eq!(server.python("import random; hasattr(random, 'mine')").ok()["result"], "False");
-    server.workspace_file("random.py", "mine = 1");
+    assert_eq!(server.python("import csv; hasattr(csv, 'mine')").ok()["result"], "False");
+    server.workspace_file("csv.py", "mine = 1");
     server.workspace_file("json/notes.txt", "A folder without code is no package.");
     server.workspace_file("shop/__init__.py", "from .prices import tax");
     server.workspace_file("shop/prices.py", "tax = 20");
-    let code = "import json, random, shop; random.mine, shop.tax, json.dumps(1)";
+    let code = "import json, csv, shop; csv.mine, shop.tax, json.dumps(1)";
     assert_eq!(server.python(code).ok()["result"], "(1, 20, '1')");
     // Same length and, most likely, the same second: a cached compilation would be taken as current.
     server.workspace_file("shop/prices.py", "tax = 21");

@@ -34,7 +34,10 @@ fn threads_forks_and_subprocesses_work() {
         ("import os\npid = os.fork()\nif pid: os.waitpid(pid, 0)\n'parent' if pid else 'child'", "'parent'"),
         ("import subprocess, sys; subprocess.check_output([sys.executable, '-c', 'print(1)'])", "b'1\\n'"),
         ("import subprocess; subprocess.getoutput('ls /proc/self/fd').split()", "['0', '1', '2', '3']"),
-        ("import signal\nfired = []\nsignal.signal(signal.SIGALRM, lambda *_: fired.append(1))\nsignal.alarm(500)\nfor _ in range(5000): print()\nsignal.alarm(0) > 0, fired", "(True, [])"),
+        (
+            "import signal\nfired = []\nsignal.signal(signal.SIGALRM, lambda *_: fired.append(1))\nsignal.alarm(500)\nfor _ in range(5000): print()\nsignal.alarm(0) > 0, fired",
+            "(True, [])",
+        ),
     ] {
         assert_eq!(server.python(code).ok()["result"], expected, "{code}");
     }

@@ -27,7 +27,12 @@ fn agrees_with_host(program: &str, preparation: &str, commands: &str) {
     }
     for command in commands.lines() {
         let [real, ours] = servers.each_ref().map(|server| server.bash(command));
-        assert_eq!((&ours["stdout"], &ours["exitCode"]), (&real["stdout"], &real["exitCode"]), "{command}\n{}", ours.text);
+        assert_eq!(
+            (&ours["stdout"], &ours["exitCode"]),
+            (&real["stdout"], &real["exitCode"]),
+            "{command}\n{}",
+            ours.text
+        );
     }
 }
 

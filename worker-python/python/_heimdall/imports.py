@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, PathFinder
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 _preloaded: frozenset[str] = frozenset()
@@ -21,6 +22,18 @@ def seal(loaded_at_start: frozenset[str]) -> None:
     sys.path.append(sys.path.pop(0))
     _own_path[:] = sys.path
     sys.path.insert(0, "")
+
+
+def avoid_stale_bytecode() -> None:
+    """A cached compilation is matched by size and whole second, so a quick edit to a new file would go unseen."""
+    write = vars(SourceFileLoader)["_cache_bytecode"]
+
+    def write_if_settled(loader: SourceFileLoader, source: str, cache: str, data: bytes) -> None:
+        with suppress(OSError):
+            if abs(time.time() - os.stat(source).st_mtime) > 1.1:
+                write(loader, source, cache, data)
+
+    SourceFileLoader._cache_bytecode = write_if_settled  # type: ignore[attr-defined]
 
 
 def was_preloaded(package: str) -> bool:

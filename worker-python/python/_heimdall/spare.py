@@ -24,6 +24,7 @@ def main(forks: bool, packages: list[str], loaded_at_start: frozenset[str]) -> N
     processes.install(lambda: interpreter.code)
     if forks:
         preload.load(packages)
+    imports.avoid_stale_bytecode()
     imports.seal(loaded_at_start)
     sys.argv[:] = ["-c"]
     sys.modules["_heimdall.start"] = sys.modules["__main__"]

@@ -40,8 +40,7 @@ async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Resul
     let imported = imports::scan(&arguments.code);
     // A command line runs one job, which gains nothing from a template.
     let preload = if call.whole_output { "" } else { imports::worth_preloading(&arguments.code, &imported) };
-    let placement =
-        Placement { preload, session: arguments.session };
+    let placement = Placement { preload, session: arguments.session };
     let job = Job { code: arguments.code, timeout: Some(timeout), ..Job::default() };
     let mut done = tenant.run_placed(Language::Python, job, &placement, &call).await?;
 
