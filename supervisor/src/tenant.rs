@@ -11,8 +11,8 @@ use crate::config::Config;
 use crate::control::Directions;
 use crate::jobs::{Disk, Jobs};
 use crate::permissions::Permissions;
-use crate::ui::history::History;
 use crate::tools::Background;
+use crate::ui::history::History;
 
 /// The tenant that stdio and the command line serve.
 pub const DEFAULT_TENANT: &str = "default";
@@ -44,7 +44,18 @@ impl Tenant {
         let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
         let disk = Disk::new(vec![workspace.clone(), jobs.scratch.clone()], config.limits.workspace_size);
         let (permissions, history, desk) = (Permissions::new(&config, &folder)?, History::default(), OnceLock::new());
-        Ok(Arc::new(Self { name: name.to_owned(), config, folder, workspace, jobs, disk, permissions, history, desk, background: Background::default() }))
+        Ok(Arc::new(Self {
+            name: name.to_owned(),
+            config,
+            folder,
+            workspace,
+            jobs,
+            disk,
+            permissions,
+            history,
+            desk,
+            background: Background::default(),
+        }))
     }
 }
 

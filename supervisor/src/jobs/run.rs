@@ -195,7 +195,12 @@ impl Tenant {
                 None
             }
         };
-        Ran { outcome: outcome.map_err(Into::into), disk_full: disk_full || self.disk.was_filled().await, withdrawn, worker }
+        Ran {
+            outcome: outcome.map_err(Into::into),
+            disk_full: disk_full || self.disk.was_filled().await,
+            withdrawn,
+            worker,
+        }
     }
 
     /// A worker with a spare that is waiting.

@@ -48,7 +48,8 @@ impl Worker {
     pub(super) async fn start(language: Language, policy: Policy) -> Result<Self, JobError> {
         let (mut process, connections) = Process::launch(language).await?;
         process.channel.send(&ToWorker::Start(Box::new(policy.clone()))).await?;
-        let mut worker = Self { process, policy, connections: Some(connections), attended: None, ready: None, in_session: false };
+        let mut worker =
+            Self { process, policy, connections: Some(connections), attended: None, ready: None, in_session: false };
         match worker.ready().await {
             Ok(_) => Ok(worker),
             Err(Violation::GaveUp(failure)) => Err(JobError::Unconfined { tier: worker.policy.tier, failure }),

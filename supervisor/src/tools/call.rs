@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::permissions::approvals::{Approvals, Form, Outcome, Pending};
 use crate::jobs::Feed;
+use crate::permissions::approvals::{Approvals, Form, Outcome, Pending};
 
 #[derive(Clone, Default)]
 pub struct Call {
