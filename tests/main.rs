@@ -4,6 +4,9 @@ pub mod support;
 
 mod access;
 mod background;
+mod cli;
+mod config;
+mod files;
 mod mcp;
 mod python;
 mod sessions;

@@ -30,6 +30,8 @@ pub struct Tenant {
     /// Set once a person can reach this process to answer requests.
     pub desk: OnceLock<Directions>,
     pub background: Background,
+    /// Held while a file tool changes a file.
+    pub file_changes: tokio::sync::Mutex<()>,
 }
 
 impl Tenant {
@@ -55,6 +57,7 @@ impl Tenant {
             history,
             desk,
             background: Background::default(),
+            file_changes: Default::default(),
         }))
     }
 }

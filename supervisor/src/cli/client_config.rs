@@ -36,7 +36,7 @@ pub fn run(global: &Global, args: &Args) -> Result<ExitCode> {
     let config = global.load()?;
     let program = std::env::current_exe().context("cannot find this program's path")?;
     let mut command = vec![serde_json::to_value(program)?];
-    if let Some(file) = &global.config {
+    if let Some(file) = global.config_file() {
         command.extend([json!("--config"), serde_json::to_value(std::path::absolute(file)?)?]);
     }
     let mut env = Map::new();

@@ -8,6 +8,7 @@ mod env;
 mod logging;
 mod run;
 mod serve;
+mod tools;
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -37,9 +38,9 @@ struct Cli {
 /// The options that every command takes.
 #[derive(clap::Args)]
 pub struct Global {
-    /// The YAML settings. None are needed.
-    #[arg(long, global = true, value_name = "FILE", env = "HEIMDALL_CONFIG")]
-    pub config: Option<PathBuf>,
+    /// The YAML settings. None are needed [env: HEIMDALL_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -59,6 +60,8 @@ enum Command {
     Ui,
     /// Call one tool and print its reply.
     Call(call::Args),
+    /// Print the reference of the tools, in Markdown.
+    Tools,
     /// Print the entry that connects an MCP client to this server.
     ClientConfig(client_config::Args),
 }
@@ -73,14 +76,21 @@ async fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
         Some(Command::Env(args)) => env::run(&global, args).await,
         Some(Command::Ui) => approve::ui(&global),
         Some(Command::Call(args)) => call::run(&global, args).await,
+        Some(Command::Tools) => tools::run(&global),
         Some(Command::ClientConfig(args)) => client_config::run(&global, &args),
     }
 }
 
 impl Global {
+    pub fn config_file(&self) -> Option<PathBuf> {
+        self.config
+            .clone()
+            .or_else(|| std::env::var_os("HEIMDALL_CONFIG").filter(|path| !path.is_empty()).map(Into::into))
+    }
+
     /// Reads the settings and starts the log.
     pub fn load(&self) -> Result<Arc<Config>> {
-        let config = Config::load(self.config.as_deref())?;
+        let config = Config::load(self.config_file().as_deref())?;
         logging::start(config.server.log_level);
         Ok(Arc::new(config))
     }

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use serde_saphyr::{Options, Spanned};
+use serde_saphyr::{NonFiniteFloatPolicy, Options, Spanned};
 
 const MOST_BYTES: u64 = 4 << 20;
 
@@ -26,6 +26,7 @@ fn parse(text: &str) -> Result<Value> {
     // A snippet would copy the neighbouring lines, with their passwords, into the client's log.
     options.with_snippet = false;
     options.strict_booleans = true;
+    options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
     let document: Option<Spanned<Node>> = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let hint = if text.contains("${") { " (inside `{ }` or `[ ]`, put `${NAME}` in quotes)" } else { "" };
         anyhow!("it is not valid YAML: {error}{hint}")
@@ -79,7 +80,20 @@ impl<'de> Visitor<'de> for NodeVisitor {
         f.write_str("a YAML value")
     }
 
-    scalars! { visit_bool bool, visit_i64 i64, visit_u64 u64, visit_f64 f64, visit_str &str, }
+    scalars! { visit_bool bool, visit_i64 i64, visit_u64 u64, visit_str &str, }
+
+    /// Its spelling is what counts, so one that JSON cannot hold needs no value.
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Node, E> {
+        Ok(Node::Scalar(if value.is_finite() { value } else { 0.0 }.into()))
+    }
+
+    fn visit_i128<E: de::Error>(self, value: i128) -> Result<Node, E> {
+        self.visit_f64(value as f64)
+    }
+
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Node, E> {
+        self.visit_f64(value as f64)
+    }
 
     fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
         Ok(Node::Scalar(Value::Null))
@@ -104,7 +118,9 @@ mod tests {
 
     #[test]
     fn scalars_keep_their_spelling() {
-        for spelling in ["1.10", "0x1F", "007", "1e3", "1_000", "True", "no", "123456789012345678901234567890"] {
+        for spelling in
+            ["1.10", "0x1F", "007", "1e3", "12e4567", "1_000", "True", "no", "123456789012345678901234567890"]
+        {
             let text = format!("é: ü\nsalt: &a {spelling} # note\nagain: [*a]");
             assert_eq!(super::parse(&text).unwrap(), json!({"é": "ü", "salt": spelling, "again": [spelling]}));
         }

@@ -4,8 +4,10 @@ mod background;
 mod bash;
 mod call;
 pub mod execution;
+pub mod files;
 mod permissions;
 mod python;
+mod reference;
 mod registry;
 mod reply;
 pub mod sandbox;
@@ -14,6 +16,7 @@ mod tool;
 
 pub use background::Background;
 pub use call::Call;
+pub use reference::reference;
 pub use registry::{Registry, UnknownTool};
 pub(crate) use reply::replace_nul;
 pub use reply::{Image, Reply};
@@ -25,6 +28,7 @@ use crate::tenant::Tenant;
 /// Every tool of a tenant, in the order in which clients list them. This runs at start-up, so it does no I/O.
 fn all(_tenant: &Tenant) -> Vec<Tool> {
     let mut tools = vec![bash::tool(), python::tool(), background::tool()];
+    tools.extend(files::tools());
     tools.extend(sandbox::tools());
     tools.extend(permissions::tools());
     tools

@@ -35,7 +35,7 @@ pub(super) fn tools() -> [Tool; 2] {
     ]
 }
 
-async fn status(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<Reply> {
+pub(crate) async fn status(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<Reply> {
     let (tier, js) = tokio::join!(tenant.tier(), tenant.installation(Language::Js));
     let (tier, (age, executions)) = (tier?, tenant.jobs.age_and_executions());
     let status = json!({

@@ -1,5 +1,7 @@
 //! The resources. Many clients ignore them, so each only repeats what a tool can give.
 
+mod builtin;
+
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,8 +13,8 @@ use crate::tenant::Tenant;
 use crate::tools::{Call, replace_nul};
 
 /// Every resource of a tenant. This does no I/O.
-pub fn all(_tenant: &Tenant) -> Vec<Resource> {
-    Vec::new()
+pub fn all(tenant: &Tenant) -> Vec<Resource> {
+    builtin::resources(tenant)
 }
 
 type Reader = Box<dyn Fn(Arc<Tenant>, String, Call) -> BoxFuture<'static, Result<Contents>> + Send + Sync>;

@@ -1,0 +1,48 @@
+//! The five file tools.
+
+mod change;
+mod list;
+mod read;
+
+use std::path::Path;
+
+use heimdall_proto::Tier;
+use serde::Deserialize;
+
+pub use self::read::{MOST_IMAGE_BYTES, image_type};
+use super::{Kind, Param, Tool};
+use crate::files::{Root, Roots};
+use crate::jobs::{OUTPUTS_INSIDE, WORKSPACE_INSIDE};
+use crate::tenant::Tenant;
+
+pub fn tools() -> [Tool; 5] {
+    [change::write_file(), read::tool(), change::edit_file(), list::tool(), change::delete_file()]
+}
+
+/// The folders that a tenant's file tools can reach. They work on a host that cannot run jobs too.
+pub async fn roots(tenant: &Tenant) -> Roots {
+    let mounted = matches!(tenant.tier().await, Ok(Tier::Namespaces));
+    let root = |host: &Path, inside: &str, writable| {
+        let (shown, alias) = if mounted { (inside.into(), host.into()) } else { (host.into(), inside.into()) };
+        Root { host: host.into(), shown, alias, writable }
+    };
+    Roots {
+        workspace: root(&tenant.workspace, WORKSPACE_INSIDE, true),
+        others: vec![root(&tenant.jobs.outputs, OUTPUTS_INSIDE, false)],
+    }
+}
+
+fn path_param() -> Param {
+    Param::required("path", Kind::String, "Relative to the workspace")
+}
+
+const ENCODINGS: Kind = Kind::Choice(&["utf-8", "base64"]);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+enum Encoding {
+    #[default]
+    #[serde(rename = "utf-8", alias = "utf8", alias = "text")]
+    Text,
+    #[serde(rename = "base64")]
+    Base64,
+}
