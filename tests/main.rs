@@ -7,6 +7,7 @@ mod background;
 mod cli;
 mod config;
 mod files;
+mod js;
 mod mcp;
 mod python;
 mod sessions;

@@ -10,7 +10,9 @@ use anyhow::{Context, Result};
 use crate::config::Config;
 use crate::control::Directions;
 use crate::jobs::{Disk, Jobs};
+use crate::packages::Packages;
 use crate::permissions::Permissions;
+use crate::snippets::Snippets;
 use crate::tools::Background;
 use crate::ui::history::History;
 
@@ -24,6 +26,8 @@ pub struct Tenant {
     pub folder: PathBuf,
     pub workspace: PathBuf,
     pub jobs: Jobs,
+    pub packages: Packages,
+    pub snippets: Snippets,
     pub disk: Arc<Disk>,
     pub permissions: Arc<Permissions>,
     pub history: History,
@@ -46,12 +50,16 @@ impl Tenant {
         let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
         let disk = Disk::new(vec![workspace.clone(), jobs.scratch.clone()], config.limits.workspace_size);
         let (permissions, history, desk) = (Permissions::new(&config, &folder)?, History::default(), OnceLock::new());
+        let packages = Packages::new(&folder);
+        let snippets = Snippets::new(&folder, config.js.snippets.clone().filter(|_| name == DEFAULT_TENANT));
         Ok(Arc::new(Self {
             name: name.to_owned(),
             config,
             folder,
             workspace,
             jobs,
+            packages,
+            snippets,
             disk,
             permissions,
             history,

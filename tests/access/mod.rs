@@ -3,7 +3,7 @@
 mod approvals;
 mod clients;
 mod grants;
-mod mocks;
+pub mod mocks;
 mod page;
 mod proxy;
 mod secrets;

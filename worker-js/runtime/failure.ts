@@ -70,9 +70,10 @@ function framesOf({ position, stack }: Thrown): string[] {
 /** The line of the job's code that the error passed through last, or failing that of a snippet. */
 function excerpt(frames: string[], sources: Map<string, string>): string | undefined {
   for (const [path, source] of sources) {
-    const frame = frames.find((frame) => frame.includes(`${path}:`));
+    const file = `${path.slice(path.lastIndexOf("/") + 1)}:`;
+    const frame = frames.find((frame) => frame.includes(file));
     if (frame === undefined) continue;
-    const line = parseInt(frame.slice(frame.indexOf(`${path}:`) + path.length + 1));
+    const line = parseInt(frame.slice(frame.lastIndexOf(file) + file.length));
     const text = (source.split("\n", line)[line - 1] ?? "").replaceAll(BARRIER, "").trim();
     return `line ${line}: ${cut(text, LONGEST_EXCERPT)}`;
   }

@@ -48,8 +48,8 @@ function uncaught(thrown: unknown): void {
 
 function run(text: string): void {
   started = true;
-  if (text === "") stop("The code could not be parsed: it is too large or nested too deeply.", 1);
-  const plan: Plan = JSON.parse(text);
+  // Nothing comes if the process that makes the plan has crashed. It reports that itself.
+  const plan: Plan = JSON.parse(text || "1");
   if (typeof plan === "number") process.exit(plan);
   const modules = [plan.main, ...plan.snippets];
   for (const { path, source } of modules) sources.set(path, source);

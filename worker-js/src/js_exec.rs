@@ -54,7 +54,8 @@ pub fn main() -> ExitCode {
 fn on_bun(mut bun: Command, input: &Input, arguments: &[String]) -> io::Error {
     bun.args(bun::IGNORE_LOCAL_SETTINGS);
     match input {
-        Input::Code(code) => bun.arg(format!("--eval={code}")).arg("--"),
+        // Bun answers empty code with its help.
+        Input::Code(code) => bun.args(["-e", &format!("{code}\n"), "--"]),
         // A bare name could be one of Bun's subcommands.
         Input::File(file) => bun.arg(std::path::Path::new(".").join(file)),
         Input::Stdin => bun.arg("-"),

@@ -4,7 +4,9 @@
 
 mod access;
 mod context;
+mod js;
 mod limits;
+mod packages;
 mod sandbox;
 mod server;
 pub mod units;
@@ -19,7 +21,9 @@ use serde::Deserialize;
 
 pub use access::Access;
 pub use context::Context;
+pub use js::Js;
 pub use limits::Limits;
+pub use packages::Packages;
 pub use sandbox::Sandbox;
 pub use server::{LogLevel, Server};
 
@@ -37,7 +41,9 @@ pub struct Config {
     pub server: Server,
     pub limits: Limits,
     pub sandbox: Sandbox,
+    pub packages: Packages,
     pub python: Python,
+    pub js: Js,
     pub tools: Tools,
     pub access: Access,
 }
@@ -51,7 +57,9 @@ struct File {
     workspace: Option<PathBuf>,
     limits: limits::LimitsSection,
     sandbox: sandbox::SandboxSection,
+    packages: packages::PackagesSection,
     python: Python,
+    js: js::JsSection,
     tools: Tools,
     permissions: access::PermissionsSection,
     secrets: Vec<access::SecretEntry>,
@@ -105,6 +113,8 @@ impl Config {
             limits: file.limits.check(context)?,
             sandbox: file.sandbox.check(context)?,
             python: Python { interpreter: interpreter.context("`python.interpreter`")? },
+            js: file.js.check(context)?,
+            packages: file.packages.check()?,
             tools: file.tools,
             access: Access::check(file.permissions, file.secrets, file.ui, context)?,
             data_dir,

@@ -42,6 +42,10 @@ impl Tenant {
             Mount::new(&self.jobs.outputs, Access::Installed).at(OUTPUTS_INSIDE),
         ];
         policy.mounts.extend(self.config.sandbox.readable.iter().map(|path| Mount::new(path, Access::Read)));
+        self.packages.lend(language, &mut policy);
+        if language == Language::Js {
+            self.snippets.lend(&mut policy);
+        }
         Ok(policy)
     }
 
@@ -93,7 +97,8 @@ impl Tenant {
         }
         let setting = match language {
             Language::Python => self.config.python.interpreter.clone(),
-            Language::Bash | Language::Js | Language::Sql => None,
+            Language::Js => self.config.js.engine.map(str::to_owned),
+            Language::Bash | Language::Sql => None,
         };
         let found =
             worker::locate(language, heimdall_sandbox::wanted(setting, self.untrusted_folders())).await.map(Arc::new);

@@ -10,7 +10,7 @@ pub mod rules;
 mod secret;
 
 pub use authority::Authority;
-pub use outside::{Outside, reserve_own_port};
+pub use outside::{Outside, ParentProxy, reserve_own_port};
 pub use proxy::{GATEWAY, Proxy, proxy_variables};
 pub use refusal::Refusal;
 pub use secret::Secret;

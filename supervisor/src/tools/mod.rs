@@ -5,6 +5,8 @@ mod bash;
 mod call;
 pub mod execution;
 pub mod files;
+mod javascript;
+mod packages;
 mod permissions;
 mod python;
 mod reference;
@@ -12,6 +14,7 @@ mod registry;
 mod reply;
 pub mod sandbox;
 mod schema;
+mod snippets;
 mod tool;
 
 pub use background::Background;
@@ -27,8 +30,9 @@ use crate::tenant::Tenant;
 
 /// Every tool of a tenant, in the order in which clients list them. This runs at start-up, so it does no I/O.
 fn all(_tenant: &Tenant) -> Vec<Tool> {
-    let mut tools = vec![bash::tool(), python::tool(), background::tool()];
+    let mut tools = vec![bash::tool(), python::tool(), javascript::tool(), background::tool(), packages::tool()];
     tools.extend(files::tools());
+    tools.extend(snippets::tools());
     tools.extend(sandbox::tools());
     tools.extend(permissions::tools());
     tools

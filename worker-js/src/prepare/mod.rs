@@ -1,6 +1,7 @@
 //! Turns a request into the modules to run, for either engine. It parses user code, so it only runs behind the walls.
 
 mod imports;
+mod overflow;
 mod snippets;
 pub mod syntax;
 mod typecheck;
@@ -83,6 +84,7 @@ impl From<String> for Verdict {
 
 /// Waits for the request, and moves to the job's folder.
 pub fn from_request(pipes: &mut Pipes, engine: Engine) -> Plan {
+    overflow::report_as_error();
     match receive(&mut pipes.request).map_err(Verdict::from).and_then(|job| plan(job, engine)) {
         Ok(program) => Plan::Run(program),
         Err(verdict) => {

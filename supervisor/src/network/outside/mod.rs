@@ -6,7 +6,7 @@ mod tls;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
@@ -36,6 +36,19 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 #[derive(Default)]
 pub struct Outside {
     databases: Vec<(Host, u16)>,
+    /// Replaces the choice of parent that the server's variables make.
+    parent: Option<ParentProxy>,
+}
+
+/// A parent proxy that a package manager's own settings name.
+#[derive(Clone)]
+pub struct ParentProxy(Arc<Matcher>);
+
+impl ParentProxy {
+    /// `exceptions` are the hosts to reach directly, written as in `NO_PROXY`.
+    pub fn new(address: &str, exceptions: &str) -> Option<Self> {
+        Some(Self(Arc::new(Matcher::builder().all(address).no(exceptions).build_strict().ok()?)))
+    }
 }
 
 /// A connection that has passed every check.
@@ -61,7 +74,11 @@ pub(super) enum Carrying {
 
 impl Outside {
     pub fn avoiding(databases: Vec<(Host, u16)>) -> Self {
-        Self { databases }
+        Self { databases, parent: None }
+    }
+
+    pub(super) fn through(parent: &ParentProxy) -> Self {
+        Self { databases: Vec::new(), parent: Some(parent.clone()) }
     }
 
     /// Connects to an origin that the rules allow by name. `admit` judges each address that it resolves to.
@@ -72,7 +89,7 @@ impl Outside {
         admit: impl Fn(IpAddr) -> Result<(), Refusal>,
     ) -> Result<Link, Refusal> {
         self.refuse_reserved_name(origin)?;
-        let parent = parent_for(origin);
+        let parent = parent_for(origin, self.parent.as_ref().map(|parent| &*parent.0));
         let patience = if parent.is_some() { LOOKUP_TIMEOUT_WITH_PARENT } else { CONNECT_TIMEOUT };
         let mut addresses = match within(patience, resolve(&origin.host)).await {
             Ok(addresses) => addresses,
@@ -104,9 +121,9 @@ impl Outside {
 }
 
 /// The parent proxy that the server's `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` choose.
-fn parent_for(origin: &Origin) -> Option<Intercept> {
+fn parent_for(origin: &Origin, chosen: Option<&Matcher>) -> Option<Intercept> {
     static PARENTS: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
-    PARENTS.intercept(&origin.to_string().parse().ok()?)
+    chosen.unwrap_or(&PARENTS).intercept(&origin.to_string().parse().ok()?)
 }
 
 async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {

@@ -17,7 +17,7 @@ use url::Url;
 
 use self::connection::Connection;
 use super::rules::{Allowance, HostPattern, HttpRule, JobId, Origin, RuleSet, Scheme, parse_host};
-use super::{Authority, Outside, Refusal};
+use super::{Authority, Outside, ParentProxy, Refusal};
 
 /// Below the ephemeral range, and not a port that programs pick for servers of their own.
 const PORT: u16 = 1087;
@@ -65,7 +65,7 @@ impl Proxy {
 
     /// A proxy that reaches the hosts and ports of these URLs, which may be private, and nothing else.
     /// It never ends TLS, so its job keeps the user's own certificate settings.
-    pub fn for_registries<'a>(urls: impl IntoIterator<Item = &'a Url>) -> Self {
+    pub fn for_registries<'a>(urls: impl IntoIterator<Item = &'a Url>, parent: Option<&ParentProxy>) -> Self {
         let allowance = |url: &Url| {
             let (scheme, host) = (Scheme::named(url.scheme())?, parse_host(url.host_str()?)?);
             let origin = Origin { scheme, host, port: url.port_or_known_default()? };
@@ -73,7 +73,12 @@ impl Proxy {
         };
         let allowed = urls.into_iter().filter_map(allowance).collect();
         let rules = RuleSet { allowed, secrets: Vec::new(), names_may_be_internal: true };
-        Self::new(JobId::fresh(), watch::channel(Arc::new(rules)).1, Arc::default(), None)
+        Self::new(
+            JobId::fresh(),
+            watch::channel(Arc::new(rules)).1,
+            Arc::new(parent.map(Outside::through).unwrap_or_default()),
+            None,
+        )
     }
 
     /// Serves one connection from [`GATEWAY`] in the background.

@@ -1,0 +1,242 @@
+//! The job in which a package manager runs. It has no workspace and none of the tenant's variables, and its only way
+//! out is a tunnel to the registries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use heimdall_proto::{Access, Ending, Job, Limits, Mount, Stream};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::store::{Store, Turn};
+use super::{Client, Folders, Requirement};
+use crate::jobs::{Connections, Language, Order, Sink, Worker};
+use crate::network::{GATEWAY, Proxy, Refusal, proxy_variables};
+use crate::tenant::Tenant;
+use crate::tools::Call;
+
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+/// How often the tunnel is asked whether a registry is down. Left alone, a client would retry for minutes.
+const TUNNEL_CHECK: Duration = Duration::from_millis(200);
+const KEPT_BYTES: usize = 64 << 10;
+const SHOWN_LINES: usize = 8;
+const LONGEST_LINE: usize = 300;
+
+pub(super) struct Installer<'a, C> {
+    client: &'a C,
+    store: &'a Store,
+    call: &'a Call,
+    /// The configured registries and `packages.hosts`.
+    configured: Vec<Url>,
+    worker: Worker,
+    connections: Connections,
+    turn: Turn,
+}
+
+pub(super) struct Failure {
+    pub message: String,
+    /// Whether a smaller request could do better.
+    pub may_be_one_package: bool,
+}
+
+impl<E: std::fmt::Display> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { message: format!("the install could not be carried out: {error}"), may_be_one_package: false }
+    }
+}
+
+struct Ran {
+    ending: Ending,
+    printed: Printed,
+    refusals: Vec<Refusal>,
+}
+
+impl<'a, C: Client> Installer<'a, C> {
+    pub async fn start(tenant: &Tenant, store: &'a Store, client: &'a C, call: &'a Call) -> Result<Self, String> {
+        let start = async {
+            let setup = client.setup();
+            let turn = store.turn().await?;
+            let litter = turn.litter();
+            tokio::task::spawn_blocking(|| {
+                litter.into_iter().for_each(|(folder, _held)| drop(std::fs::remove_dir_all(folder)))
+            });
+
+            let mut policy =
+                tenant.bare_policy(Arc::unwrap_or_clone(tenant.installation(Language::Bash).await?)).await?;
+            // The tenant's limits are sized for its code, and may be too tight for a package manager.
+            let (own, usual) = (policy.limits, Limits::default());
+            policy.limits = Limits {
+                memory: own.memory.max(usual.memory),
+                processes: own.processes.max(usual.processes),
+                file_size: own.file_size.max(usual.file_size),
+            };
+            policy.companions = setup.programs.clone();
+            policy.env = setup.env.clone().into_iter().chain(proxy_variables()).collect();
+            policy.gateways = vec![GATEWAY];
+            let readable = setup.readable.iter().filter(|path| path.is_absolute() && path.exists());
+            policy.mounts = readable.map(|path| Mount::new(path, Access::Read)).collect();
+            policy.mounts.push(Mount::new(turn.work(), Access::Write));
+
+            let mut worker = tenant.start_worker(Language::Bash, policy).await?;
+            let connections = worker.take_connections().ok_or("the worker has no tunnel")?;
+            let configured = [&setup.registries[..], &tenant.config.packages.hosts].concat();
+            Ok::<_, Failure>(Self { client, store, call, configured, worker, connections, turn })
+        };
+        start.await.map_err(|failure| failure.message)
+    }
+
+    /// Makes a new set, with `wanted` added, the current one. After a failure the old one still is.
+    pub async fn install(&mut self, wanted: &[Requirement]) -> Result<(), Failure> {
+        let names: Vec<&str> = wanted.iter().map(|requirement| requirement.text.as_str()).collect();
+        self.call.progress(format!("Installing {}", names.join(", ")));
+        self.learn_default_registry().await?;
+        let mut ran = self.attempt(wanted).await?;
+        if !ran.succeeded() && ran.refused_hosts().next().is_some() && self.learn_download_hosts(wanted).await? {
+            ran = self.attempt(wanted).await?;
+        }
+        if ran.succeeded() { Ok(()) } else { Err(ran.failure(&self.client.setup().secrets)) }
+    }
+
+    async fn attempt(&mut self, wanted: &[Requirement]) -> Result<Ran, Failure> {
+        let folders = Folders { staging: self.turn.stage()?, cache: self.turn.cache() };
+        if let Some(current) = self.turn.current() {
+            self.client.seed(&current, &folders.staging)?;
+        }
+        let ran = self.run(self.client.install_script(wanted, &folders), self.allowed()).await?;
+        if ran.succeeded() {
+            self.turn.commit(&folders.staging)?;
+        }
+        Ok(ran)
+    }
+
+    fn allowed(&self) -> Vec<Url> {
+        [&self.configured[..], &self.store.learned()].concat()
+    }
+
+    /// Only the client knows its built-in registry, and it tells by trying to reach it.
+    async fn learn_default_registry(&mut self) -> Result<(), Failure> {
+        let Some(script) = self.client.probe_script().filter(|_| self.store.learned().is_empty()) else {
+            return Ok(());
+        };
+        let ran = self.run(script, vec![]).await?;
+        let Some(registry) = ran.refused_hosts().find_map(|host| format!("https://{host}").parse().ok()) else {
+            return Err(Failure { may_be_one_package: false, ..ran.failure(&self.client.setup().secrets) });
+        };
+        self.store.learned().push(registry);
+        Ok(())
+    }
+
+    /// Takes the registry's word, and never a package's, for where files come from. Says whether any host is new.
+    async fn learn_download_hosts(&mut self, wanted: &[Requirement]) -> Result<bool, Failure> {
+        let mut known = self.allowed();
+        let before = known.len();
+        let ran = self.run(self.client.downloads_script(wanted), known.clone()).await?;
+        for url in
+            String::from_utf8_lossy(&ran.printed.stdout).split_whitespace().filter_map(|word| Url::parse(word).ok())
+        {
+            if url.origin().is_tuple() && known.iter().all(|known| known.origin() != url.origin()) {
+                known.push(url);
+            }
+        }
+        self.store.learned().extend_from_slice(&known[before..]);
+        Ok(known.len() > before)
+    }
+
+    async fn run(&mut self, code: String, allowed: Vec<Url>) -> Result<Ran, Failure> {
+        let proxy = Proxy::for_registries(&allowed, self.client.setup().parent.as_ref());
+        let (mut printed, mut refusals, give_up) = (Printed::default(), Vec::new(), CancellationToken::new());
+        let orders = futures::stream::once(give_up.cancelled()).map(|()| Order::Stop(None));
+        let job = Job { code, timeout: Some(TIME_LIMIT), ..Job::default() };
+        let outcome = {
+            let mut running = std::pin::pin!(self.worker.run(job, false, &mut printed, orders));
+            let mut checks = tokio::time::interval(TUNNEL_CHECK);
+            loop {
+                tokio::select! {
+                    outcome = &mut running => break outcome?,
+                    Some((_, socket)) = self.connections.next() => proxy.serve(socket),
+                    _ = checks.tick() => {
+                        refusals.extend(proxy.take_refusals());
+                        if refusals.iter().any(is_unreachable) {
+                            give_up.cancel();
+                        }
+                    }
+                }
+            }
+        };
+        refusals.extend(proxy.take_refusals());
+        Ok(Ran { ending: outcome.ending, printed, refusals })
+    }
+}
+
+fn is_unreachable(refusal: &Refusal) -> bool {
+    matches!(refusal, Refusal::Unreachable { .. })
+}
+
+impl Ran {
+    fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    fn refused_hosts(&self) -> impl Iterator<Item = String> {
+        self.refusals.iter().filter_map(Refusal::missing_rule).map(|rule| rule.host.to_string())
+    }
+
+    fn failure(&self, secrets: &[String]) -> Failure {
+        if let Some(Refusal::Unreachable { origin, cause }) =
+            self.refusals.iter().find(|refusal| is_unreachable(refusal))
+        {
+            let message =
+                format!("{origin} could not be reached: {cause}. Check the network and the registry settings");
+            return Failure { message, may_be_one_package: false };
+        }
+        if let Ending::Exceeded(limit) = self.ending {
+            return Failure {
+                message: format!("the installer was stopped at its {limit} limit"),
+                may_be_one_package: false,
+            };
+        }
+        let mut message = self.printed.complaint(secrets);
+        if message.is_empty() {
+            message = format!("the installer failed with status {}", self.ending.exit_code());
+        }
+        if let Some(host) = self.refused_hosts().next() {
+            message += &format!(
+                "\nThe installer was kept from {host}, which is not a configured registry or its download host. \
+                 If it is needed, a person can add it to `packages.hosts`."
+            );
+        }
+        Failure { message, may_be_one_package: true }
+    }
+}
+
+/// The end of what a client printed.
+#[derive(Default)]
+struct Printed {
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+impl Sink for Printed {
+    fn write(&mut self, stream: Stream, bytes: &[u8]) {
+        let kept = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
+        kept.extend_from_slice(bytes);
+        if kept.len() > 2 * KEPT_BYTES {
+            kept.drain(..kept.len() - KEPT_BYTES);
+        }
+    }
+}
+
+impl Printed {
+    /// The last lines of stderr, from the first error on.
+    fn complaint(&self, secrets: &[String]) -> String {
+        let mut text = String::from_utf8_lossy(&self.stderr).into_owned();
+        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
+            text = text.replace(secret, "[hidden]");
+        }
+        let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+        let first_error = lines.iter().position(|line| line.to_lowercase().contains("error")).unwrap_or(0);
+        let shown = &lines[first_error.max(lines.len().saturating_sub(SHOWN_LINES))..];
+        shown.iter().map(|line| format!("{line:.LONGEST_LINE$}")).collect::<Vec<_>>().join("\n")
+    }
+}
