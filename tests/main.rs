@@ -11,4 +11,5 @@ mod js;
 mod mcp;
 mod python;
 mod sessions;
+pub mod sql;
 mod stand_ins;

@@ -8,6 +8,7 @@ mod job;
 pub mod library;
 mod policy;
 pub mod python;
+pub mod sql;
 
 pub use channel::{AsyncChannel, Channel};
 pub use codec::{Decoder, FrameError, MAX_FRAME_BYTES, encode};

@@ -3,6 +3,7 @@
 pub mod cli;
 pub mod config;
 pub mod control;
+pub mod databases;
 pub mod files;
 pub mod jobs;
 pub mod lenient;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::config::Config;
 use crate::control::Directions;
+use crate::databases::Databases;
 use crate::jobs::{Disk, Jobs};
 use crate::packages::Packages;
 use crate::permissions::Permissions;
@@ -28,6 +29,7 @@ pub struct Tenant {
     pub jobs: Jobs,
     pub packages: Packages,
     pub snippets: Snippets,
+    pub databases: Databases,
     pub disk: Arc<Disk>,
     pub permissions: Arc<Permissions>,
     pub history: History,
@@ -54,6 +56,7 @@ impl Tenant {
         let snippets = Snippets::new(&folder, config.js.snippets.clone().filter(|_| name == DEFAULT_TENANT));
         Ok(Arc::new(Self {
             name: name.to_owned(),
+            databases: Databases::new(&config.databases),
             config,
             folder,
             workspace,

@@ -9,6 +9,7 @@ mod logging;
 mod run;
 mod serve;
 mod tools;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -31,6 +32,9 @@ use crate::tenant::{DEFAULT_TENANT, Tenant};
 struct Cli {
     #[command(flatten)]
     global: Global,
+    /// Ping each database and check its rules against its schema, in place of serving.
+    #[arg(long)]
+    verify: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -66,8 +70,9 @@ enum Command {
     ClientConfig(client_config::Args),
 }
 
-async fn dispatch(Cli { global, command }: Cli) -> Result<ExitCode> {
+async fn dispatch(Cli { global, verify, command }: Cli) -> Result<ExitCode> {
     match command {
+        _ if verify => verify::run(&global).await,
         None => serve::run(&global).await,
         Some(Command::Run(args)) => run::run(&global, args).await,
         Some(Command::Doctor(args)) => doctor::run(&global, args).await,

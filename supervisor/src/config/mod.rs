@@ -4,6 +4,7 @@
 
 mod access;
 mod context;
+mod databases;
 mod js;
 mod limits;
 mod packages;
@@ -15,8 +16,10 @@ mod yaml;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
+use heimdall_sql_client::{Database, DatabaseSettings, Defaults};
 use serde::Deserialize;
 
 pub use access::Access;
@@ -40,6 +43,7 @@ pub struct Config {
     pub workspace: PathBuf,
     pub server: Server,
     pub limits: Limits,
+    pub databases: Vec<Arc<Database>>,
     pub sandbox: Sandbox,
     pub packages: Packages,
     pub python: Python,
@@ -56,6 +60,8 @@ struct File {
     server: Server,
     workspace: Option<PathBuf>,
     limits: limits::LimitsSection,
+    defaults: Defaults,
+    databases: Vec<DatabaseSettings>,
     sandbox: sandbox::SandboxSection,
     packages: packages::PackagesSection,
     python: Python,
@@ -85,6 +91,7 @@ impl Config {
         let load = || {
             let mut context = Context::new(Some(path))?;
             let mut document = yaml::read(path)?;
+            databases::defer_expansion(&mut document);
             context.variables = variables::expand(&mut document, &|name| context.variable(name))?;
             Self::check(lenient::from_value(document)?, &context)
         };
@@ -106,9 +113,11 @@ impl Config {
             (None, None) => data_dir.join("workspace"),
         };
         let interpreter = file.python.interpreter.map(|program| context.program(program)).transpose();
+        let (databases, dsn_variables) = databases::check(&file.databases, &file.defaults, context)?;
         Ok(Self {
             file: context.file.clone(),
-            variables: context.variables.clone(),
+            variables: &context.variables | &dsn_variables,
+            databases,
             server: file.server,
             limits: file.limits.check(context)?,
             sandbox: file.sandbox.check(context)?,

@@ -1,6 +1,6 @@
 //! Replaces and deletes files.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use cap_std::fs::{Metadata, MetadataExt, Permissions, PermissionsExt};
@@ -17,6 +17,10 @@ impl Location {
 
     /// Readers see the old file or the new one, never a part. Missing folders are made.
     pub fn write(&self, bytes: &[u8]) -> Result<(), FileError> {
+        self.write_from(bytes)
+    }
+
+    pub fn write_from(&self, mut content: impl Read) -> Result<(), FileError> {
         self.attempt(|| {
             let old = self.replaceable()?;
             let name = self.relative.file_name().ok_or(Problem::Folder)?;
@@ -32,7 +36,7 @@ impl Location {
                 // Like the kernel on a write, this drops set-user-ID and set-group-ID.
                 new.as_file().set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
             }
-            new.write_all(bytes)?;
+            std::io::copy(&mut content, &mut new)?;
             Ok(new.replace(name)?)
         })
     }

@@ -32,6 +32,7 @@ pub fn protected(config: &Config) -> Vec<Protected> {
     let mut protected = vec![Protected::new("the server's private state", config.data_dir.join("tenants"))];
     protected.extend(config.file.iter().map(|file| Protected::new("the configuration file", file)));
     protected.extend(config.access.env_file.iter().map(|file| Protected::new("the env file", file)));
+    protected.extend(crate::databases::protected(&config.databases));
     protected
 }
 

@@ -14,7 +14,7 @@ use crate::tools::{Call, replace_nul};
 
 /// Every resource of a tenant. This does no I/O.
 pub fn all(tenant: &Tenant) -> Vec<Resource> {
-    builtin::resources(tenant)
+    builtin::resources(tenant).into_iter().chain(crate::databases::resources::all(tenant)).collect()
 }
 
 type Reader = Box<dyn Fn(Arc<Tenant>, String, Call) -> BoxFuture<'static, Result<Contents>> + Send + Sync>;

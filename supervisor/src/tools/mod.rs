@@ -29,11 +29,12 @@ pub use tool::{Effect, Tool};
 use crate::tenant::Tenant;
 
 /// Every tool of a tenant, in the order in which clients list them. This runs at start-up, so it does no I/O.
-fn all(_tenant: &Tenant) -> Vec<Tool> {
+fn all(tenant: &Tenant) -> Vec<Tool> {
     let mut tools = vec![bash::tool(), python::tool(), javascript::tool(), background::tool(), packages::tool()];
     tools.extend(files::tools());
     tools.extend(snippets::tools());
     tools.extend(sandbox::tools());
     tools.extend(permissions::tools());
+    tools.extend(crate::databases::tools::all(tenant));
     tools
 }

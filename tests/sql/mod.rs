@@ -1,0 +1,12 @@
+//! Guarded SQL, against real database servers that the tests start.
+
+pub mod fixtures;
+
+mod connections;
+mod exports;
+mod live;
+mod schema;
+mod settings;
+mod statements;
+mod tls;
+mod values;

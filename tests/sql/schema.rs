@@ -1,0 +1,134 @@
+//! What is told about a schema, and what happens when it changes.
+
+use serde_json::json;
+
+use super::fixtures::{Database, Engine};
+use super::statements::{MASKS, PEOPLE, WRITER};
+use crate::support::assert_contains;
+
+#[test]
+fn inspect_shows_columns_keys_and_masks_and_no_hidden_table() {
+    for database in Database::on_each_engine() {
+        database.execute(PEOPLE);
+        database.execute(
+            "CREATE TABLE payroll (id INTEGER PRIMARY KEY);
+             CREATE TABLE visits (day DATE NOT NULL, person INTEGER NOT NULL, pay INTEGER, PRIMARY KEY (person, day),
+               FOREIGN KEY (person) REFERENCES people (id), FOREIGN KEY (pay) REFERENCES payroll (id));
+             CREATE VIEW contacts AS SELECT name, email AS contact FROM people;",
+        );
+        let server = database.serve(&format!("allow_list: [people, visits, contacts], {MASKS}, {WRITER}"));
+        let reply = server.call("inspect_db", json!({})).ok();
+        let [contacts, people, visits] = &reply["tables"].as_array().unwrap()[..] else { panic!("{}", reply.text) };
+        assert_eq!((&contacts["kind"], &contacts["columns"][1]["mask"]), (&json!("view"), &json!("redact")));
+        let masks: Vec<_> =
+            people["columns"].as_array().unwrap().iter().map(|column| column["mask"].as_str()).collect();
+        assert_eq!((masks, &people["primary_key"]), (vec![None, None, Some("redact"), Some("hash")], &json!(["id"])));
+        assert_eq!(visits["primary_key"], json!(["person", "day"]));
+        assert_eq!(visits["foreign_keys"], json!([{"columns": ["person"], "table": "people", "references": ["id"]}]));
+        assert_eq!(visits["columns"][0].to_string().to_lowercase(), r#"{"name":"day","type":"date","nullable":false}"#);
+
+        let resource = server.result("resources/read", json!({"uri": "db://schema"})).to_string();
+        assert_contains(&resource, "visits");
+        let filtered = server.call("inspect_db", json!({"filter": "pay"})).ok();
+        let violation = server.task("INSERT INTO visits VALUES ('2024-01-01', 1, 7)");
+        assert_contains(&violation.error().to_lowercase(), "foreign key");
+        for text in [&reply.result.to_string(), &resource, &filtered.text, violation.error()] {
+            assert!(!text.contains("payroll"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_large_schema_gives_names_until_it_is_filtered() {
+    for (engine, count) in [(Engine::Sqlite, 5000), (Engine::Postgres, 500), (Engine::MariaDb, 51)] {
+        let Some(database) = Database::create(engine) else { continue };
+        let tables: String = (0..count).map(|index| format!("CREATE TABLE t{index}_x (a INTEGER);")).collect();
+        database.execute(&format!("BEGIN; {tables} COMMIT;"));
+        let config = format!("limits: {{ output: 1MiB }}\ndatabases: [{}]", database.entry("db", "read_timeout: 2m"));
+        let server = crate::support::Setup::new().config(config).start();
+        let reply = server.call("inspect_db", json!({})).ok();
+        assert_eq!((reply["tables"].as_array().unwrap().len(), &reply["tables"][0]), (count, &json!("t0_x")));
+        assert_contains(reply.str("hint"), "filter");
+        assert_eq!(server.call("inspect_db", json!({"filter": "T42_*"})).ok()["tables"][0]["columns"][0]["name"], "a");
+    }
+}
+
+#[test]
+fn a_new_table_or_column_is_usable_at_once() {
+    for database in Database::on_each_engine() {
+        database.execute(PEOPLE);
+        let server = database.serve(MASKS);
+        server.read("SELECT * FROM people").ok();
+        database.execute("ALTER TABLE people ADD COLUMN age INTEGER DEFAULT 7; CREATE TABLE pets (legs INTEGER);");
+        assert_eq!(
+            server.read("SELECT * FROM people WHERE id = 2").ok()["rows"],
+            json!([[2, "Bo", "[REDACTED]", null, 7]])
+        );
+        assert_eq!(server.read("SELECT legs FROM pets").ok()["columns"], json!(["legs"]));
+    }
+}
+
+#[test]
+fn no_schema_change_unmasks() {
+    const CHANGES: &[(&str, &str)] = &[
+        ("DROP VIEW card; CREATE VIEW card AS SELECT id, email AS label FROM people;", "SELECT label FROM card"),
+        ("DROP VIEW card; ALTER TABLE people DROP COLUMN name;", "SELECT * FROM people"),
+        ("ALTER TABLE people RENAME COLUMN email TO mail;", "SELECT mail FROM people"),
+        (
+            "ALTER TABLE people RENAME COLUMN email TO mail; ALTER TABLE people ADD COLUMN email TEXT;",
+            "SELECT * FROM people",
+        ),
+        (
+            "ALTER TABLE people RENAME COLUMN email TO x; ALTER TABLE people RENAME COLUMN name TO email;
+             ALTER TABLE people RENAME COLUMN x TO name;",
+            "SELECT name FROM people",
+        ),
+        ("ALTER TABLE people RENAME TO old; CREATE TABLE people (email TEXT, code TEXT);", "SELECT * FROM old"),
+        ("CREATE TABLE copied AS SELECT id, email FROM people;", "SELECT * FROM copied"),
+        (
+            "ALTER TABLE people ADD COLUMN loud VARCHAR(40) GENERATED ALWAYS AS (upper(email)) STORAGE;",
+            "SELECT * FROM people",
+        ),
+    ];
+    for database in Database::on_each_engine() {
+        let storage = if database.engine == Engine::Postgres { "STORED" } else { "VIRTUAL" };
+        for (change, probe) in CHANGES {
+            let drops =
+                ["VIEW IF EXISTS card", "TABLE IF EXISTS people", "TABLE IF EXISTS old", "TABLE IF EXISTS copied"];
+            let drops = drops.map(|object| format!("DROP {object};")).concat();
+            database.execute(&format!("{drops} {PEOPLE} CREATE VIEW card AS SELECT id, name AS label FROM people;"));
+            let server = database.serve(MASKS);
+            for sql in ["SELECT * FROM people", "SELECT label FROM card", "SELECT name FROM people"] {
+                server.read(sql).ok();
+            }
+            database.execute(&change.replace("STORAGE", storage));
+            assert_contains(&format!("{:?}", database.direct(probe).unwrap()), "CANARY");
+            let reply = server.read(probe);
+            assert!(!reply.result.to_string().contains("CANARY"), "{change}: {}", reply.text);
+            // Only a rule that has lost its column stops the reads.
+            assert_eq!(reply.is_error, probe.contains(" mail "), "{change}: {}", reply.text);
+        }
+    }
+}
+
+#[test]
+fn sqlite_tables_of_every_kind_are_read() {
+    let database = Database::create(Engine::Sqlite).unwrap();
+    database.execute(
+        "CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('red kettle');
+         CREATE VIRTUAL TABLE boxes USING rtree(id, low, high); INSERT INTO boxes VALUES (1, 2, 3);
+         CREATE TABLE keyed (k TEXT PRIMARY KEY, secret TEXT, twice AS (k || k), CHECK (k <> '')) WITHOUT ROWID;
+         INSERT INTO keyed VALUES ('a', 's');
+         CREATE TABLE gone (a); CREATE VIEW broken AS SELECT a FROM gone; DROP TABLE gone;",
+    );
+    let server = database.serve("masking: { rules: [{ table: keyed, column: secret, action: redact }] }");
+    for (sql, rows) in [
+        ("SELECT body FROM notes WHERE notes MATCH 'kettle'", json!([["red kettle"]])),
+        ("SELECT id FROM boxes WHERE low < 5", json!([[1]])),
+        ("SELECT * FROM keyed", json!([["a", "[REDACTED]", "aa"]])),
+        ("SELECT value FROM json_each('[4]')", json!([[4]])),
+    ] {
+        assert_eq!(server.read(sql).ok()["rows"], rows, "{sql}");
+    }
+    assert!(!server.call("inspect_db", json!({})).ok().text.contains("notes_content"));
+}

@@ -1,0 +1,90 @@
+//! Values are exact. `types.jsonl` is model-written, and holds what each engine's own client printed.
+
+use serde_json::{Value, json};
+
+use super::fixtures::{Database, Engine, configured};
+
+fn agrees(case: &Value, engine: Engine, got: &Value) -> bool {
+    let text = case["text"].as_str().unwrap();
+    let bytes = ["\\x", "0x", "X'"].iter().find_map(|start| text.strip_prefix(start));
+    match (got, bytes) {
+        _ if case["is_null"] == true => got.is_null(),
+        (Value::String(got), Some(digits)) => *got == format!("0x{}", digits.trim_end_matches('\'').to_lowercase()),
+        (Value::Bool(got), _) => *got == (text == "t") && case["type"] == "boolean",
+        // The sqlite3 shell prints 15 digits of a float.
+        (Value::Number(got), _) if case["id"] == "sqlite-decimal30" => got.as_f64() == Some(1.234_567_890_123_456_7e19),
+        (Value::Number(got), _) if got.is_f64() => got.as_f64() == text.parse().ok() && !text.contains("0500"),
+        (Value::Number(got), _) => got.as_i64() == text.parse().ok() && got.as_i64().unwrap().unsigned_abs() <= 1 << 53,
+        // MySQL stores JSON parsed, where MariaDB keeps its text.
+        (Value::String(got), _) if engine == Engine::MySql && case["type"] == "JSON" => {
+            got == r#"{"a": [9007199254740993, null], "b": 1.1}"#
+        }
+        (Value::String(got), _) => got == text && text.parse::<i32>().ok().is_none_or(|_| case["type"] == "bit(5)"),
+        _ => false,
+    }
+}
+
+#[test]
+fn every_type_reads_as_in_the_engines_own_client() {
+    let cases = include_str!("types.jsonl").lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    for database in Database::on_each_engine() {
+        let engine = database.engine;
+        let applies = |case: &Value| {
+            case["dialect"] == engine.dialect() && (engine != Engine::MySql || case["mariadb_only"] != true)
+        };
+        let cases: Vec<Value> = cases.clone().filter(applies).collect();
+        let statements = cases.iter().flat_map(|case| case["setup"].as_array().unwrap());
+        database.execute(&statements.map(|sql| format!("{};\n", sql.as_str().unwrap())).collect::<String>());
+        if engine == Engine::Postgres {
+            for setting in [
+                "timezone = 'Asia/Kathmandu'",
+                "datestyle = 'German'",
+                "extra_float_digits = 0",
+                "bytea_output = 'escape'",
+            ] {
+                database.execute(&format!("ALTER DATABASE {} SET {setting}", database.name));
+            }
+        }
+        let server = configured(&[database.entry("db", "")]).env("TZ", "Pacific/Chatham").start();
+        for case in &cases {
+            let sql = case["sql"].as_str().unwrap();
+            for arguments in [json!({"sql": sql}), json!({"sql": format!("{sql} WHERE 1 = $1"), "params": [1]})] {
+                let reply = server.call("read_db", arguments.clone()).ok();
+                assert!(
+                    agrees(case, engine, &reply["rows"][0][0]),
+                    "{arguments} gave {}, not {}",
+                    reply["rows"],
+                    case["text"]
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn params_are_values_and_never_sql() {
+    let hostile = r#"x'); DELETE FROM notes; -- \' " é"#;
+    for database in Database::on_each_engine() {
+        database
+            .execute("CREATE TABLE notes (id BIGINT, body VARCHAR(80), price DECIMAL(8,2), day DATE, done BOOLEAN)");
+        let server = database.serve("allowed_operations: [SELECT, INSERT]");
+        let params = json!([9_007_199_254_740_993_i64, hostile, 0.1, "2024-02-29", null]);
+        let insert = json!({"sql": "INSERT INTO notes VALUES ($1, $2, $3, $4, $5)", "params": params});
+        assert_eq!(server.call("task_db", insert).ok()["affected"], 1);
+
+        let sql =
+            "SELECT id, body, day, done FROM notes WHERE body = $2 AND day > $1 AND price = $3 AND day <> $1 LIMIT $4";
+        let reply = server.call("read_db", json!({"sql": sql, "params": ["2024-01-01", hostile, 0.1, 5]})).ok();
+        assert_eq!(reply["rows"], json!([["9007199254740993", hostile, "2024-02-29", null]]));
+        let reply = server.call("read_db", json!({"sql": sql, "params": [1]}));
+        assert_eq!(reply.error(), "the statement takes 4 parameters, but `params` has 1");
+    }
+}
+
+#[test]
+fn a_list_is_an_array_or_json_as_postgresql_needs() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    let arguments =
+        json!({"sql": r#"SELECT 'a"b' = ANY($1), $2::jsonb ->> 1"#, "params": [["x", "a\"b", null], [1, "two"]]});
+    assert_eq!(database.serve("").call("read_db", arguments).ok()["rows"], json!([[true, "two"]]));
+}

@@ -1,0 +1,155 @@
+//! Builds a catalog from a fixed number of queries, however many tables there are.
+//!
+//! Each engine has a `catalog.sql` whose sections, headed `--- name`, give these columns:
+//!
+//! | Section | After the schema and the table |
+//! |---|---|
+//! | `tables` | `table`, `view` or `virtual`; definition; partitioning key |
+//! | `columns` | name; type; nullable; generating expression; hidden |
+//! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered |
+//! | `foreign_keys` | name; column; target schema, table and column |
+//! | `checks` | text |
+//! | `parents` | schema; table |
+//!
+//! `search_path`, `functions` (schema, name), `types` and `composite_fields` are about no table.
+//! `ONLY(expression)` marks where a query can be narrowed to some table names.
+
+use std::collections::{BTreeMap, HashMap};
+
+use heimdall_proto::sql::{Rules, Value};
+
+use super::Result;
+use crate::guard::{Catalog, Column, ForeignKey, Index, Table, TableKind, TableName, UserFunction};
+
+/// `literal` writes a string in the engine's dialect, and `fetch` runs a section's query.
+pub fn load(
+    queries: &str,
+    only: Option<&[TableName]>,
+    literal: fn(&str) -> String,
+    mut fetch: impl FnMut(&str) -> Result<Vec<Vec<Value>>>,
+) -> Result<Catalog> {
+    let names = only.map(|tables| name_list(tables, literal));
+    let mut builder = Builder::default();
+    for (section, sql) in queries.split("--- ").skip(1).filter_map(|section| section.split_once('\n')) {
+        if only.is_none() || sql.contains("ONLY(") || section == "search_path" {
+            for row in fetch(&narrowed(sql.trim(), names.as_deref()))? {
+                builder.add(section, &Row(row));
+            }
+        }
+    }
+    Ok(Catalog { tables: builder.tables.into_values().collect(), ..builder.catalog })
+}
+
+pub fn name_list(tables: &[TableName], literal: fn(&str) -> String) -> String {
+    tables.iter().map(|table| literal(&table.name)).collect::<Vec<_>>().join(", ")
+}
+
+/// The schemas that the rules name.
+pub fn named_schemas(rules: &Rules) -> impl Iterator<Item = &str> {
+    let names = rules.allow_list.iter().chain(&rules.functions).chain(rules.masks.iter().map(|rule| &rule.table));
+    names.filter_map(|name| Some(name.split_once('.')?.0))
+}
+
+fn narrowed(sql: &str, names: Option<&str>) -> String {
+    let mut parts = sql.split("ONLY(");
+    let mut narrowed = parts.next().unwrap_or_default().to_owned();
+    for (expression, rest) in parts.filter_map(|part| part.split_once(')')) {
+        narrowed += &names.map_or("1 = 1".to_owned(), |names| format!("{expression} IN ({names})"));
+        narrowed += rest;
+    }
+    narrowed
+}
+
+pub struct Row(pub Vec<Value>);
+
+impl Row {
+    pub fn first_of(rows: Vec<Vec<Value>>) -> Self {
+        Self(rows.into_iter().next().unwrap_or_default())
+    }
+
+    fn optional(&self, index: usize) -> Option<String> {
+        match self.0.get(index)? {
+            // MySQL gives some of its catalog's text as binary.
+            Value::Binary(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+            value => value.text().map(Into::into),
+        }
+    }
+
+    pub fn text(&self, index: usize) -> String {
+        self.optional(index).unwrap_or_default()
+    }
+
+    pub fn flag(&self, index: usize) -> bool {
+        matches!(self.text(index).as_str(), "1" | "true")
+    }
+
+    fn table(&self, index: usize) -> TableName {
+        TableName { schema: self.text(index), name: self.text(index + 1) }
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    catalog: Catalog,
+    tables: BTreeMap<TableName, Table>,
+    /// Where each named foreign key is in its table's list.
+    foreign_keys: HashMap<(TableName, String), usize>,
+}
+
+impl Builder {
+    fn add(&mut self, section: &str, row: &Row) {
+        match section {
+            "search_path" => self.catalog.search_path.extend(row.optional(0)),
+            "functions" => self.catalog.functions.push(UserFunction { schema: row.text(0), name: row.text(1) }),
+            "types" => self.catalog.types.push(row.text(0)),
+            "composite_fields" => self.catalog.composite_fields.push(row.text(0)),
+            "tables" => {
+                let kind = match row.text(2).as_str() {
+                    "view" => TableKind::View { definition: row.optional(3).filter(|text| !text.is_empty()) },
+                    "virtual" => TableKind::Virtual { definition: row.text(3) },
+                    _ => TableKind::Table,
+                };
+                let (schema, name, partition_key) = (row.text(0), row.text(1), row.optional(4));
+                self.tables.insert(row.table(0), Table { schema, name, kind, partition_key, ..Table::default() });
+            }
+            _ => self.add_to_table(section, row),
+        }
+    }
+
+    fn add_to_table(&mut self, section: &str, row: &Row) {
+        let Some(table) = self.tables.get_mut(&row.table(0)) else { return };
+        let name = row.text(2);
+        match section {
+            "columns" => table.columns.push(Column {
+                name,
+                data_type: row.text(3),
+                nullable: row.flag(4),
+                generated: row.optional(5).map(|text| text.trim().to_owned()),
+                hidden: row.flag(6),
+            }),
+            "indexes" => {
+                let position = table.indexes.iter().position(|index| index.name == name).unwrap_or_else(|| {
+                    let (unique, primary, clustered) = (row.flag(5), row.flag(6), row.flag(7));
+                    table.indexes.push(Index { name, unique, primary, clustered, ..Index::default() });
+                    table.indexes.len() - 1
+                });
+                let index = &mut table.indexes[position];
+                index.columns.extend(row.optional(3));
+                if let Some(text) = row.optional(4) {
+                    index.expressions.get_or_insert_default().push_str(&format!("{text} "));
+                }
+            }
+            "foreign_keys" => {
+                let position = *self.foreign_keys.entry((row.table(0), name)).or_insert_with(|| {
+                    table.foreign_keys.push(ForeignKey { target: row.table(4), ..ForeignKey::default() });
+                    table.foreign_keys.len() - 1
+                });
+                table.foreign_keys[position].columns.push(row.text(3));
+                table.foreign_keys[position].target_columns.extend(row.optional(6));
+            }
+            "checks" => table.checks.push(name),
+            "parents" => table.parents.push(row.table(2)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! MySQL and MariaDB. Results always come by the text protocol, which is exact for every type.
+
+mod schema;
+
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use heimdall_proto::sql::{Column, DATABASE, Kind, Login, Param, Setup, TlsMode, Value};
+use sqlx::mysql::{MySql, MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
+use sqlx::{
+    AssertSqlSafe, Column as _, Connection, Either, Executor, Row as _, SqlSafeStr, Statement as _, Type, TypeInfo,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::catalog::{self, Row};
+use super::waiter::Waiter;
+use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement};
+use super::{error, gateway, quoted, server_timeout_millis, value_from_text};
+use crate::guard::{Catalog, StatementKind, TableName};
+
+/// Under these the server would read a statement differently from the guard. Some are shorthands for others.
+const UNSAFE_MODES: [&str; 9] = [
+    "ANSI",
+    "ANSI_QUOTES",
+    "NO_BACKSLASH_ESCAPES",
+    "ORACLE",
+    "MSSQL",
+    "DB2",
+    "MAXDB",
+    "POSTGRESQL",
+    "HIGH_NOT_PRECEDENCE",
+];
+
+struct MySqlDriver {
+    connection: MySqlConnection,
+    waiter: Waiter,
+    options: MySqlConnectOptions,
+    id: String,
+    version: String,
+    own_schemas: String,
+    /// Statements that will travel with the next one.
+    queued: String,
+    timeout: Option<Duration>,
+    in_transaction: bool,
+}
+
+pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driver>> {
+    let (login, waiter) = (&setup.login.0, Waiter::new(cancel)?);
+    let mut options = options(login);
+    let connection = waiter.wait(async {
+        match MySqlConnection::connect_with(&options).await {
+            Err(sqlx::Error::Tls(_) | sqlx::Error::Io(_)) if login.tls == TlsMode::Prefer => {
+                options = options.clone().ssl_mode(MySqlSslMode::Disabled);
+                Ok(MySqlConnection::connect_with(&options).await?)
+            }
+            connected => Ok(connected?),
+        }
+    })?;
+    let mut driver = MySqlDriver {
+        connection,
+        waiter,
+        options,
+        id: String::new(),
+        version: String::new(),
+        own_schemas: schema::own_schemas(setup),
+        queued: login.variables.iter().map(|(name, value)| format!("SET {name} = {value};")).collect(),
+        timeout: None,
+        in_transaction: false,
+    };
+    let facts = Row::first_of(driver.rows("SELECT CONNECTION_ID(), VERSION(), @@sql_mode, @@character_set_client")?);
+    (driver.id, driver.version) = (facts.text(0), facts.text(1));
+    if facts.text(3) != "utf8mb4" {
+        return Err(DriverError::Unreachable("the connection's character set must be utf8mb4".into()));
+    }
+    let modes = facts.text(2);
+    let modes: Vec<_> = modes.split(',').filter(|mode| !UNSAFE_MODES.contains(mode)).collect();
+    driver
+        .rows(&format!("SET sql_mode = {}, sql_select_limit = 18446744073709551615", quoted(&modes.join(","), '\'')))?;
+    Ok(Box::new(driver))
+}
+
+fn options(login: &Login) -> MySqlConnectOptions {
+    let mut options = MySqlConnectOptions::new()
+        .socket(gateway(DATABASE))
+        .tls_sni_servername(&login.host)
+        .username(&login.user)
+        .pipes_as_concat(false)
+        .no_engine_substitution(false)
+        .statement_cache_capacity(0)
+        .enable_cleartext_plugin(login.option("cleartext").is_some())
+        .ssl_mode(match login.tls {
+            TlsMode::Disable => MySqlSslMode::Disabled,
+            TlsMode::Allow | TlsMode::Prefer => MySqlSslMode::Preferred,
+            TlsMode::Require => MySqlSslMode::Required,
+            TlsMode::VerifyCa => MySqlSslMode::VerifyCa,
+            TlsMode::VerifyFull => MySqlSslMode::VerifyIdentity,
+        });
+    if !login.password.is_empty() {
+        options = options.password(&login.password);
+    }
+    if !login.database.is_empty() {
+        options = options.database(&login.database);
+    }
+    if let Some(authorities) = &login.authorities {
+        options = options.ssl_ca_from_pem(authorities.clone());
+    }
+    if let (Some(certificate), Some(key)) = (&login.certificate, &login.key) {
+        options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
+    }
+    options
+}
+
+/// What a batch of statements came to.
+struct Outcome {
+    affected: u64,
+    had_rows: bool,
+}
+
+impl MySqlDriver {
+    fn send(&mut self, sql: &str, sink: &mut dyn Sink) -> Result<Outcome> {
+        let batch = std::mem::take(&mut self.queued) + sql;
+        self.in_transaction = true;
+        self.waiter.wait(async {
+            let mut results = sqlx::raw_sql(AssertSqlSafe(batch)).fetch_many(&mut self.connection);
+            let (mut outcome, mut kinds) = (Outcome { affected: 0, had_rows: false }, Vec::new());
+            while let Some(result) = results.try_next().await? {
+                let row = match result {
+                    Either::Left(done) => {
+                        outcome.affected += done.rows_affected();
+                        kinds.clear();
+                        continue;
+                    }
+                    Either::Right(row) => row,
+                };
+                if kinds.is_empty() {
+                    let columns: Vec<Column> = row.columns().iter().map(column).collect();
+                    kinds.extend(columns.iter().map(|column| column.kind));
+                    outcome.had_rows = true;
+                    sink.columns(columns)?;
+                }
+                let value = |(index, kind): (usize, &Kind)| {
+                    let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
+                    Ok(bytes.map_or(Value::Null, |bytes| value_from_text(*kind, bytes)))
+                };
+                sink.row(kinds.iter().enumerate().map(value).collect::<Result<_>>()?)?;
+            }
+            Ok(outcome)
+        })
+    }
+
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.send(sql, &mut rows)?;
+        Ok(rows)
+    }
+
+    /// Binds the statement and its parameters to session variables, and returns what runs it from them.
+    fn bind(&mut self, statement: &Statement<'_>) -> Result<String> {
+        let names: Vec<String> = (0..statement.params.len()).map(|index| format!("@heimdall_{index}")).collect();
+        let assignments: String = names.iter().map(|name| format!(", {name} = ?")).collect();
+        let query = sqlx::query(AssertSqlSafe(format!("SET @heimdall = ?{assignments}"))).bind(statement.query.sql());
+        let query = statement.params.iter().fold(query, |query, param| match param {
+            Param::Null => query.bind(None::<&str>),
+            Param::Bool(value) => query.bind(i64::from(*value)),
+            Param::Integer(value) => query.bind(*value),
+            Param::Float(value) => query.bind(*value),
+            Param::Text(text) | Param::Json(text) => query.bind(text.as_str()),
+        });
+        self.waiter.wait(async { Ok(query.execute(&mut self.connection).await?) })?;
+        let using = if names.is_empty() { String::new() } else { format!(" USING {}", names.join(", ")) };
+        Ok(format!("PREPARE heimdall FROM @heimdall; EXECUTE heimdall{using}"))
+    }
+
+    /// The driver shows a result's columns only through its rows.
+    fn describe(&mut self, sql: &str) -> Result<Vec<Column>> {
+        let prepared =
+            self.waiter.wait(async { Ok(self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?) })?;
+        Ok(prepared.columns().iter().map(column).collect())
+    }
+}
+
+fn column(column: &MySqlColumn) -> Column {
+    let type_info = column.type_info();
+    let kind = match type_info.name().trim_end_matches(" UNSIGNED") {
+        "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" | "YEAR" => Kind::Integer,
+        "FLOAT" | "DOUBLE" => Kind::Float,
+        "DECIMAL" => Kind::Decimal,
+        "DATE" => Kind::Date,
+        "TIME" => Kind::Time,
+        "DATETIME" | "TIMESTAMP" => Kind::Timestamp,
+        "JSON" => Kind::Json,
+        "NULL" | "ENUM" | "SET" => Kind::Text,
+        // Only the collation tells bytes from text: text with a `_bin` collation is flagged as binary too.
+        _ if <str as Type<MySql>>::compatible(type_info) => Kind::Text,
+        _ => Kind::Binary,
+    };
+    Column { name: column.name().to_owned(), kind }
+}
+
+impl Driver for MySqlDriver {
+    fn begin(&mut self, write: bool, timeout: Duration) -> Result<()> {
+        if self.timeout.replace(timeout) != Some(timeout) {
+            let millis = server_timeout_millis(timeout);
+            self.rows(&if self.version.contains("MariaDB") {
+                format!("SET max_statement_time = {millis} / 1000")
+            } else {
+                format!("SET max_execution_time = {millis}")
+            })?;
+        }
+        if write {
+            return self.rows("START TRANSACTION").map(drop);
+        }
+        self.queued = "START TRANSACTION READ ONLY;".into();
+        Ok(())
+    }
+
+    fn pin(&mut self, statement: &Statement<'_>) -> Result<Pin> {
+        let name = |table: &TableName| format!("{}.{}", quoted(&table.schema, '`'), quoted(&table.name, '`'));
+        let names: Vec<String> = statement.query.tables().iter().map(name).collect();
+        // A table's metadata lock lasts from its first use to the end of the transaction.
+        let locks = names.iter().map(|name| format!("SELECT 1 FROM {name} LIMIT 0"));
+        let definitions = names.iter().map(|name| format!("SHOW CREATE TABLE {name}"));
+        match self.rows(&locks.clone().chain(definitions).collect::<Vec<_>>().join(";")) {
+            Ok(rows) => {
+                let stamp = rows.into_iter().map(|row| schema::without_counter(&Row(row).text(1))).collect();
+                Ok(Pin { stamp: Some(stamp), held: true })
+            }
+            // The account may use a view, which locks the tables behind it, and yet have no right to those tables.
+            Err(DriverError::Server { .. }) => {
+                // It may also have been the transaction that was refused, and then nothing must run.
+                if !matches!(statement.query.kind(), StatementKind::Write { .. }) {
+                    self.rows("START TRANSACTION READ ONLY")?;
+                }
+                let mut held = true;
+                for lock in locks {
+                    match self.rows(&lock) {
+                        Err(DriverError::Server { .. }) => held = false,
+                        locked => drop(locked?),
+                    }
+                }
+                Ok(Pin { stamp: None, held })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
+        let sql = statement.query.sql();
+        // A batch would run whatever followed a semicolon. PREPARE takes one statement.
+        let batch = if statement.params.is_empty() && !sql.contains(';') { sql.into() } else { self.bind(statement)? };
+        let (outcome, returns_rows) = match statement.query.kind() {
+            StatementKind::Write { returns_rows } => (self.send(&batch, sink)?, returns_rows),
+            _ => {
+                let outcome = self.send(&format!("{batch}\n;ROLLBACK"), sink)?;
+                self.in_transaction = false;
+                (outcome, true)
+            }
+        };
+        if returns_rows && !outcome.had_rows {
+            let columns = self.describe(sql)?;
+            if !columns.is_empty() {
+                sink.columns(columns)?;
+            }
+        }
+        Ok(outcome.affected)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.rows("COMMIT")?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        self.queued.clear();
+        if self.in_transaction {
+            self.rows("ROLLBACK")?;
+            self.in_transaction = false;
+        }
+        Ok(())
+    }
+
+    fn catalog(&mut self, only: Option<&[TableName]>) -> Result<Catalog> {
+        let queries = schema::queries(&self.version, &self.own_schemas);
+        let mut catalog = catalog::load(&queries, only, schema::literal, |sql| self.rows(sql))?;
+        catalog.tables.iter_mut().for_each(schema::mark_clustered);
+        Ok(catalog)
+    }
+
+    fn server(&mut self) -> Result<Server> {
+        let is_wide = |grant: String| {
+            grant.contains(" ON *.* ")
+                && ["ALL PRIVILEGES", " SUPER", " FILE"].iter().any(|right| grant.contains(right))
+        };
+        let privileged = self.rows("SHOW GRANTS")?.into_iter().any(|row| is_wide(Row(row).text(0)));
+        Ok(Server { version: self.version.clone(), privileged })
+    }
+
+    fn abort(self: Box<Self>) {
+        self.waiter.clean_up(async {
+            let mut side = MySqlConnection::connect_with(&self.options).await?;
+            // After a restart the id may be someone else's, so this is never done for a connection that was lost.
+            sqlx::raw_sql(AssertSqlSafe(format!("KILL {}", self.id))).execute(&mut side).await?;
+            Ok(side.close().await?)
+        });
+    }
+}
+
+impl From<sqlx::Error> for DriverError {
+    fn from(error: sqlx::Error) -> Self {
+        let Some(server) = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>())
+        else {
+            return Self::Lost(error.to_string());
+        };
+        let message = server.message().to_owned();
+        let kind = match server.number() {
+            // A shutdown, a killed connection, and an idle one that the server closed.
+            1053 | 1927 | 4031 => return Self::Lost(message),
+            1062 => error::DUPLICATE,
+            1451 | 1452 => error::FOREIGN_KEY,
+            1048 | 1364 => error::NOT_NULL,
+            1142 | 1143 => error::DENIED,
+            1205 => error::CONFLICT,
+            _ => error::kind_of_state(server.code().unwrap_or_default()),
+        };
+        Self::Server { code: format!("error {}", server.number()), kind, message }
+    }
+}

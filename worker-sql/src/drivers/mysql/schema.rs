@@ -1,0 +1,70 @@
+//! Where MySQL's and MariaDB's catalogs differ from each other, and from what the guard expects.
+
+use heimdall_proto::sql::Setup;
+
+use crate::drivers::catalog::named_schemas;
+use crate::guard::Table;
+
+/// Hex, because what a backslash means in a string depends on the server's mode.
+pub fn literal(text: &str) -> String {
+    format!("_utf8mb4 X'{}'", hex::encode(text))
+}
+
+/// The DSN's database and those that the rules name. A server's other databases belong to someone else.
+pub fn own_schemas(setup: &Setup) -> String {
+    const SYSTEM: &str = "('mysql', 'information_schema', 'performance_schema', 'sys')";
+    let database = setup.login.0.database.as_str();
+    if database.is_empty() {
+        return format!("NOT IN {SYSTEM}");
+    }
+    let others: Vec<_> = named_schemas(&setup.rules).filter(|name| *name != database).collect();
+    if others.is_empty() {
+        // MariaDB opens only one database's folder for an equality.
+        return "= DATABASE()".into();
+    }
+    format!("IN (DATABASE(), {})", others.into_iter().map(literal).collect::<Vec<_>>().join(", "))
+}
+
+pub fn queries(version: &str, own_schemas: &str) -> String {
+    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    let mariadb = version.contains("MariaDB");
+    let since = |first: &[u32]| numbers.as_slice() >= first;
+    let checks = match (mariadb, since(&[8, 0, 16])) {
+        (true, _) => "information_schema.CHECK_CONSTRAINTS",
+        (false, true) => {
+            "information_schema.CHECK_CONSTRAINTS \
+             JOIN information_schema.TABLE_CONSTRAINTS USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME)"
+        }
+        (false, false) => "(SELECT *, '' AS CHECK_CLAUSE FROM information_schema.TABLE_CONSTRAINTS WHERE FALSE) AS k",
+    };
+    // An index that the optimizer ignores cannot be named in a hint, but a unique one still rejects writes.
+    let usable = match mariadb {
+        true if since(&[10, 6]) => "(IGNORED = 'NO' OR NON_UNIQUE = 0)",
+        false if since(&[8]) => "(IS_VISIBLE = 'YES' OR NON_UNIQUE = 0)",
+        _ => "TRUE",
+    };
+    include_str!("catalog.sql")
+        .replace("INDEX_EXPRESSION", if !mariadb && since(&[8, 0, 13]) { "EXPRESSION" } else { "NULL" })
+        .replace("USABLE_INDEX", usable)
+        .replace("CHECK_TABLES", checks)
+        .replace("OWN_SCHEMAS", own_schemas)
+}
+
+/// Without a primary key, InnoDB stores rows by the first unique key that has no NULLs. The catalog does not say which
+/// is first, so each is taken to be.
+pub fn mark_clustered(table: &mut Table) {
+    if table.indexes.iter().any(|index| index.primary) {
+        return;
+    }
+    for index in table.indexes.iter_mut().filter(|index| index.unique && index.expressions.is_none()) {
+        index.clustered = !table.columns.iter().any(|column| column.nullable && index.columns.contains(&column.name));
+    }
+}
+
+/// `SHOW CREATE TABLE` without the counter that every insert moves.
+pub fn without_counter(definition: &str) -> String {
+    match definition.rsplit_once(" AUTO_INCREMENT=") {
+        Some((before, after)) => format!("{before}{}", after.trim_start_matches(|c: char| c.is_ascii_digit())),
+        None => definition.to_owned(),
+    }
+}

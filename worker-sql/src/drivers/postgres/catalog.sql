@@ -1,0 +1,68 @@
+--- search_path
+SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))
+--- tables
+SELECT n.nspname, c.relname, CASE WHEN c.relkind IN ('v', 'm') THEN 'view' ELSE 'table' END,
+  CASE WHEN c.relkind IN ('v', 'm') THEN pg_catalog.pg_get_viewdef(c.oid) END,
+  CASE WHEN c.relkind = 'p' THEN pg_catalog.pg_get_partkeydef(c.oid) END
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND USER_SCHEMA AND ONLY(c.relname)
+--- columns
+SELECT n.nspname, c.relname, a.attname, pg_catalog.format_type(a.atttypid, a.atttypmod), NOT a.attnotnull,
+  CASE WHEN GENERATED THEN coalesce(pg_catalog.pg_get_expr(d.adbin, d.adrelid), '') END, HIDDEN
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+  LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND USER_SCHEMA AND ONLY(c.relname)
+ORDER BY c.oid, a.attnum
+--- indexes
+SELECT n.nspname, c.relname, x.relname, a.attname,
+  CASE WHEN k.place = 1 AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL)
+    THEN pg_catalog.pg_get_indexdef(i.indexrelid) END,
+  i.indisunique OR i.indisexclusion, i.indisprimary, CLUSTERED
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_catalog.pg_index i ON i.indrelid = c.oid
+  JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
+  CROSS JOIN LATERAL pg_catalog.unnest(i.indkey::int2[]) WITH ORDINALITY AS k (attnum, place)
+  LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.attnum
+WHERE k.place <= KEY_COLUMNS AND USER_SCHEMA AND ONLY(c.relname)
+ORDER BY c.oid, x.relname, k.place
+--- foreign_keys
+SELECT n.nspname, c.relname, f.conname, a.attname, tn.nspname, t.relname, ta.attname
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_catalog.pg_constraint f ON f.conrelid = c.oid AND f.contype = 'f'
+  JOIN pg_catalog.pg_class t ON t.oid = f.confrelid
+  JOIN pg_catalog.pg_namespace tn ON tn.oid = t.relnamespace
+  CROSS JOIN LATERAL pg_catalog.unnest(f.conkey) WITH ORDINALITY AS k (attnum, place)
+  JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.attnum
+  JOIN pg_catalog.pg_attribute ta ON ta.attrelid = t.oid AND ta.attnum = f.confkey[k.place::int]
+WHERE USER_SCHEMA AND ONLY(c.relname)
+ORDER BY c.oid, f.conname, k.place
+--- checks
+SELECT n.nspname, c.relname, pg_catalog.pg_get_constraintdef(k.oid)
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_catalog.pg_constraint k ON k.conrelid = c.oid AND k.contype = 'c'
+WHERE USER_SCHEMA AND ONLY(c.relname)
+ORDER BY c.oid, k.conname
+--- parents
+SELECT n.nspname, c.relname, pn.nspname, p.relname
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_catalog.pg_inherits i ON i.inhrelid = c.oid
+  JOIN pg_catalog.pg_class p ON p.oid = i.inhparent
+  JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace
+WHERE USER_SCHEMA AND ONLY(c.relname)
+ORDER BY c.oid, i.inhseqno
+--- functions
+SELECT DISTINCT n.nspname, p.proname
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+WHERE USER_SCHEMA
+--- types
+SELECT DISTINCT t.typname
+FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespace
+  LEFT JOIN pg_catalog.pg_type e ON e.oid = t.typelem
+  LEFT JOIN pg_catalog.pg_class c ON c.oid = CASE WHEN e.oid IS NULL THEN t.typrelid ELSE e.typrelid END
+WHERE USER_SCHEMA AND (c.oid IS NULL OR c.relkind = 'c')
+--- composite_fields
+SELECT DISTINCT a.attname
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+WHERE c.relkind = 'c' AND USER_SCHEMA AND a.attname NOT IN (SELECT proname FROM pg_catalog.pg_proc)

@@ -1,0 +1,170 @@
+//! PostgreSQL and CockroachDB. A read is one round trip, and nothing is set beyond its own transaction.
+
+mod startup;
+mod tls;
+mod values;
+mod wire;
+
+use std::time::Duration;
+
+use heimdall_proto::sql::{Login, Param, Value};
+use postgres_protocol::Oid;
+use tokio_util::sync::CancellationToken;
+
+use self::wire::{Outcome, Wire};
+use super::catalog::{self, Row};
+use super::waiter::Waiter;
+use super::{Driver, Pin, Result, Server, Sink, Statement, literal, server_timeout_millis};
+use crate::guard::{Catalog, StatementKind, TableName};
+
+struct Postgres {
+    wire: Wire,
+    waiter: Waiter,
+    login: Login,
+    version: String,
+    major_version: u32,
+    /// What each transaction must set for values to be exact, on a server whose defaults differ.
+    corrections: Vec<&'static str>,
+}
+
+pub fn connect(login: &Login, cancel: &CancellationToken) -> Result<Box<dyn Driver>> {
+    let waiter = Waiter::new(cancel)?;
+    let wire = waiter.wait(startup::connect(login))?;
+    let mut driver =
+        Postgres { wire, waiter, login: login.clone(), version: String::new(), major_version: 0, corrections: vec![] };
+    let facts = Row::first_of(driver.rows(
+        "SELECT pg_catalog.version(), pg_catalog.current_setting('server_version_num')::int, \
+         pg_catalog.current_setting('extra_float_digits')::int > 0, pg_catalog.current_setting('bytea_output') = 'hex'",
+    )?);
+    driver.version = facts.text(0);
+    driver.major_version = facts.text(1).parse().unwrap_or(0) / 10_000;
+    if !facts.flag(2) || driver.major_version < 12 {
+        driver.corrections.push("SET LOCAL extra_float_digits = 3");
+    }
+    if !facts.flag(3) {
+        driver.corrections.push("SET LOCAL bytea_output = 'hex'");
+    }
+    Ok(Box::new(driver))
+}
+
+impl Postgres {
+    fn exchange(&mut self, sink: &mut dyn Sink) -> Result<Outcome> {
+        self.waiter.wait(self.wire.exchange(sink))
+    }
+
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.wire.queue_query(sql, &[], &[])?;
+        self.exchange(&mut rows)?;
+        Ok(rows)
+    }
+
+    fn catalog_queries(&self) -> String {
+        let (cockroach, major) = (self.is_cockroach(), self.major_version);
+        let pick = |condition, yes, no| if condition { yes } else { no };
+        let mut queries = include_str!("catalog.sql").to_owned();
+        for (mark, text) in [
+            ("USER_SCHEMA", "n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'crdb_internal')"),
+            ("GENERATED", pick(major >= 12, "a.attgenerated::text IN ('s', 'v')", "false")),
+            ("KEY_COLUMNS", pick(major >= 11, "i.indnkeyatts", "i.indnatts")),
+            // CockroachDB stores rows by their primary key, and adds a hidden one where there is none.
+            ("CLUSTERED", pick(cockroach, "i.indisprimary", "i.indisclustered")),
+            ("HIDDEN", pick(cockroach, "a.attishidden", "false")),
+            ("pg_catalog.pg_get_partkeydef(c.oid)", pick(cockroach, "''", "pg_catalog.pg_get_partkeydef(c.oid)")),
+        ] {
+            queries = queries.replace(mark, text);
+        }
+        queries
+    }
+}
+
+fn declared_types(statement: &Statement<'_>) -> Vec<Oid> {
+    statement.params.iter().map(|param| values::declared_type(param)).collect()
+}
+
+impl Driver for Postgres {
+    fn begin(&mut self, write: bool, timeout: Duration) -> Result<()> {
+        // At a stricter level, `pin` would see the catalog as it was before it got its locks.
+        self.wire.queue_command(if write { "BEGIN" } else { "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY" })?;
+        self.wire.queue_command(&format!("SET LOCAL statement_timeout = {}", server_timeout_millis(timeout)))?;
+        for correction in &self.corrections {
+            self.wire.queue_command(correction)?;
+        }
+        if write { self.exchange(&mut Vec::new()).map(drop) } else { Ok(()) }
+    }
+
+    fn pin(&mut self, statement: &Statement<'_>) -> Result<Pin> {
+        if self.is_cockroach() {
+            return Ok(Pin { stamp: None, held: false });
+        }
+        // Parsing locks every relation that the statement names, through views too.
+        self.wire.queue_parse(statement.query.sql(), &declared_types(statement))?;
+        // Any change to a catalog row gives it a new `xmin`.
+        let versions = [("pg_attribute", "attrelid"), ("pg_index", "indrelid"), ("pg_rewrite", "ev_class")]
+            .into_iter()
+            .chain(
+                matches!(statement.query.kind(), StatementKind::Write { .. }).then_some(("pg_constraint", "conrelid")),
+            )
+            .chain([("pg_inherits", "inhrelid")])
+            .map(|(table, owner)| format!(", ARRAY(SELECT xmin FROM pg_catalog.{table} WHERE {owner} = c.oid)"));
+        let rows = self.rows(&format!(
+            "SELECT c.oid, c.xmin, c.relnamespace::pg_catalog.regnamespace{} FROM pg_catalog.pg_class c WHERE c.relname IN ({})",
+            versions.collect::<String>(),
+            catalog::name_list(statement.query.tables(), literal),
+        ))?;
+        Ok(Pin { stamp: Some(format!("{rows:?}")), held: true })
+    }
+
+    fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
+        let (sql, types) = (statement.query.sql(), declared_types(statement));
+        let mut wanted = Vec::new();
+        if statement.params.iter().any(|param| matches!(param, Param::Json(_))) {
+            self.wire.queue_parse(sql, &types)?;
+            self.wire.queue_describe_parameters()?;
+            wanted = self.exchange(&mut Vec::new())?.parameter_types;
+        }
+        let values =
+            statement.params.iter().enumerate().map(|(at, param)| values::encode(param, wanted.get(at).copied()));
+        for setting in statement.query.settings() {
+            self.wire.queue_command(setting)?;
+        }
+        self.wire.queue_query(sql, &types, &values.collect::<Vec<_>>())?;
+        if !matches!(statement.query.kind(), StatementKind::Write { .. }) && !self.is_cockroach() {
+            self.wire.queue_command("ROLLBACK")?;
+        }
+        Ok(self.exchange(sink)?.affected)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.rows("COMMIT").map(drop)
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        self.wire.queued.clear();
+        if self.wire.in_transaction { self.rows("ROLLBACK").map(drop) } else { Ok(()) }
+    }
+
+    fn catalog(&mut self, only: Option<&[TableName]>) -> Result<Catalog> {
+        if !self.is_cockroach() && self.major_version >= 11 && only.is_none() {
+            // The planner overrates these queries, and would spend longer compiling than running them.
+            self.wire.queue_command("SET LOCAL jit = off")?;
+        }
+        catalog::load(&self.catalog_queries(), only, literal, |sql| self.rows(sql))
+    }
+
+    fn server(&mut self) -> Result<Server> {
+        let role = Row::first_of(self.rows("SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = current_user")?);
+        let version = self.version.split(" on ").next().unwrap_or_default().to_owned();
+        Ok(Server { version, privileged: role.flag(0) })
+    }
+
+    fn is_cockroach(&self) -> bool {
+        self.version.starts_with("CockroachDB")
+    }
+
+    fn abort(self: Box<Self>) {
+        if self.wire.busy {
+            self.waiter.clean_up(startup::cancel(&self.login, &self.wire));
+        }
+    }
+}

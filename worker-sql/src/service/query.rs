@@ -1,0 +1,129 @@
+//! The one path of every statement: guard it, see that the schema is the guard's, run it, and mask what comes back.
+
+use heimdall_proto::sql::{Query, Summary};
+
+use super::output::Output;
+use super::schema::{self, Snapshot};
+use super::session::{Attempt, Progress};
+use crate::drivers::{DriverError, Result, Statement};
+use crate::guard::{GuardedQuery, Request, TableName};
+
+const MOST_RELOADS: u32 = 3;
+
+pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
+    let request = Request { write: query.write, row_limit: (!query.write).then(|| query.max_rows.saturating_add(1)) };
+    let mut cached = attempt.schema.current();
+    for _ in 0..=MOST_RELOADS {
+        let is_fresh = cached.is_none();
+        let snapshot = cached.take().map_or_else(|| schema::reload(attempt), Ok)?;
+        let guarded = match snapshot.guard.check(&query.sql, request) {
+            Ok(guarded) => guarded,
+            Err(refusal) if refusal.may_be_stale() && !is_fresh => continue,
+            Err(refusal) => return Err(DriverError::Other(refusal.to_string())),
+        };
+        match run_guarded(attempt, query, &snapshot, &guarded) {
+            Ok(None) => {}
+            Ok(Some(summary)) => return Ok(summary),
+            Err(DriverError::Server { code, kind, message }) => {
+                // It is reported only if it is not just the server's way of saying that a table has changed.
+                if !is_fresh && !attempt.outbox.committed && is_stale(attempt, &snapshot, &guarded)? {
+                    continue;
+                }
+                let shown = match guarded.scrub_errors() || names_hidden_table(&snapshot, &message, &query.sql) {
+                    true => format!("{kind} ({code}). Its own message is withheld, since it could show protected data"),
+                    false => format!("{message} ({code})"),
+                };
+                return Err(DriverError::Other(format!("the database answered: {shown}")));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Err(schema_changed())
+}
+
+fn schema_changed() -> DriverError {
+    DriverError::Other("the schema changed under this statement, so it was given up; try again".into())
+}
+
+/// `None` if the schema is no longer the guard's, in which case nothing ran.
+fn run_guarded(
+    attempt: &mut Attempt<'_>,
+    query: &Query,
+    snapshot: &Snapshot,
+    guarded: &GuardedQuery,
+) -> Result<Option<Summary>> {
+    let (wanted, given) = (guarded.parameters(), query.params.len());
+    if wanted != given {
+        return Err(DriverError::Other(format!("the statement takes {wanted} parameters, but `params` has {given}")));
+    }
+    let params = guarded.bindings().iter().filter_map(|index| query.params.get(*index)).collect();
+    let statement = Statement { query: guarded, params };
+
+    attempt.driver.begin(query.write, attempt.timeout)?;
+    let mut held = true;
+    if !attempt.setup.rules.masks.is_empty() && !guarded.tables().is_empty() {
+        let pin = attempt.driver.pin(&statement)?;
+        if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)? {
+            return Ok(None);
+        }
+        held = pin.held;
+    }
+
+    if query.write {
+        attempt.progress = Progress::Writing;
+    }
+    let mut output = Output::new(attempt.outbox, query, guarded, &attempt.setup.salt.0);
+    let ran = attempt.driver.run(&statement, &mut output);
+    attempt.abandoned = !matches!(ran, Ok(_) | Err(DriverError::Server { .. }));
+    let affected = match ran {
+        Err(DriverError::Enough) => 0,
+        ran => ran?,
+    };
+    if !held {
+        let mut other =
+            attempt.abandoned.then(|| crate::drivers::connect(attempt.setup, attempt.cancel)).transpose()?;
+        let driver = match &mut other {
+            Some(other) => &mut **other,
+            None => &mut *attempt.driver,
+        };
+        if !snapshot.fits(driver, guarded.tables(), None)? {
+            return Err(schema_changed());
+        }
+    }
+    let summary = output.finish(affected)?;
+    if query.write {
+        if attempt.cancel.is_cancelled() {
+            return Err(DriverError::Cancelled);
+        }
+        attempt.progress = Progress::Committing;
+        attempt.driver.commit()?;
+    }
+    Ok(Some(summary))
+}
+
+/// Only asked where nothing was written, since a write is never sent twice.
+fn is_stale(attempt: &mut Attempt<'_>, snapshot: &Snapshot, guarded: &GuardedQuery) -> Result<bool> {
+    let has_masks = !attempt.setup.rules.masks.is_empty();
+    if !has_masks || guarded.tables().is_empty() || attempt.progress != Progress::NothingWritten {
+        return Ok(false);
+    }
+    attempt.driver.rollback()?;
+    match snapshot.fits(attempt.driver, guarded.tables(), None) {
+        Err(DriverError::Server { .. }) => Ok(false),
+        fits => Ok(!fits?),
+    }
+}
+
+/// A trigger or a foreign key can bring a table into an error that the statement never named.
+fn names_hidden_table(snapshot: &Snapshot, message: &str, sql: &str) -> bool {
+    let mut hidden = snapshot.guard.catalog().tables.iter().filter(|table| {
+        let is_word = |(at, name): (usize, &str)| {
+            let mut neighbours =
+                message[..at].chars().next_back().into_iter().chain(message[at + name.len()..].chars().next());
+            !neighbours.any(char::is_alphanumeric)
+        };
+        message.match_indices(&table.name).any(is_word) && !sql.contains(&table.name)
+    });
+    hidden
+        .any(|table| !snapshot.guard.is_visible(&TableName { schema: table.schema.clone(), name: table.name.clone() }))
+}

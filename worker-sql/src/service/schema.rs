@@ -1,0 +1,117 @@
+//! The guard that all sessions share, and the checks that it still fits the database.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use heimdall_proto::sql::{self as wire, Answer, Baseline, Engine};
+
+use super::drift;
+use super::session::Attempt;
+use crate::drivers::{Driver, DriverError, Result};
+use crate::guard::{Catalog, Dialect, Guard, Mask, MaskRule, Operation, Rules, Table, TableName};
+
+const MOST_STAMPS: usize = 1024;
+
+#[derive(Default)]
+pub struct Schema {
+    current: Mutex<Option<Arc<Snapshot>>>,
+    baseline: OnceLock<Baseline>,
+}
+
+pub struct Snapshot {
+    pub guard: Guard,
+    /// For each list of tables, the stamp under which they were last seen to be as the guard has them.
+    stamps: Mutex<HashMap<Vec<TableName>, String>>,
+}
+
+impl Schema {
+    pub fn current(&self) -> Option<Arc<Snapshot>> {
+        lock(&self.current).clone()
+    }
+}
+
+/// Reads the catalog anew. If that fails, no session has a guard until it succeeds.
+pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
+    let (setup, schema) = (attempt.setup, attempt.schema);
+    *lock(&schema.current) = None;
+    attempt.driver.rollback()?;
+    attempt.driver.begin(false, attempt.timeout)?;
+    let catalog = attempt.driver.catalog(None).map_err(|error| match error {
+        // Its message may name any table.
+        DriverError::Server { code, kind, .. } => {
+            DriverError::Other(format!("cannot read the schema: {kind} ({code})"))
+        }
+        other => other,
+    })?;
+    attempt.driver.rollback()?;
+
+    let mut masks = setup.rules.masks.clone();
+    let baseline = setup.baseline.as_ref().or(schema.baseline.get());
+    masks.extend(baseline.map(|baseline| drift::followed_masks(baseline, &catalog)).unwrap_or_default());
+    let mut guard = build_guard(setup.engine, catalog, &setup.rules, masks)?;
+    if attempt.driver.is_cockroach() {
+        guard = guard.for_cockroach();
+    }
+    if baseline.is_none() && !setup.rules.masks.is_empty() {
+        attempt.outbox.send(&Answer::Baseline(schema.baseline.get_or_init(|| drift::baseline(&guard)).clone()))?;
+    }
+    let snapshot = Arc::new(Snapshot { guard, stamps: Mutex::default() });
+    *lock(&schema.current) = Some(Arc::clone(&snapshot));
+    Ok(snapshot)
+}
+
+impl Snapshot {
+    /// Whether every table of these names, in any schema, is as the guard has it. A known stamp saves looking.
+    pub fn fits(&self, driver: &mut dyn Driver, tables: &[TableName], stamp: Option<String>) -> Result<bool> {
+        if stamp.is_some() && lock(&self.stamps).get(tables) == stamp.as_ref() {
+            return Ok(true);
+        }
+        let (now, then) = (driver.catalog(Some(tables))?, self.guard.catalog());
+        let fits = now.search_path == then.search_path && named(&now, tables) == named(then, tables);
+        if let Some(stamp) = stamp.filter(|_| fits) {
+            let mut stamps = lock(&self.stamps);
+            if stamps.len() == MOST_STAMPS {
+                stamps.clear();
+            }
+            stamps.insert(tables.to_vec(), stamp);
+        }
+        Ok(fits)
+    }
+}
+
+fn named<'a>(catalog: &'a Catalog, names: &[TableName]) -> BTreeMap<(&'a str, &'a str), &'a Table> {
+    let tables = catalog.tables.iter().filter(|table| names.iter().any(|name| name.name == table.name));
+    tables.map(|table| ((table.schema.as_str(), table.name.as_str()), table)).collect()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules, masks: Vec<wire::MaskRule>) -> Result<Guard> {
+    let dialect = match engine {
+        Engine::Sqlite => Dialect::Sqlite,
+        Engine::Postgres => Dialect::Postgres,
+        Engine::MySql => Dialect::MySql,
+        Engine::SqlServer => Dialect::SqlServer,
+        Engine::Oracle => Dialect::Oracle,
+    };
+    let operation = |operation: &wire::Operation| match operation {
+        wire::Operation::Select => Operation::Select,
+        wire::Operation::Insert => Operation::Insert,
+        wire::Operation::Update => Operation::Update,
+        wire::Operation::Delete => Operation::Delete,
+    };
+    let mask_rule = |wire::MaskRule { table, column, mask }| MaskRule {
+        table,
+        column,
+        mask: if mask == wire::Mask::Hash { Mask::Hash } else { Mask::Redact },
+    };
+    let rules = Rules {
+        operations: rules.operations.iter().map(operation).collect(),
+        allow_list: rules.allow_list.clone(),
+        masks: masks.into_iter().map(mask_rule).collect(),
+        functions: rules.functions.clone(),
+    };
+    Guard::new(dialect, catalog, rules).map_err(|error| DriverError::Other(error.to_string()))
+}

@@ -1,0 +1,112 @@
+//! One session: its requests in turn, and the database connection that serves them.
+
+use std::sync::Arc;
+
+use heimdall_proto::Channel;
+use heimdall_proto::sql::{Answer, Failure, Request, Setup, Summary, Task};
+use tokio_util::sync::CancellationToken;
+
+use super::outbox::Outbox;
+use super::schema::Schema;
+use super::{inspect, query};
+use crate::drivers::{self, Driver, DriverError, Result};
+
+pub struct Session {
+    setup: Setup,
+    schema: Arc<Schema>,
+    cancel: CancellationToken,
+    driver: Option<Box<dyn Driver>>,
+}
+
+/// Everything that one try at a request works with.
+pub struct Attempt<'a> {
+    pub setup: &'a Setup,
+    pub schema: &'a Schema,
+    pub driver: &'a mut dyn Driver,
+    pub outbox: &'a mut Outbox,
+    pub cancel: &'a CancellationToken,
+    pub timeout: std::time::Duration,
+    pub progress: Progress,
+    /// A statement was left unfinished, so the connection cannot be used again.
+    pub abandoned: bool,
+}
+
+/// How far a write has come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    NothingWritten,
+    Writing,
+    Committing,
+}
+
+impl Session {
+    pub fn new(setup: Setup, schema: Arc<Schema>, cancel: CancellationToken) -> Self {
+        Self { setup, schema, cancel, driver: None }
+    }
+
+    pub fn serve(mut self, channel: Channel) {
+        let mut outbox = Outbox { channel, committed: false };
+        while let Ok(request) = outbox.channel.receive::<Request>() {
+            outbox.committed = false;
+            let ending = self.answer(&request, &mut outbox).map_or_else(Answer::Failed, Answer::Done);
+            if outbox.send(&ending).is_err() {
+                return;
+            }
+        }
+    }
+
+    fn answer(&mut self, request: &Request, outbox: &mut Outbox) -> std::result::Result<Summary, Failure> {
+        let was_connected = self.driver.is_some();
+        let (mut result, mut progress) = self.attempt(request, outbox);
+        // The server may have restarted since this connection was last used.
+        let harmless = progress == Progress::NothingWritten && !outbox.committed;
+        if matches!(result, Err(DriverError::Lost(_))) && was_connected && harmless {
+            (result, progress) = self.attempt(request, outbox);
+        }
+        result.map_err(|error| match (error, progress) {
+            (DriverError::Lost(_) | DriverError::Cancelled, Progress::Committing) => Failure::Other(
+                "no answer came to the commit, so the write may or may not have happened; it was not repeated. \
+                 Check with a read before sending it again"
+                    .into(),
+            ),
+            (DriverError::Cancelled, _) => Failure::Cancelled,
+            _ if self.cancel.is_cancelled() && progress != Progress::Committing => Failure::Cancelled,
+            (DriverError::Unreachable(cause), _) => Failure::Unreachable(cause),
+            (DriverError::Lost(cause), Progress::Writing) => Failure::Other(format!(
+                "the connection was lost before the write was committed ({cause}); it was not repeated"
+            )),
+            (DriverError::Lost(cause), _) => Failure::Other(format!("the connection was lost ({cause}); try again")),
+            (error, _) => Failure::Other(error.to_string()),
+        })
+    }
+
+    fn attempt(&mut self, request: &Request, outbox: &mut Outbox) -> (Result<Summary>, Progress) {
+        let mut driver = match self.driver.take().map_or_else(|| drivers::connect(&self.setup, &self.cancel), Ok) {
+            Ok(driver) => driver,
+            Err(error) => return (Err(error), Progress::NothingWritten),
+        };
+        let mut attempt = Attempt {
+            setup: &self.setup,
+            schema: &self.schema,
+            driver: &mut *driver,
+            outbox,
+            cancel: &self.cancel,
+            timeout: request.timeout,
+            progress: Progress::NothingWritten,
+            abandoned: false,
+        };
+        let result = match &request.task {
+            Task::Query(query) => query::run(&mut attempt, query),
+            Task::Inspect { filter, detail_limit } => inspect::tables(&mut attempt, filter.as_deref(), *detail_limit),
+            Task::Verify { reads } => inspect::verify(&mut attempt, reads),
+        };
+        let (progress, abandoned) = (attempt.progress, attempt.abandoned);
+        match &result {
+            Err(DriverError::Lost(_)) => {}
+            Err(DriverError::Cancelled) => driver.abort(),
+            _ if abandoned => driver.abort(),
+            _ => self.driver = driver.rollback().is_ok().then_some(driver),
+        }
+        (result, progress)
+    }
+}
