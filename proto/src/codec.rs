@@ -83,7 +83,7 @@ impl Decoder {
     }
 
     /// What the end of the input means at this point.
-    pub(crate) fn end_of_input(&self) -> FrameError {
+    pub fn end_of_input(&self) -> FrameError {
         if self.consumed == self.buffer.len() { FrameError::Closed } else { FrameError::Cut }
     }
 }

@@ -1,13 +1,13 @@
 //! The conversation with a worker.
 //!
-//! The worker opens with [`Hello`]. It then answers one `Locate` and exits, or one `Start` and runs jobs in turn:
+//! The worker opens with [`Hello`]. It then answers one `Locate` or `Mount` and exits, or one `Start` and runs jobs in turn:
 //! `Ready`, `Run`, any number of `Output`, `Finished`, and `Ready` again.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Installation, Job, Limit, Outcome, Policy, Stream, Tier, Wanted};
+use crate::{Installation, Job, Layers, Limit, Outcome, Policy, Stream, Tier, Wanted};
 
 /// The first frame. Its layout never changes, so that a worker of any version can be refused by name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,7 @@ impl Hello {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToWorker {
     Locate(Wanted),
+    Mount(Vec<Layers>),
     Start(Box<Policy>),
     Run {
         job: Job,
@@ -41,6 +42,8 @@ pub enum ToWorker {
 pub enum FromWorker {
     /// The runtime, or how to get it.
     Located(Result<Box<Installation>, String>),
+    /// The overlays' descriptors are waiting on the socket for connections.
+    Mounted,
     /// The worker cannot go on.
     Failed(SetupFailure),
     /// A confined spare is waiting.

@@ -14,4 +14,4 @@ pub use channel::{AsyncChannel, Channel};
 pub use codec::{Decoder, FrameError, MAX_FRAME_BYTES, encode};
 pub use frame::{Confinement, FromWorker, Hello, SetupFailure, ToWorker};
 pub use job::{Ending, Job, Limit, MAX_CODE_BYTES, Mode, Outcome, Picture, Report, Stream};
-pub use policy::{Access, Gateway, Installation, Limits, Mount, Policy, Program, Tier, Wanted};
+pub use policy::{Access, Gateway, Installation, Layers, Limits, Mount, Policy, Program, Tier, Wanted};

@@ -27,6 +27,8 @@ pub struct Policy {
     pub scratch: PathBuf,
     /// A delegated cgroup v2 folder in which the worker makes its own.
     pub cgroup: Option<PathBuf>,
+    /// Whether some of the mounts are overlays. The worker is then handed the namespaces that hold them, and joins.
+    pub overlay: bool,
 }
 
 impl Policy {
@@ -91,6 +93,17 @@ pub enum Access {
     /// Read-only, and named by a person. It may hold a live socket, so connections are checked.
     Read,
     Write,
+}
+
+/// The folders of one overlay.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layers {
+    /// Never written to.
+    pub lower: PathBuf,
+    pub upper: PathBuf,
+    pub work: PathBuf,
+    /// The mount point, which stays empty on the host.
+    pub merged: PathBuf,
 }
 
 /// An address that jobs can connect to. Each connection is handed to the supervisor (see [`crate::handoff`]).

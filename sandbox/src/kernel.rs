@@ -159,3 +159,22 @@ pub(crate) fn host_shared_memory() -> u64 {
     };
     info.sharedram.saturating_mul(info.mem_unit.into())
 }
+
+/// A handle with which the file system that is mounted at `root` can be reconfigured.
+pub(crate) fn pick_file_system(root: impl AsFd) -> io::Result<OwnedFd> {
+    const FSPICK_CLOEXEC_EMPTY_PATH: u32 = 0x1 | 0x8;
+    let root = root.as_fd().as_raw_fd();
+    // SAFETY: the path is a static string, and the rest are integers.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_fspick, root, c"".as_ptr(), FSPICK_CLOEXEC_EMPTY_PATH) })?;
+    // SAFETY: success is a new descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// A remount that changes no option. Whoever owns the file system's user namespace may do this from outside it.
+pub(crate) fn reconfigure(picked: impl AsFd) -> io::Result<()> {
+    const FSCONFIG_CMD_RECONFIGURE: u32 = 7;
+    let (picked, none) = (picked.as_fd().as_raw_fd(), std::ptr::null::<u8>());
+    // SAFETY: this command wants null pointers and reads nothing.
+    Errno::result(unsafe { libc::syscall(libc::SYS_fsconfig, picked, FSCONFIG_CMD_RECONFIGURE, none, none, 0) })?;
+    Ok(())
+}

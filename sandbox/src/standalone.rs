@@ -87,6 +87,7 @@ pub fn bare_policy(runtime: Installation, scratch: PathBuf) -> Policy {
         limits: Limits::default(),
         scratch,
         cgroup: None,
+        overlay: false,
     }
 }
 

@@ -5,9 +5,9 @@ use libc::*;
 use nix::errno::Errno;
 use rustix::fs::{self as files, AtFlags, CWD, Mode, RenameFlags, Timespec, Timestamps, XattrFlags};
 
-use super::errno;
 use super::notification::Notification;
 use super::paths::{Handle, Roots};
+use super::{errno, overlay};
 #[cfg(target_arch = "aarch64")]
 use crate::walls::seccomp::allowed::SYS_renameat;
 
@@ -89,6 +89,22 @@ pub(super) fn carry_out(call: &Notification, roots: &Roots) -> Result<i64, Errno
         _ => Err(Errno::ENOSYS),
     }
     .map(|()| 0)
+}
+
+/// Whether a call is a rename that involves no folder on an overlay, and so needs no help.
+#[allow(non_upper_case_globals)]
+pub(super) fn is_plain_rename(call: &Notification) -> bool {
+    let places = match call.syscall {
+        SYS_renameat | SYS_renameat2 => [(call.int(0), 1), (call.int(2), 3)],
+        #[cfg(target_arch = "x86_64")]
+        SYS_rename => [(AT_FDCWD, 0), (AT_FDCWD, 1)],
+        _ => return false,
+    };
+    let exchanges = call.syscall == SYS_renameat2 && call.int(4) as u32 & RENAME_EXCHANGE != 0;
+    !places.into_iter().take(1 + usize::from(exchanges)).any(|(folder, path)| {
+        let place = call.path(path).and_then(|path| Handle::parent_of(call, folder, &path));
+        place.is_ok_and(|(parent, name)| overlay::is_folder(parent.fd(), &name))
+    })
 }
 
 impl Request<'_> {
@@ -203,7 +219,18 @@ impl Request<'_> {
             Some(RenameFlags::from_bits_retain(flags as u32)).filter(|flags| !flags.contains(RenameFlags::WHITEOUT));
         let ((old_parent, old), (new_parent, new)) = (self.place(from)?, self.place(to)?);
         self.call.confirm()?;
-        files::renameat_with(old_parent.fd(), old, new_parent.fd(), new, flags.ok_or(Errno::EPERM)?).map_err(errno)
+        let (flags, places) = (flags.ok_or(Errno::EPERM)?, [(old_parent.fd(), &old), (new_parent.fd(), &new)]);
+        let rename = || files::renameat_with(old_parent.fd(), &old, new_parent.fd(), &new, flags).map_err(errno);
+        match rename() {
+            Err(Errno::EXDEV) if overlay::on_one_file_system(old_parent.fd(), new_parent.fd()) => {
+                let moving = places.into_iter().take(1 + usize::from(flags.contains(RenameFlags::EXCHANGE)));
+                for (parent, name) in moving.filter(|(parent, name)| overlay::is_folder(parent, name)) {
+                    overlay::rebuild(parent, name).map_err(|_| Errno::EXDEV)?;
+                }
+                rename()
+            }
+            other => other,
+        }
     }
 
     fn link(&self, (folder, path): (i32, usize), to: (i32, usize), flags: i32) -> Result<(), Errno> {

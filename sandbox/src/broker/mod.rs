@@ -5,6 +5,7 @@
 
 mod files;
 mod notification;
+mod overlay;
 mod paths;
 mod processes;
 mod sockets;
@@ -59,6 +60,7 @@ impl Broker {
             libc::SYS_socketpair => sockets::pair(call),
             libc::SYS_connect if self.gaps.shared_host => self.sockets.connect_to_gateway(call),
             libc::SYS_connect => sockets::connect_within_namespace(call, &self.roots),
+            _ if !self.gaps.reparenting && files::is_plain_rename(call) => Ok(Answer::Continue),
             _ => match processes::target(call) {
                 Some(target) => processes::judge(call, target, self.template),
                 None => files::carry_out(call, &self.roots).map(Answer::Return),

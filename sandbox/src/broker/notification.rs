@@ -20,7 +20,8 @@ const SMALLEST_PAGE: usize = 4096;
 
 pub(super) enum Answer {
     Return(i64),
-    /// Lets the kernel run the call. Only for verdicts that rest on registers alone: memory can change meanwhile.
+    /// Lets the kernel run the call. Memory can change meanwhile, so this is only for verdicts that rest on registers
+    /// alone, and for calls that the kernel's own rules judge.
     Continue,
     /// Another thread will answer.
     Later,

@@ -48,6 +48,9 @@ pub(super) fn build<R: Runtime>(
     let tier = policy.tier;
     let abi = step("landlock", landlock::abi)?;
     let server_is_root = geteuid().is_root();
+    if policy.overlay {
+        step("join", || crate::overlay::join(&connections))?;
+    }
     if tier == Tier::Namespaces {
         namespaces::enter()?;
     }

@@ -77,6 +77,10 @@ fn converse<R: Runtime>(channel: &mut Channel, connections: OwnedFd) -> Result<(
     channel.send(&Hello::new(R::PROGRAM))?;
     match channel.receive()? {
         ToWorker::Locate(wanted) => Ok(channel.send(&FromWorker::Located(R::locate(&wanted).map(Box::new)))?),
+        ToWorker::Mount(layers) => {
+            crate::overlay::mount_all(&layers, &connections)?;
+            Ok(channel.send(&FromWorker::Mounted)?)
+        }
         ToWorker::Start(policy) => build::build::<R>(&policy, channel, connections)?.run_jobs::<R>(channel),
         _ => Err(out_of_turn().into()),
     }

@@ -26,6 +26,8 @@ pub(crate) struct Gaps {
     /// The server is root, so a set-user-id file that a job made would be root's.
     pub root_files: bool,
     pub gateways: bool,
+    /// An overlay cannot rename every folder, so the broker helps.
+    pub overlay: bool,
 }
 
 impl Gaps {
@@ -45,6 +47,7 @@ impl Gaps {
             mounted_sockets: !shared_host && named_folder,
             root_files: server_is_root,
             gateways: !policy.gateways.is_empty(),
+            overlay: policy.overlay,
         }
     }
 }

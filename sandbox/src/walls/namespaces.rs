@@ -19,13 +19,7 @@ pub(crate) const JOB_ID: u32 = 1000;
 /// Returns in a child, which is process 1 of the new PID namespace: when it dies, the kernel kills every job.
 /// The caller must have one thread.
 pub(crate) fn enter() -> Result<(), SetupFailure> {
-    let (user, group) = (geteuid(), getegid());
-    step("user-namespace", || Ok(unshare(CloneFlags::CLONE_NEWUSER)?))?;
-    step("id-map", || {
-        fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{JOB_ID} {user} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{JOB_ID} {group} 1"))
-    })?;
+    enter_user_namespace(JOB_ID, JOB_ID)?;
     step("namespaces", || {
         use CloneFlags as Flag;
         Ok(unshare(Flag::CLONE_NEWNS | Flag::CLONE_NEWPID | Flag::CLONE_NEWNET | Flag::CLONE_NEWIPC)?)
@@ -47,6 +41,17 @@ pub(crate) fn enter() -> Result<(), SetupFailure> {
                 _ => kernel::exit_now(1),
             }
         }
+    })
+}
+
+/// Enters a new user namespace in which this process has these ids.
+pub(crate) fn enter_user_namespace(inner_user: u32, inner_group: u32) -> Result<(), SetupFailure> {
+    let (user, group) = (geteuid(), getegid());
+    step("user-namespace", || Ok(unshare(CloneFlags::CLONE_NEWUSER)?))?;
+    step("id-map", || {
+        fs::write("/proc/self/setgroups", "deny")?;
+        fs::write("/proc/self/uid_map", format!("{inner_user} {user} 1"))?;
+        fs::write("/proc/self/gid_map", format!("{inner_group} {group} 1"))
     })
 }
 

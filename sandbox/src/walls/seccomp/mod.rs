@@ -37,7 +37,10 @@ pub(crate) fn install(gaps: Gaps) -> Result<Option<OwnedFd>, SetupFailure> {
         let apply = |program: BpfProgram| seccompiler::apply_filter(&program).map_err(io::Error::other);
         apply(allow_list(gaps))?;
         if listener.is_none() {
-            apply(compile(&brokered, failing_with(libc::EPERM))?)?;
+            // What an overlay sends to the broker needs no check, so without one it goes to the kernel.
+            let mut checked = rules::rules(Gaps { overlay: false, ..gaps });
+            checked.retain(|rule| rule.verdict == Verdict::Broker);
+            apply(compile(&checked, failing_with(libc::EPERM))?)?;
         }
         // After the list: of two errors, the kernel returns that of the later filter.
         for (verdict, rules) in &by_verdict {

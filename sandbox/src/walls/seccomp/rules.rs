@@ -194,10 +194,15 @@ impl Rules {
                 self.fail(EACCES, *syscall, [masked(*flags, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC)]);
             }
         }
-        if gaps.reparenting {
-            [SYS_renameat, SYS_renameat2, SYS_linkat].into_iter().for_each(|syscall| self.broker(syscall, []));
+        if gaps.reparenting || gaps.overlay {
+            [SYS_renameat, SYS_renameat2].into_iter().for_each(|syscall| self.broker(syscall, []));
             #[cfg(target_arch = "x86_64")]
-            [SYS_rename, SYS_link].into_iter().for_each(|syscall| self.broker(syscall, []));
+            self.broker(SYS_rename, []);
+        }
+        if gaps.reparenting {
+            self.broker(SYS_linkat, []);
+            #[cfg(target_arch = "x86_64")]
+            self.broker(SYS_link, []);
         }
     }
 
