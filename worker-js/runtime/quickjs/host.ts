@@ -3,6 +3,13 @@
 export type UrlParts = Record<string, string>;
 export type CommonJs = (...scope: unknown[]) => void;
 
+/** A request gets a head and then a body, or an error in place of either. */
+export type ResponseEvent = { id: number } & (
+  | { status: number; statusText: string; headers: [string, string][] }
+  | { body: Uint8Array }
+  | { error: string }
+);
+
 export interface Hooks {
   run(main: string, sources: Record<string, string>, args: string[]): number;
   resolve(importer: string, specifier: string, type?: string): string;
@@ -49,6 +56,9 @@ interface Host {
   pid(): number;
   environment(): Record<string, string>;
   sleep(milliseconds: number): void;
+  sendRequest(id: number, line: [method: string, url: string], headers: [string, string][], body: Uint8Array): void;
+  cancelRequest(id: number): void;
+  awaitResponse(milliseconds: number): ResponseEvent | undefined;
   runJobs(): void;
   resolveFile(path: string): string | undefined;
   compile(path: string, source: string): string | CommonJs;

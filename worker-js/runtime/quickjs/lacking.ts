@@ -3,9 +3,9 @@
 import { coded, host } from "./host.ts";
 
 /** These stay undefined, so that `typeof` can test for them. Using one gets advice. */
-const GLOBALS = `AbortController AbortSignal Blob BroadcastChannel Bun CompressionStream CustomEvent DecompressionStream
-  Event EventTarget File FormData Headers Intl MessageChannel ReadableStream Request Response Temporal TextDecoderStream
-  TextEncoderStream TransformStream WebAssembly WebSocket Worker WritableStream fetch navigator reportError`.split(/\s+/);
+const GLOBALS = `Blob BroadcastChannel Bun CompressionStream CustomEvent DecompressionStream
+  Event EventTarget File FormData Intl MessageChannel ReadableStream Temporal TextDecoderStream
+  TextEncoderStream TransformStream WebAssembly WebSocket Worker WritableStream navigator reportError`.split(/\s+/);
 
 /** Names that the language and libraries look for on any object. */
 const PROBES = new Set(["then", "toJSON", "default", "__esModule", "browser"]);

@@ -1,6 +1,6 @@
 // The event loop: microtasks, then due timers, then immediates, until nothing is left that keeps it alive.
 
-import { coded, host } from "./host.ts";
+import { coded, host, type ResponseEvent } from "./host.ts";
 import { CUSTOM } from "./inspect.ts";
 
 type Callback = (...args: unknown[]) => void;
@@ -22,6 +22,9 @@ let referenced = 0;
 let lastId = 0;
 /** Timers that are set in one turn count from the same moment, so that they fire in the order of their delays. */
 let turnStart: number | undefined;
+
+/** How many answers the program is waiting for, and who takes them. */
+export const network = { awaited: 0, deliver(_event: ResponseEvent): void {} };
 
 class Timeout {
   readonly id = ++lastId;
@@ -131,7 +134,7 @@ export function forgetRejectionsOf(thrown: unknown): void {
 }
 
 export function isAlive(): boolean {
-  return referenced > 0;
+  return referenced > 0 || network.awaited > 0;
 }
 
 function earliest(): Timeout | undefined {
@@ -167,7 +170,11 @@ export function runLoop(start: () => void, failures: Failures): void {
   turn(start);
   while (isAlive()) {
     for (const immediate of Array.from(immediates)) if (immediates.has(immediate)) turn(() => immediate.fire());
-    if (immediates.size === 0 && isAlive()) host.sleep((earliest()?.due ?? 0) - performance.now());
+    const idle = immediates.size === 0 && isAlive() ? (earliest()?.due ?? Infinity) - performance.now() : 0;
+    if (network.awaited > 0) {
+      const event = host.awaitResponse(idle);
+      if (event) turn(() => network.deliver(event));
+    } else if (idle > 0) host.sleep(idle);
     const now = performance.now();
     for (let timer = earliest(); timer !== undefined && timer.due <= now && isAlive(); timer = earliest()) {
       turn(timer.fire.bind(timer));

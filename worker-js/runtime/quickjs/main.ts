@@ -12,7 +12,11 @@ import { Buffer } from "./node/buffer.ts";
 import { webcrypto } from "./node/crypto.ts";
 import { beginProcess, process } from "./node/process.ts";
 import { OWN } from "./stack.ts";
+import { AbortController, AbortSignal } from "./web/abort.ts";
 import { structuredClone } from "./web/clone.ts";
+import { fetch } from "./web/fetch.ts";
+import { Headers } from "./web/headers.ts";
+import { Request, Response } from "./web/messages.ts";
 import { TextDecoder, TextEncoder } from "./web/text.ts";
 import { URL, URLSearchParams } from "./web/url.ts";
 
@@ -60,13 +64,19 @@ function run(main: string, modules: Record<string, string>, args: string[]): num
 
 const globals = {
   ...timers,
+  AbortController,
+  AbortSignal,
   Buffer,
+  Headers,
+  Request,
+  Response,
   TextDecoder,
   TextEncoder,
   URL,
   URLSearchParams,
   console,
   crypto: webcrypto,
+  fetch,
   global: globalThis,
   process,
   self: globalThis,

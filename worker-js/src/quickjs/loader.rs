@@ -32,7 +32,11 @@ const SOURCES: &[(&str, &str)] = sources![
     "quickjs/node/path.ts",
     "quickjs/node/process.ts",
     "quickjs/stack.ts",
+    "quickjs/web/abort.ts",
     "quickjs/web/clone.ts",
+    "quickjs/web/fetch.ts",
+    "quickjs/web/headers.ts",
+    "quickjs/web/messages.ts",
     "quickjs/web/text.ts",
     "quickjs/web/url.ts",
 ];

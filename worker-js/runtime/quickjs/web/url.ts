@@ -127,6 +127,10 @@ export class URL {
   declare href: string;
   declare protocol: string;
   declare pathname: string;
+  declare origin: string;
+  declare username: string;
+  declare password: string;
+  declare hash: string;
   #parts: UrlParts;
   readonly #parameters: URLSearchParams;
   readonly #reload: (query: string) => void;

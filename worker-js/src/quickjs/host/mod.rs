@@ -2,6 +2,7 @@
 
 mod crypto;
 mod files;
+mod http;
 mod text;
 mod url;
 
@@ -54,6 +55,7 @@ pub fn install<'js>(ctx: &Ctx<'js>) -> Result<()> {
     host.set("throwReason", Func::from(throw_reason))?;
     crypto::install(&host)?;
     files::install(&host)?;
+    http::install(&host)?;
     text::install(&host)?;
     url::install(&host)?;
     ctx.store_userdata(Host(host)).map(drop).map_err(|_| rquickjs::Error::Unknown)
