@@ -187,6 +187,14 @@ fn bodies_stream_unchanged_in_flat_memory() {
 }
 
 #[test]
+fn a_client_can_retry_when_a_kept_connection_has_gone() {
+    let web = Web::start();
+    let server = granting(&[http(&web.host())]).start();
+    assert_eq!(curl(&server, &format!("http://{0}/ http://{0}/hang-up-once", web.host())).ok().text, "hellohello");
+    assert_eq!(web.requests(), ["GET /", "GET /hang-up-once", "GET /hang-up-once"]);
+}
+
+#[test]
 fn revoking_closes_open_connections() {
     for (framing, methods) in [("http", json!(null)), ("https", json!(null)), ("https", json!(["GET"]))] {
         let web = Web::start();

@@ -30,6 +30,9 @@ pub enum Refusal {
     Revoked(Origin),
     #[error("{origin} is allowed, but could not be reached: {cause}")]
     Unreachable { origin: Origin, cause: String },
+    /// Not reported: the job's connection is closed unanswered, and its client retries as it would without a proxy.
+    #[error("the server closed a connection that was being kept open")]
+    Stale,
     #[error("the proxy did not understand a request: {0}")]
     Malformed(&'static str),
     #[error("a connection was closed: a job may have {0} open at once")]

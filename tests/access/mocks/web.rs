@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 
@@ -129,6 +130,7 @@ fn read_body(head: &str, stream: &mut impl BufRead) -> io::Result<Vec<u8>> {
 }
 
 fn answer(head: &str, body: &[u8], stream: &mut BufReader<impl Read + Write>) -> io::Result<()> {
+    static HUNG_UP: AtomicBool = AtomicBool::new(false);
     const CHUNKED: &[u8] = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
     let target = head.split(' ').nth(1).unwrap();
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
@@ -157,6 +159,7 @@ fn answer(head: &str, body: &[u8], stream: &mut BufReader<impl Read + Write>) ->
             write!(out, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", count << 20)?;
             (0..count).try_for_each(|_| out.write_all(&block))
         }
+        "hang-up-once" if !HUNG_UP.swap(true, Ordering::Relaxed) => Err(io::ErrorKind::ConnectionAborted.into()),
         "endless" => out.write_all(&[CHUNKED, b"6\r\nfirst\n\r\n"].concat()),
         "socket" => {
             out.write_all(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")?;

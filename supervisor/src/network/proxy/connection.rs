@@ -1,6 +1,5 @@
 //! One connection from a job: its HTTP conversation, and the checks that keep applying while it is open.
 
-use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
@@ -90,7 +89,7 @@ impl Connection {
                 (true, Some(_)) => Err(Refusal::Malformed("CONNECT cannot be used inside a CONNECT")),
                 (false, _) => self.forward(request, within).await,
             };
-            Ok::<_, Infallible>(answered.unwrap_or_else(|refusal| self.refuse(refusal)))
+            answered.or_else(|refusal| if refusal == Refusal::Stale { Err(refusal) } else { Ok(self.refuse(refusal)) })
         };
         let mut server = http1::Builder::new();
         server.preserve_header_case(true).auto_date_header(false);

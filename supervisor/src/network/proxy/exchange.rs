@@ -25,6 +25,7 @@ pub struct Upstream {
     route: Route,
     /// Whether the server is the job's own, to which no rule or secret applies.
     own: bool,
+    reused: bool,
     sender: SendRequest<Incoming>,
     _driver: AbortOnDropHandle<hyper::Result<()>>,
 }
@@ -37,7 +38,7 @@ impl Upstream {
         let opened = http1::Builder::new().preserve_header_case(true).handshake(TokioIo::new(stream)).await;
         let (sender, driver) = opened.map_err(|error| Refusal::unreachable(origin, error))?;
         let _driver = AbortOnDropHandle::new(tokio::spawn(driver.with_upgrades()));
-        Ok(Self { origin: origin.clone(), route, own, sender, _driver })
+        Ok(Self { origin: origin.clone(), route, own, reused: false, sender, _driver })
     }
 }
 
@@ -70,7 +71,8 @@ impl Connection {
             swap.reveal(request.headers_mut(), origin.scheme == Scheme::Https || loopback)?;
         }
 
-        let failed = |error: hyper::Error| Refusal::unreachable(origin, error);
+        let reused = upstream.reused;
+        let failed = |error: hyper::Error| if reused { Refusal::Stale } else { Refusal::unreachable(origin, error) };
         let mut response = upstream.sender.send_request(request).await.map_err(failed)?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let job = job_upgrade.ok_or_else(|| Refusal::unreachable(origin, "it switched protocols unasked"))?;
@@ -98,7 +100,7 @@ impl Connection {
         if let Some(mut kept) = kept
             && kept.sender.ready().await.is_ok()
         {
-            return self.admit(need, kept.route.address).map(|()| kept);
+            return self.admit(need, kept.route.address).map(|()| Upstream { reused: true, ..kept });
         }
         let dialled = lock(&self.dialled).take();
         if let Some(link) = dialled {

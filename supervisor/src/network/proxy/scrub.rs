@@ -51,7 +51,8 @@ impl Decoder {
     }
 }
 
-/// Applies each replacement in turn. It holds back only bytes that could begin a match, so event streams stay prompt.
+/// Applies each replacement in turn. What is replaced has no control character, so whole lines are never held back
+/// and event streams stay prompt.
 pub struct Replacer(Vec<Stage>);
 
 struct Stage {
@@ -90,9 +91,12 @@ impl Stage {
             output.extend_from_slice(&self.to);
             done = start + from.len();
         }
-        let earliest = text.len().saturating_sub(from.len()).max(done);
-        if !last && let Some(start) = (earliest..text.len()).find(|start| from.starts_with(&text[*start..])) {
-            self.held = text.split_off(start);
+        if !last {
+            // Holding back only what could begin a match would let a job that can have its guesses echoed read a
+            // secret off the boundaries of the chunks, a character at a time.
+            let earliest = text.len().saturating_sub(from.len()).max(done);
+            let line_start = text[earliest..].iter().rposition(u8::is_ascii_control).map_or(0, |end| end + 1);
+            self.held = text.split_off(earliest + line_start);
         }
         text.splice(..done, output);
         text
@@ -123,12 +127,18 @@ mod tests {
 
     use super::Replacer;
 
+    #[test]
+    fn a_right_guess_is_cut_into_the_same_pieces_as_a_wrong_one() {
+        let passed = |guess: &str| Replacer::new(&[("secret".into(), "?".into())]).push(guess.as_bytes(), false);
+        assert_eq!(passed("my guess is sec"), passed("my guess is xyz"));
+    }
+
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
         #[test]
         fn where_the_pieces_break_makes_no_difference(
-            pieces in prop::collection::vec(prop::collection::vec(b'a'..=b'b', 0..6), 0..12)
+            pieces in prop::collection::vec(prop::collection::vec(prop::sample::select(&b"aaabbb\n"[..]), 0..6), 0..12)
         ) {
             let mut replacer = Replacer::new(&[("abab".into(), "<1>".into()), ("aab".into(), "<2>".into())]);
             let mut streamed: Vec<u8> = pieces.iter().flat_map(|piece| replacer.push(piece, false)).collect();
