@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{approve, ask, grant, granted, revoke, setup, stdout};
+use super::mocks::Web;
+use super::{approve, ask, grant, granted, http, revoke, setup, stdout};
 use crate::support::{Server, assert_contains, wait_until};
 
 fn file(path: impl AsRef<Path>, operations: &[&str]) -> Value {
@@ -138,4 +139,22 @@ fn env_grants_pass_the_servers_variables_until_they_are_revoked() {
     revoke(&server, &env(&["APP_*"]));
     assert_contains(server.wait(running).error(), "a permission that it was started with has ended");
     assert_eq!(seen(), ",,");
+}
+
+#[test]
+fn sessions_gain_and_lose_permissions_too() {
+    let (server, web) = (setup(json!({})).start(), Web::start());
+    let note = server.file("notes/note", "text");
+    let python = |code: &str| server.call("execute_python", json!({"code": code, "session": "s"}));
+    let get = format!("urllib.request.urlopen('https://{}/').read()", web.host());
+    approve(&server, &file(&note, &["read"]), &[]);
+    python(&format!("import urllib.request; held = open({note:?})")).ok();
+    assert_eq!(python(&get)["permissionRequired"], http(&web.host()));
+    approve(&server, &http(&web.host()), &["--once"]);
+    assert_eq!(python(&get).ok()["result"], "b'hello'");
+    assert_contains(python(&get).error(), "no permission allows it");
+    assert_eq!(python("held.read(2)").ok()["result"], "'te'");
+    revoke(&server, &file(&note, &["read"]));
+    let after = python("held.read(2)");
+    assert!(after.is_error && after["result"].is_null(), "{}", after.text);
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::mocks::Browser;
 use super::{ask, granted, http, setup, stdout};
-use crate::support::{Server, assert_contains, skip};
+use crate::support::{Server, assert_contains, skip, wait_until};
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
@@ -91,8 +91,10 @@ fn a_taken_port_does_not_stop_the_server() {
     let url = public_url(&server);
     assert_ne!(url, format!("http://127.0.0.1:{port}/"));
     assert!(server.run(&["ui"]).ok().starts_with(&url));
-    drop(taken);
-    assert_eq!(public_url(&setup(json!({"ui": {"port": port}})).start()), format!("http://127.0.0.1:{port}/"));
+    wait_until("a port that is still free is used", || {
+        let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        public_url(&setup(json!({"ui": {"port": free}})).start()) == format!("http://127.0.0.1:{free}/")
+    });
 }
 
 #[test]
@@ -127,6 +129,12 @@ fn the_page_updates_by_itself_works_by_keyboard_and_shows_text_as_text() {
     browser.press("api.example.com\r");
     browser.wait_for("Saved API_KEY.");
     assert_contains(&stdout(&server, "echo $API_KEY"), "heimdall-secret-");
+
+    let code = format!("/** @description Doubles a number */\nexport const double = (n: number) => n * 2; // {MARKUP}");
+    server.call("save_snippet", json!({"name": "double", "code": code})).ok();
+    browser.wait_for("Doubles a number");
+    browser.click("#snippets summary");
+    browser.wait_for(&code);
 
     server.bash(&format!("echo '{MARKUP}'; echo failed >&2; exit 3"));
     browser.wait_for("exit 3");

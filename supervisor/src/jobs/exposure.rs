@@ -9,6 +9,8 @@ use heimdall_sandbox::Exposed;
 
 use super::Language;
 use crate::config::Config;
+use crate::tenant::DEFAULT_TENANT;
+use crate::variables::EnvFile;
 
 /// The kernel's own file systems show other processes, devices and settings.
 const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
@@ -31,8 +33,9 @@ impl Protected {
 pub fn protected(config: &Config) -> Vec<Protected> {
     let mut protected = vec![Protected::new("the server's private state", config.data_dir.join("tenants"))];
     protected.extend(config.file.iter().map(|file| Protected::new("the configuration file", file)));
-    protected.extend(config.access.env_file.iter().map(|file| Protected::new("the env file", file)));
     protected.extend(crate::databases::protected(&config.databases));
+    // Also in its usual place, where it may be a link to somewhere else.
+    protected.push(Protected::new("the env file", EnvFile::of(config, &config.tenant_folder(DEFAULT_TENANT)).path()));
     protected
 }
 

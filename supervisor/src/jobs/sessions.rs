@@ -159,8 +159,12 @@ impl Session {
 
 /// Applies, between a session's calls, the limits that its worker cannot. Returns when the session has ended.
 async fn watch(tenant: Weak<Tenant>, language: Language, name: String) {
+    let Some(mut permissions) = tenant.upgrade().map(|tenant| tenant.permissions.subscribe()) else { return };
     loop {
-        sleep(LOOK_EVERY).await;
+        tokio::select! {
+            () = sleep(LOOK_EVERY) => {}
+            Ok(()) = permissions.changed() => {}
+        }
         let Some(tenant) = tenant.upgrade() else { return };
         let Some(session) = tenant.jobs.sessions.find(language, &name) else { return };
         let Ok(mut session) = session.try_lock() else { continue };

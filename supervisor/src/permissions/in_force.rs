@@ -9,13 +9,13 @@ use super::grants::Grant;
 use super::off_limits::OffLimits;
 use super::permission::Rule;
 use crate::network::rules::{Allowance, JobId, RuleSet};
-use crate::variables::{Source, Variable, Variables, is_reserved};
+use crate::variables::{Value, Variable, Variables, is_reserved};
 
 #[derive(Default)]
 pub struct InForce {
     pub grants: Vec<Grant>,
     pub variables: BTreeMap<String, Variable>,
-    /// What is wrong with the env file.
+    /// Which variables were left out, and why.
     pub problems: Vec<String>,
     /// The server's variables that some env grant names and that may be passed on.
     passable: BTreeMap<String, String>,
@@ -35,12 +35,16 @@ impl InForce {
             problems: variables.problems().to_vec(),
             passable: BTreeMap::new(),
         };
-        let leaks = |name: &str, variable: &Variable| {
-            let value = variable.value.seen_by_jobs();
-            variable.source == Source::Environment && this.is_secret(name, value)
+        let leaks = |name: &str, variable: &Variable| match &variable.value {
+            Value::Plain(value) => off_limits.holds_dsn(value) || this.is_secret(name, value),
+            Value::Secret(_) => false,
         };
-        let kept = this.variables.iter().filter(|(name, variable)| !leaks(name, variable));
-        this.variables = kept.map(|(name, variable)| (name.clone(), variable.clone())).collect();
+        let leaking = this.variables.iter().filter(|(name, variable)| leaks(name, variable));
+        for name in Vec::from_iter(leaking.map(|(name, _)| name.clone())) {
+            this.variables.remove(&name);
+            this.problems
+                .push(format!("{name} is not given to jobs, because it holds a database's DSN or a secret's value"));
+        }
 
         let named = |name: &str| {
             grants.iter().any(|grant| matches!(&grant.permission.rule, Rule::Env(rule) if rule.matches(name)))

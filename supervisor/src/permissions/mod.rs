@@ -104,6 +104,11 @@ impl Permissions {
         self.in_force.borrow().clone()
     }
 
+    /// Tells of each change to what is in force.
+    pub fn subscribe(&self) -> watch::Receiver<Arc<InForce>> {
+        self.in_force.subscribe()
+    }
+
     pub fn grantable(&self) -> &[Permission] {
         &self.grantable
     }

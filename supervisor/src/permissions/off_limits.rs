@@ -75,7 +75,7 @@ impl OffLimits {
         self.environment.iter().filter(|(name, value)| !self.variables.contains(*name) && !self.holds_dsn(value))
     }
 
-    fn holds_dsn(&self, value: &str) -> bool {
+    pub fn holds_dsn(&self, value: &str) -> bool {
         self.values.iter().any(|dsn| dsn.len() >= SHORTEST_RECOGNISED && value.contains(dsn))
     }
 }

@@ -78,7 +78,7 @@ impl Pass {
     pub async fn withdrawn(&self) -> String {
         let held: Vec<_> = self.started_with.built_in(Some(self.job)).collect();
         if !held.is_empty() {
-            let mut in_force = self.permissions.in_force.subscribe();
+            let mut in_force = self.permissions.subscribe();
             loop {
                 let now = in_force.borrow_and_update().clone();
                 if let Some(lost) = held.iter().find(|held| !now.built_in(Some(self.job)).any(|rule| rule.covers(held)))

@@ -41,6 +41,9 @@ impl EnvFile {
     /// With no `value`, the old one stays. With no `hosts`, the old ones stay, so that a secret remains one.
     pub fn set(&self, name: &str, value: Option<&str>, hosts: Option<&[HostPattern]>) -> Result<(), String> {
         self.rewrite(name, |old_value, old_hosts| {
+            if value.is_none() && old_hosts.is_some() && hosts.is_some_and(<[_]>::is_empty) {
+                return Err(format!("without hosts, jobs could read {name}; give its value again if that is meant"));
+            }
             let value = value.or(old_value).ok_or_else(|| format!("{name} is not set yet, so it needs a value"))?;
             check_variable(name, value)?;
             let hosts = match hosts {

@@ -2,6 +2,7 @@
 
 mod access;
 mod activity;
+mod library;
 mod variables;
 
 use std::time::SystemTime;
@@ -31,6 +32,7 @@ pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup
         access::grants(&in_force.grants, form_token),
         variables::variables(&in_force, form_token),
         activity::jobs(&tenant.history.jobs()),
+        library::snippets(&tenant.snippets),
     ];
     let title = match sections[0].items.len() {
         0 => "Heimdall".to_owned(),

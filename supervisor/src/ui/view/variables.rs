@@ -36,8 +36,7 @@ pub fn variables(in_force: &InForce, form_token: &str) -> Section {
     Section {
         id: "variables",
         title: "Variables",
-        about: "Given hosts, a variable is a secret: jobs see a placeholder, and only those hosts get the value. \
-                Values are never shown here.",
+        about: "Given hosts, a variable is a secret: jobs see a placeholder, and only those hosts get the value.",
         items: in_force.variables.iter().map(item).collect(),
         when_empty: "No variables or secrets yet.",
         footer: html! {
