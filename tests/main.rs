@@ -13,3 +13,6 @@ mod python;
 mod sessions;
 pub mod sql;
 mod stand_ins;
+mod bash;
+mod mcp;
+mod walls;

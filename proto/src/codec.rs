@@ -87,3 +87,86 @@ impl Decoder {
         if self.consumed == self.buffer.len() { FrameError::Closed } else { FrameError::Cut }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{Ending, FromWorker, Installation, Outcome, Report, Stream, ToWorker};
+
+    fn frames() -> impl Strategy<Value = FromWorker> {
+        prop_oneof![
+            vec(any::<u8>(), 0..300).prop_map(|bytes| FromWorker::Output(Stream::Stderr, bytes)),
+            any::<(i32, Option<String>)>().prop_map(|(code, result)| FromWorker::Finished(Outcome {
+                ending: Ending::Exited(code),
+                report: Report { result, ..Report::default() },
+            })),
+            any::<(String, String)>().prop_map(|(name, value)| FromWorker::Located(Ok(Box::new(Installation {
+                readable: vec![name.clone().into()],
+                env: [(name, value)].into(),
+                ..Installation::default()
+            })))),
+        ]
+    }
+
+    fn encoded(frames: &[FromWorker]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        frames.iter().for_each(|frame| encode(frame, &mut bytes).unwrap());
+        bytes
+    }
+
+    proptest! {
+        // PROPTEST_CASES raises the number of cases for a longer run.
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn frames_survive_any_splitting(frames in vec(frames(), 0..8), size in 1..400_usize) {
+            let (mut decoder, mut decoded) = (Decoder::default(), Vec::<FromWorker>::new());
+            for chunk in encoded(&frames).chunks(size) {
+                decoder.push(chunk);
+                decoded.extend(std::iter::from_fn(|| decoder.pop().unwrap()));
+            }
+            prop_assert_eq!(decoded, frames);
+            prop_assert!(matches!(decoder.end_of_input(), FrameError::Closed));
+        }
+
+        #[test]
+        fn a_cut_frame_is_never_delivered(frame in frames(), cut in any::<prop::sample::Index>()) {
+            let (bytes, mut decoder) = (encoded(&[frame]), Decoder::default());
+            decoder.push(&bytes[..1 + cut.index(bytes.len() - 1)]);
+            prop_assert!(decoder.pop::<FromWorker>().unwrap().is_none());
+            prop_assert!(matches!(decoder.end_of_input(), FrameError::Cut));
+        }
+
+        #[test]
+        fn damage_gives_an_error_or_a_frame_that_encodes(
+            frames in vec(frames(), 1..4),
+            damage in vec(any::<(prop::sample::Index, u8)>(), 1..8),
+        ) {
+            let mut bytes = encoded(&frames);
+            damage.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            let mut decoder = Decoder::default();
+            decoder.push(&bytes);
+            while let Ok(Some(frame)) = decoder.pop::<FromWorker>() {
+                prop_assert!(encoded(&[frame]).len() <= bytes.len());
+            }
+            let _ = decoder.pop::<ToWorker>();
+            prop_assert!(decoder.buffer.capacity() <= 2 * bytes.len() + 8);
+        }
+    }
+
+    #[test]
+    fn a_claimed_length_is_refused_before_it_is_allocated() {
+        let pop = |bytes: &[u8]| {
+            let mut decoder = Decoder::default();
+            decoder.push(bytes);
+            decoder.pop::<FromWorker>().unwrap_err()
+        };
+        assert!(matches!(pop(&(MAX_FRAME_BYTES as u32 + 1).to_le_bytes()), FrameError::TooLarge(_)));
+        // An output of 2^60 bytes, in a frame of 11.
+        assert!(matches!(pop(&[11, 0, 0, 0, 3, 0, 253, 0, 0, 0, 0, 0, 0, 0, 16]), FrameError::Malformed(_)));
+    }
+}

@@ -29,7 +29,7 @@ impl Tenant {
         let cgroup = heimdall_sandbox::claim_cgroup(settings.cgroup.as_deref()).map_err(JobError::Cgroup)?;
         let bare = heimdall_sandbox::standalone::bare_policy(Installation::default(), self.jobs.scratch.clone());
         let attempt = async |tier| {
-            let policy = Policy { tier, cgroup: cgroup.clone(), ..bare.clone() };
+            let policy = Policy { tier, limits: self.config.limits.for_jobs(), cgroup: cgroup.clone(), ..bare.clone() };
             Ok(Worker::start(Language::Bash, policy).await?.ready().await?)
         };
         let (confinement, namespaces_refused) = match attempt(settings.tier.unwrap_or(Tier::Namespaces)).await {

@@ -1,0 +1,5 @@
+//! `execute_bash`, and what is common to all jobs.
+
+mod output;
+mod shell;
+mod workers;

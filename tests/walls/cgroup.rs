@@ -1,0 +1,52 @@
+//! A plain folder stands in for a delegated cgroup, and the test plays the kernel's part.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::{doctor, tiers};
+use crate::support::{Setup, assert_contains, wait_until};
+
+fn stand_in(setup: &Setup, controllers: &str) -> PathBuf {
+    setup.file("cgroup/cgroup.procs", "");
+    setup.file("cgroup/cgroup.controllers", controllers).with_file_name("")
+}
+
+#[test]
+fn a_delegated_cgroup_gets_the_limits_and_its_events_name_them() {
+    for host in tiers() {
+        let setup =
+            host.setup(json!({"sandbox": {"cgroup": "cgroup"}, "limits": {"memory": "100MiB", "processes": 40}}));
+        let cgroup = stand_in(&setup, "cpu memory pids\n");
+        let guarantees = doctor(&setup)["guarantees"].clone();
+        assert!(
+            guarantees.as_array().unwrap().contains(&json!({"name": "memory", "mechanism": "cgroup v2", "fix": null}))
+        );
+        assert_eq!(fs::read_to_string(cgroup.join("cgroup.subtree_control")).unwrap(), "+memory +pids");
+
+        for (file, event, setting) in
+            [("memory.events", "oom 1\noom_kill 1\n", "limits.memory"), ("pids.events", "max 1\n", "limits.processes")]
+        {
+            let server = setup.start();
+            server.bash("rm -f running").ok();
+            let call = server.send("execute_bash", json!({"command": "touch running; sleep 25"}));
+            wait_until("the job runs", || server.workspace().join("running").exists());
+            let groups: Vec<PathBuf> = fs::read_dir(&cgroup).unwrap().map(|entry| entry.unwrap().path()).collect();
+            for group in groups.iter().filter(|group| group.join("cgroup.procs").exists()) {
+                let read = |name| fs::read_to_string(group.join(name)).unwrap();
+                assert_eq!([read("memory.max"), read("memory.swap.max"), read("pids.max")], ["104857600", "0", "72"]);
+                fs::write(group.join(file), event).unwrap();
+            }
+            assert_contains(server.wait(call).error(), setting);
+        }
+    }
+}
+
+#[test]
+fn a_named_cgroup_that_cannot_be_used_stops_jobs() {
+    let setup = tiers()[0].setup(json!({"sandbox": {"cgroup": "cgroup"}}));
+    let cgroup = stand_in(&setup, "cpu pids\n");
+    assert_contains(setup.start().bash("touch ran").error(), "the `memory` controller is not delegated");
+    assert!(!setup.workspace().join("ran").exists() && !cgroup.join("cgroup.subtree_control").exists());
+}

@@ -1,0 +1,76 @@
+//! No folder that a job can read may hold what the server must keep from it.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use super::tiers;
+use crate::support::{Setup, assert_contains, binary};
+
+#[track_caller]
+fn assert_refused(setup: &Setup, words: &str) {
+    let finished = setup.run(&["run", "bash", "echo ran"]);
+    assert_eq!((finished.code, finished.stdout.as_str()), (Some(1), ""));
+    assert_contains(&finished.stderr, words);
+}
+
+#[test]
+fn a_folder_that_holds_something_private_is_refused_by_name() {
+    let programs = binary("heimdall").with_file_name("");
+    for host in tiers() {
+        let setup = |config| {
+            let setup = host.setup(config);
+            setup.file("harmless/file", "");
+            setup.file("data/tenants/default/inner/file", "");
+            symlink(".", setup.root().join("alias")).unwrap();
+            setup
+        };
+        assert_eq!(
+            setup(json!({"sandbox": {"readable": ["harmless"]}})).run(&["run", "bash", "echo ran"]).ok(),
+            "ran\n"
+        );
+        for (config, words) in [
+            (json!({"sandbox": {"readable": ["heimdall.yaml"]}}), "contains the configuration file"),
+            (json!({"sandbox": {"readable": ["data"]}}), "contains the server's private state"),
+            (json!({"sandbox": {"readable": ["alias"]}}), "contains the server's private state"),
+            (json!({"sandbox": {"readable": ["/"]}}), "jobs may not read /, because it contains"),
+            (json!({"sandbox": {"readable": ["data/tenants/default/inner"]}}), "is inside the server's private state"),
+            (json!({"sandbox": {"readable": ["/proc"]}}), "belongs to the kernel"),
+            (json!({"workspace": "."}), "jobs may not write to"),
+            (json!({"workspace": programs}), "contains Heimdall's own programs"),
+        ] {
+            assert_refused(&setup(config), words);
+        }
+    }
+}
+
+#[test]
+fn a_link_that_jobs_could_redirect_is_refused() {
+    let setup = tiers()[0].setup(json!({"sandbox": {"readable": ["data/workspace/tools"]}}));
+    symlink(setup.file("tools/file", "").parent().unwrap(), setup.workspace().join("tools")).unwrap();
+    assert_refused(&setup, "which jobs can change; name its target instead");
+
+    let setup = Setup::new();
+    let config = setup.file("settings/heimdall.yaml", "{}");
+    assert_eq!(setup.clone().env("HEIMDALL_CONFIG", &config).run(&["run", "bash", "echo ran"]).ok(), "ran\n");
+    symlink(config, setup.workspace().join("link.yaml")).unwrap();
+    assert_refused(
+        &setup.clone().env("HEIMDALL_CONFIG", setup.workspace().join("link.yaml")),
+        "contains the configuration file",
+    );
+}
+
+#[test]
+fn no_runtime_is_taken_from_the_workspace() {
+    let setup = Setup::new();
+    let mark = setup.root().join("ran-unconfined");
+    let plant = format!(
+        "mkdir bin; for name in bash python3 bun; do printf '#!/bin/sh\ntouch {}' > bin/$name; done; chmod +x bin/*",
+        mark.display()
+    );
+    setup.run(&["run", "bash", &plant]).ok();
+    let setup = setup.clone().env("PATH", format!("{}/bin:/usr/bin:/bin", setup.workspace().display()));
+    assert_eq!(setup.run(&["run", "bash", "echo real"]).ok(), "real\n");
+    assert!(!mark.exists());
+    assert!(setup.program(setup.workspace().join("bin/bash")).status().unwrap().success() && mark.exists());
+}

@@ -1,0 +1,109 @@
+use super::{check, check_unconfined, hosts, tiers};
+
+#[test]
+fn a_job_has_no_privileges() {
+    for host in hosts() {
+        let server = host.start();
+        let status =
+            server.bash("grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs|Seccomp):' /proc/self/status | cut -f2").ok();
+        assert_eq!(status["stdout"], format!("{}1\n2\n", "0000000000000000\n".repeat(4)));
+        let rows = [
+            ("subprocess.run('true', check=True)", "ok"),
+            ("checked(libc.unshare(0x10000000))", "EPERM"),
+            ("syscall('clone', 0x10000000 | 17, 0, 0, 0, 0) or os._exit(0)", "EPERM"),
+            ("syscall('clone3', 0, 0)", "ENOSYS"),
+            ("checked(libc.mount(b'none', b'.', b'tmpfs', 0, None))", "EPERM"),
+            ("os.chroot('.')", "EPERM"),
+            ("os.mknod('device', 0o20600, os.makedev(1, 3))", "EACCES"),
+            ("open('/proc/self/oom_score_adj', 'w')", host.pick("EROFS", "EACCES")),
+            ("syscall('seccomp', 1, 8, 0)", "EPERM"),
+        ];
+        check(&server, "", &rows);
+    }
+}
+
+#[test]
+fn risky_kernel_interfaces_are_closed() {
+    for host in hosts() {
+        let server = host.start();
+        // The arguments are invalid, so that a kernel that saw one of these calls would answer with another error.
+        let rows = [
+            ("assert syscall('getpid') == os.getpid()", "ok"),
+            ("syscall('ptrace', 2, 0, 0, 0)", "EPERM"),
+            ("syscall('process_vm_readv', os.getpid(), 0, 0, 0, 0, 1)", "ENOSYS"),
+            ("syscall('io_uring_setup', 1, 0)", "ENOSYS"),
+            ("syscall('keyctl', 0, 0, 0)", "ENOSYS"),
+            ("syscall('add_key', 0, 0, 0, 0, 0)", "ENOSYS"),
+            ("syscall('bpf', -1, 0, 0)", "ENOSYS"),
+            ("syscall('perf_event_open', 0, 0, -1, -1, 0)", "ENOSYS"),
+            ("syscall('userfaultfd', -1)", "ENOSYS"),
+            ("syscall(0x40000000 | 39)", "ENOSYS"),
+        ];
+        check(&server, "", &rows);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn another_architectures_system_call_kills_the_process() {
+    // mov eax, 20 (getpid); int 0x80; ret
+    let call = "
+def call_as_i386():
+    if (child := os.fork()) == 0:
+        code = mmap.mmap(-1, 4096, prot=7)
+        code.write(bytes.fromhex('b814000000cd80c3'))
+        ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(code)))()
+        os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])";
+    // A kernel built without 32-bit support gives SIGSEGV before seccomp is asked.
+    check_unconfined(call, &[("assert call_as_i386() in (0, -signal.SIGSEGV)", "ok")]);
+    for host in tiers() {
+        check(&host.start(), call, &[("assert call_as_i386() in (-signal.SIGSYS, -signal.SIGSEGV)", "ok")]);
+    }
+}
+
+#[test]
+fn the_hosts_system_v_objects_are_out_of_reach() {
+    struct Segment(i32);
+    impl Drop for Segment {
+        fn drop(&mut self) {
+            // SAFETY: removing a segment reads no buffer.
+            unsafe { libc::shmctl(self.0, libc::IPC_RMID, std::ptr::null_mut()) };
+        }
+    }
+    let key = 0x4800_0000 | std::process::id() as i32;
+    // SAFETY: the call takes integers only.
+    let segment = Segment(unsafe { libc::shmget(key, 4096, libc::IPC_CREAT | libc::IPC_EXCL | 0o600) });
+    assert!(segment.0 >= 0);
+    let (prelude, find) = (format!("key = {key}"), "checked(libc.shmget(key, 0, 0))");
+    check_unconfined(&prelude, &[(find, "ok")]);
+    for host in hosts() {
+        let server = host.start();
+        // Twice: the second job must not find what the first made.
+        for _ in 0..2 {
+            let make = "checked(libc.shmget(key, 4096, 0o1600))";
+            check(&server, &prelude, &[(find, host.pick("ENOENT", "EPERM")), (make, host.pick("ok", "EPERM"))]);
+        }
+    }
+}
+
+#[test]
+fn input_cannot_be_pushed_into_a_terminal() {
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let path = nix::unistd::ttyname(&terminal.slave).unwrap();
+    let (prelude, open) = (format!("terminal = {path:?}"), "os.open(terminal, os.O_RDWR | os.O_NOCTTY)");
+    check_unconfined(&prelude, &[(open, "ok")]);
+    for host in hosts() {
+        let server = host.start();
+        check(&server, &prelude, &[(open, host.pick("ENOENT", "EACCES"))]);
+        if host.namespaces {
+            let rows = [
+                ("_, own = os.openpty(); termios.tcgetattr(own)", "ok"),
+                ("fcntl.ioctl(own, termios.TIOCSTI, b'x')", "ENOTTY"),
+                ("checked(libc.ioctl(own, ctypes.c_ulong(1 << 32 | termios.TIOCSTI), b'x'))", "ENOTTY"),
+                ("open('/dev/tty')", "ENXIO"),
+            ];
+            check(&server, "", &rows);
+        }
+    }
+}

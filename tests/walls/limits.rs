@@ -1,0 +1,149 @@
+use serde_json::{Value, json};
+
+use super::{Host, tiers};
+use crate::support::{Reply, Server, assert_contains, wait_until};
+
+/// Runs `offend` beside a job that keeps within the limits. That neighbour, and the next call, must be unharmed.
+fn beside_a_neighbour(host: Host, limits: Value, offend: impl FnOnce(&Server)) {
+    let server = host.setup(json!({"limits": limits})).start();
+    let script = "touch waiting; until [ -e go ]; do sleep 0.05; done; echo unharmed";
+    let neighbour = server.send("execute_bash", json!({"command": script, "timeout": 170_000}));
+    wait_until("the neighbour runs", || server.workspace().join("waiting").exists());
+    offend(&server);
+    server.workspace_file("go", "");
+    assert_eq!(server.wait(neighbour).ok()["stdout"], "unharmed\n");
+    assert_eq!(server.bash("echo next").ok()["stdout"], "next\n");
+}
+
+#[track_caller]
+fn assert_stopped(reply: &Reply, exit_code: i32, words: &[&str]) {
+    words.iter().for_each(|words| assert_contains(reply.error(), words));
+    assert_eq!(reply["exitCode"], exit_code, "{}", reply.text);
+    assert!(reply.str("stdout").starts_with("before\n"), "{}", reply.text);
+}
+
+#[test]
+fn time_is_limited() {
+    for host in tiers() {
+        beside_a_neighbour(host, json!({"max_timeout": "3m"}), |server| {
+            let script = "echo before; trap '' TERM INT HUP; (setsid sleep 600 &); kill -STOP $$";
+            let reply = server.call("execute_bash", json!({"command": script, "timeout": 1000}));
+            assert_stopped(&reply, 124, &["timed out after 1000 ms", "limits.timeout"]);
+            let reply = server.call("execute_bash", json!({"command": "true", "timeout": 180_001}));
+            assert_contains(reply.error(), "over the limit of 180000 ms; ask for less, or raise limits.max_timeout");
+        });
+    }
+}
+
+#[test]
+fn memory_is_limited_however_it_is_held() {
+    // Each takes `n` MiB and keeps it.
+    let everywhere = [
+        "held = b'x' * (n << 20)",
+        "held = mmap.mmap(-1, n << 20); [held.write(MIB) for _ in range(n)]",
+        "held = mmap.mmap(-1, n << 20); [(held.write(MIB), held.madvise(mmap.MADV_DONTNEED)) for _ in range(n)]",
+        "held = os.memfd_create('held'); [os.write(held, MIB) for _ in range(n)]",
+        "[os.fork() or (b'x' * (8 << 20), time.sleep(pause), os._exit(0)) for _ in range(n // 8)]",
+    ];
+    let with_namespaces = [
+        "[open(f'/dev/shm/{i}', 'wb', 0).write(MIB) for i in range(n)]",
+        "[open(f'/tmp/{i}', 'wb', 0).write(MIB) for i in range(n)]",
+        "c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p
+for _ in range(n): at = c.shmat(c.shmget(0, 1 << 20, 0o1600), None, 0); ctypes.memset(at, 1, 1 << 20); c.shmdt(ctypes.c_void_p(at))",
+    ];
+    for host in tiers() {
+        beside_a_neighbour(host, json!({"memory": "96MiB"}), |server| {
+            for take in everywhere.iter().chain(host.pick(&with_namespaces[..], &[])) {
+                let run = |n: u32, pause: f32| {
+                    let prelude =
+                        format!("import ctypes, mmap, os, time; MIB = b'x' * (1 << 20); n = {n}; pause = {pause}");
+                    server.bash(&format!("echo before; python3 - <<'END'\n{prelude}\n{take}\ntime.sleep(pause)\nEND"))
+                };
+                println!("{take}");
+                run(32, 0.1).ok();
+                let reply = run(192, 25.0);
+                assert_stopped(&reply, 137, &["memory limit of 96 MiB", "limits.memory"]);
+            }
+        });
+    }
+}
+
+#[test]
+fn memory_that_is_reserved_or_shared_by_forks_is_not_held_against_a_job() {
+    let script = "python3 - <<'END'
+import mmap, os, subprocess, time
+reserved = mmap.mmap(-1, 64 << 30, flags=mmap.MAP_PRIVATE | 0x4000)
+held = b'x' * (56 << 20)
+for _ in range(50): subprocess.run('true')
+children = [os.fork() or (time.sleep(0.3), os._exit(0)) for _ in range(6)]
+print([os.wait()[1] for _ in children])
+END";
+    for host in tiers() {
+        let server = host.setup(json!({"limits": {"memory": "96MiB"}})).start();
+        assert_eq!(server.bash(script).ok()["stdout"], "[0, 0, 0, 0, 0, 0]\n");
+    }
+}
+
+#[test]
+fn processes_and_threads_are_limited() {
+    // Each starts `n` of them, or 2 to the power of `depth`.
+    let bombs = [
+        "for _ in $(seq $n); do sleep $pause & done; wait",
+        "for _ in $(seq $n); do (setsid sleep $pause &); done; sleep $pause",
+        "bomb() { if (($1)); then bomb $(($1 - 1)) & bomb $(($1 - 1)); wait; else read -t $pause <> <(:); fi; }; bomb $depth; :",
+        "python3 -c \"import threading, time; [threading.Thread(target=time.sleep, args=[$pause]).start() for _ in range($n)]\"",
+    ];
+    for host in tiers() {
+        beside_a_neighbour(host, json!({"processes": 24}), |server| {
+            for bomb in bombs {
+                server.bash(&format!("n=16 depth=3 pause=0.2; {bomb}")).ok();
+                let reply = server.bash(&format!("echo before; n=200 depth=8 pause=25; {bomb}"));
+                assert_stopped(&reply, 137, &["limit of 24 processes", "limits.processes"]);
+            }
+        });
+    }
+}
+
+#[test]
+fn file_size_is_limited() {
+    for host in tiers() {
+        let server = host.setup(json!({"limits": {"file_size": "1MiB"}})).start();
+        server.bash("head -c 1M /dev/zero > fits; fallocate -l 1M reserved").ok();
+        let reply = server.bash("echo before; ulimit -f unlimited; head -c 2M /dev/zero > large");
+        assert_stopped(&reply, 153, &["file size limit of 1 MiB", "limits.file_size"]);
+        assert_eq!(server.workspace().join("large").metadata().unwrap().len(), 1 << 20);
+        let reply = server.bash("python3 -c 'open(\"large\", \"wb\").write(bytes(2 << 20))'");
+        assert_contains(reply.error(), "limits.file_size");
+        assert_contains(server.bash("fallocate --keep-size -l 8M fits").error(), "unsupported");
+    }
+}
+
+#[test]
+fn workspace_size_is_limited_and_deleting_still_works() {
+    let fill = |count| {
+        format!("echo before; for i in $(seq {count}); do head -c 1M /dev/zero > $i.bin || exit; sleep 0.01; done")
+    };
+    for host in tiers() {
+        beside_a_neighbour(host, json!({"workspace_size": "8MiB"}), |server| {
+            assert_eq!(server.bash(&fill(4)).ok().text, "before\n");
+            assert_stopped(&server.bash(&fill(400)), 153, &["size limit of 8 MiB", "limits.workspace_size"]);
+            assert_contains(server.bash("echo more > more").error(), "limits.workspace_size");
+            assert_contains(
+                server.call("write_file", json!({"path": "more", "content": "x"})).error(),
+                "limits.workspace_size",
+            );
+            server.bash("rm *.bin").ok();
+            assert_eq!(server.bash("echo more > more; cat more").ok().text, "more\n");
+        });
+    }
+}
+
+#[test]
+fn a_locked_folder_does_not_hide_its_size() {
+    for host in tiers() {
+        let server = host.setup(json!({"limits": {"workspace_size": "8MiB"}})).start();
+        let fill =
+            "mkdir -m 300 hidden; for i in $(seq 400); do head -c 1M /dev/zero > hidden/$i || exit; sleep 0.01; done";
+        assert_contains(server.bash(fill).error(), "limits.workspace_size");
+    }
+}

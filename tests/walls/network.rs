@@ -1,0 +1,110 @@
+use std::io::ErrorKind::WouldBlock;
+use std::net::{TcpListener, UdpSocket};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+
+use serde_json::json;
+
+use super::{check, check_unconfined, hosts};
+
+#[test]
+fn the_hosts_ports_are_out_of_reach() {
+    for host in hosts() {
+        let server = host.start();
+        let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
+        let prelude = format!("tcp = ('127.0.0.1', {tcp_port}); udp = ('127.0.0.1', {udp_port})");
+        // With namespaces, these reach the job's own loopback, where nothing listens.
+        let refused = host.pick("ECONNREFUSED", "EACCES");
+        let rows = [
+            ("socket.socket().connect(tcp)", refused),
+            ("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', udp)", host.pick("ok", "EACCES")),
+            ("socket.socket().sendto(b'x', socket.MSG_FASTOPEN, tcp)", refused),
+            ("socket.socket().sendmsg([b'x'], [], socket.MSG_FASTOPEN, tcp)", refused),
+        ];
+        check(&server, &prelude, &rows);
+        let others = [
+            ("socket.socket(proto=262).connect(tcp)", host.pick("EPROTONOSUPPORT", "EACCES")),
+            ("socket.socket(socket.AF_VSOCK)", host.pick("EAFNOSUPPORT", "EACCES")),
+            ("socket.socket(socket.AF_PACKET, socket.SOCK_RAW)", host.pick("EAFNOSUPPORT", "EACCES")),
+        ];
+        check(&server, &prelude, &others);
+
+        tcp.set_nonblocking(true).unwrap();
+        udp.set_nonblocking(true).unwrap();
+        assert_eq!(tcp.accept().unwrap_err().kind(), WouldBlock);
+        assert_eq!(udp.recv(&mut [0]).unwrap_err().kind(), WouldBlock);
+        check_unconfined(&prelude, &rows);
+        assert!(tcp.accept().is_ok() && udp.recv(&mut [0]).is_ok());
+    }
+}
+
+#[test]
+fn the_hosts_unix_sockets_are_out_of_reach() {
+    for host in hosts() {
+        let setup = host.setup(json!({"sandbox": {"readable": ["shared"]}}));
+        let shared = setup.file("shared/file", "").with_file_name("");
+        let name = setup.root().to_str().unwrap();
+        let listeners = [
+            UnixListener::bind(setup.root().join("outside")).unwrap(),
+            UnixListener::bind(shared.join("stream")).unwrap(),
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap(),
+        ];
+        let datagrams = UnixDatagram::bind(shared.join("datagram")).unwrap();
+        let prelude = format!("root = {name:?}\ndef connect(to): socket.socket(socket.AF_UNIX).connect(to)");
+        let rows = [
+            ("connect(root + '/outside')", host.pick("ENOENT", "EACCES")),
+            ("connect(root + '/shared/stream')", "EACCES"),
+            ("connect('\\0' + root)", host.pick("ECONNREFUSED", "EACCES")),
+            ("socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b'x', root + '/shared/datagram')", "EACCES"),
+            // The message goes to the pair's other end, whatever the address.
+            (
+                "a, b = socket.socketpair(type=socket.SOCK_DGRAM); a.sendmsg([b'x'], [], 0, root + '/shared/datagram')",
+                "ok",
+            ),
+        ];
+        let server = setup.start();
+        check(&server, &prelude, &rows);
+        check(&server, &prelude, &[("os.symlink(root + '/shared/stream', 'link'); connect('link')", "EACCES")]);
+
+        datagrams.set_nonblocking(true).unwrap();
+        assert_eq!(datagrams.recv(&mut [0]).unwrap_err().kind(), WouldBlock);
+        for listener in &listeners {
+            listener.set_nonblocking(true).unwrap();
+            assert_eq!(listener.accept().unwrap_err().kind(), WouldBlock);
+        }
+        check_unconfined(&prelude, &rows);
+        assert!(listeners.iter().all(|listener| listener.accept().is_ok()) && datagrams.recv(&mut [0]).is_ok());
+    }
+}
+
+#[test]
+fn sockets_within_a_job_work() {
+    let talk = "
+def talk(family, address):
+    server, client = socket.socket(family), socket.socket(family)
+    server.bind(address)
+    server.listen()
+    client.connect(server.getsockname())
+    client.send(b'x')
+    assert server.accept()[0].recv(1) == b'x'";
+    for host in hosts() {
+        // A readable folder brings the broker's check of each connection into play.
+        let setup = host.setup(json!({"sandbox": {"readable": ["shared"]}}));
+        setup.file("shared/file", "");
+        let listening = host.pick("ok", "EACCES");
+        let rows = [
+            ("a, b = socket.socketpair(); a.send(b'x'); assert b.recv(1) == b'x'", "ok"),
+            (
+                "a, b = socket.socketpair(type=socket.SOCK_DGRAM); a.send(b'x'); a.send(b'y'); assert b.recv(9) == b'x'",
+                "ok",
+            ),
+            ("import asyncio, time; asyncio.run(asyncio.to_thread(time.sleep, 0.1))", "ok"),
+            ("talk(socket.AF_INET, ('localhost', 0))", listening),
+            ("talk(socket.AF_UNIX, 'in-workspace')", listening),
+            ("talk(socket.AF_UNIX, os.environ['TMPDIR'] + '/private')", listening),
+            ("talk(socket.AF_UNIX, '\\0abstract')", listening),
+        ];
+        check(&setup.start(), talk, &rows);
+    }
+}

@@ -1,0 +1,166 @@
+//! Choosing a tier, and what happens on hosts that lack something.
+
+use serde_json::json;
+
+use super::{SYSTEM_PATH, THIS_HOST, check, doctor, hosts, tiers};
+use crate::support::{Server, Setup, assert_contains};
+
+const NAMESPACE_STEPS: [&str; 8] =
+    ["user-namespace", "id-map", "namespaces", "loopback", "init", "mounts", "proc", "pivot-root"];
+const COMMON_STEPS: [&str; 13] = [
+    "landlock",
+    "signals",
+    "view",
+    "scratch",
+    "template",
+    "limits",
+    "capabilities",
+    "workspace",
+    "seccomp",
+    "broker",
+    "canary",
+    "watchdog",
+    "spare",
+];
+
+fn failing(step: &str) -> Setup {
+    Setup::new().env("PATH", SYSTEM_PATH).env("HEIMDALL_TEST_FAIL_STEP", step)
+}
+
+/// Starts the server beneath a seccomp filter of the test's own, which gives one system call this verdict.
+fn under_filter(setup: Setup, syscall: i64, verdict: u32, flags: u64) -> Server {
+    let wrapper = format!(
+        "import ctypes, os, struct, sys
+libc = ctypes.CDLL(None)
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, {syscall}), (6, 0, 0, {verdict}), (6, 0, 0, 0x7fff0000)]
+program = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *rule) for rule in rules))
+assert libc.prctl(38, 1, 0, 0, 0) == 0
+listener = libc.syscall({}, 1, {flags}, struct.pack('HP', len(rules), ctypes.addressof(program)))
+os.set_inheritable(listener, True)
+os.execv(sys.argv[1], sys.argv[1:])",
+        libc::SYS_seccomp
+    );
+    let (mut python, server) = (setup.program("python3"), setup.command());
+    python.args(["-c", &wrapper]).arg(server.get_program()).args(server.get_args());
+    let server = Server::spawn(setup, python);
+    server.initialize("2025-11-25", json!({}));
+    server
+}
+
+#[test]
+fn doctor_reports_the_tier_and_kernel_in_force() {
+    for host in hosts() {
+        let found = doctor(&host.setup(json!({})));
+        assert_eq!(
+            (&found["tier"], &found["landlock_abi"], &found["problems"]),
+            (&json!(host.tier()), &json!(host.abi), &json!([]))
+        );
+        assert_eq!(found["exceptions"].as_array().unwrap().is_empty(), host.namespaces);
+    }
+    let text = Setup::new().run(&["doctor"]);
+    ["Tier: ", "Guarantees", "limits.memory", "Runtimes"].iter().for_each(|words| assert_contains(text.ok(), words));
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_failed_namespace_step_selects_the_landlock_tier_and_is_named() {
+    // On a host without namespaces, only the first is ever reached.
+    for step in &NAMESPACE_STEPS[..THIS_HOST.pick(NAMESPACE_STEPS.len(), 1)] {
+        let setup = failing(step);
+        let found = doctor(&setup);
+        assert_eq!(found["tier"], "landlock");
+        assert_contains(found["reason"].as_str().unwrap(), &format!("the step `{step}` failed"));
+        let outside = setup.file("outside", "");
+        let rows = [("open('inside', 'w')", "ok"), ("open(outside)", "EACCES"), ("os.chmod(outside, 0)", "EPERM")];
+        check(&setup.start(), &format!("outside = {outside:?}"), &rows);
+
+        let insisting = setup.config("sandbox: { tier: namespaces }").run(&["run", "bash", "echo ran"]);
+        assert_eq!(insisting.stdout, "");
+        assert_contains(&insisting.stderr, &format!("in the `namespaces` tier: the step `{step}` failed"));
+    }
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn nothing_runs_after_any_other_step_fails() {
+    assert_eq!(failing("no-such-step").run(&["run", "bash", "echo ran"]).ok(), "ran\n");
+    for step in COMMON_STEPS {
+        let setup = failing(step);
+        let finished = setup.run(&["run", "bash", "echo ran"]);
+        assert_eq!((finished.code, finished.stdout.as_str()), (Some(1), ""), "{step}");
+        assert_contains(
+            &finished.stderr,
+            &format!("jobs cannot be confined in the `landlock` tier: the step `{step}` failed"),
+        );
+        assert_eq!(setup.run(&["doctor"]).code, Some(1));
+    }
+}
+
+#[test]
+fn a_kernel_without_landlock_is_refused() {
+    for (errno, words) in [(libc::ENOSYS, "Linux 5.13 or later"), (libc::EOPNOTSUPP, "`lsm=` boot parameter")] {
+        let server =
+            under_filter(Setup::new(), libc::SYS_landlock_create_ruleset, libc::SECCOMP_RET_ERRNO | errno as u32, 0);
+        assert_contains(server.bash("touch ran").error(), words);
+        assert!(!server.workspace().join("ran").exists());
+        server.call("write_file", json!({"path": "file", "content": "the file tools still work"})).ok();
+    }
+}
+
+#[test]
+fn the_canary_catches_a_wall_that_only_claims_to_stand() {
+    let server = under_filter(Setup::new(), libc::SYS_landlock_restrict_self, libc::SECCOMP_RET_ERRNO, 0);
+    assert_contains(server.bash("touch ran").error(), "the step `canary` failed: reading an outside file was allowed");
+    assert!(!server.workspace().join("ran").exists());
+}
+
+#[test]
+fn with_the_one_listener_taken_brokered_calls_are_denied() {
+    for host in tiers() {
+        let setup = host.setup(json!({"sandbox": {"readable": ["shared"]}}));
+        let readable = setup.file("shared/file", "");
+        let server =
+            under_filter(setup, libc::SYS_acct, libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+        let rows = [
+            ("open('inside', 'w')", "ok"),
+            ("os.chmod('inside', 0o700)", host.pick("ok", "EPERM")),
+            ("os.chmod(readable, 0o700)", host.pick("EROFS", "EPERM")),
+            ("os.setpriority(os.PRIO_PROCESS, os.getppid(), 19)", "EPERM"),
+        ];
+        check(&server, &format!("readable = {readable:?}"), &rows);
+    }
+}
+
+/// Docker's default profile refuses both `unshare` and `pidfd_getfd`.
+#[test]
+fn a_containers_seccomp_profile_leaves_a_working_tier() {
+    let refusal = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+    assert_eq!(under_filter(Setup::new(), libc::SYS_unshare, refusal, 0).tier(), "landlock");
+    let server = under_filter(tiers().last().unwrap().setup(json!({})), libc::SYS_pidfd_getfd, refusal, 0);
+    let follow =
+        "echo one > log; chmod +x log; (sleep 0.2; echo two >> log) & grep -m2 . <(tail -s 0.05 -f log 2>/dev/null)";
+    assert_eq!(server.bash(follow).ok()["stdout"], "one\ntwo\n");
+}
+
+#[test]
+fn each_exception_of_the_landlock_tier_comes_with_a_hint() {
+    let cases = [
+        ("cat /workspace/file", "There is no /workspace in the `landlock` tier"),
+        ("python3 -c 'import multiprocessing; multiprocessing.Lock()'", "There is no /dev/shm"),
+        ("python3 -c 'import pty; pty.openpty()'", "There are no pseudo-terminals"),
+        ("python3 -c 'import socket; socket.create_server((\"127.0.0.1\", 0))'", "cannot listen on a socket"),
+    ];
+    for host in tiers() {
+        let server = host.start();
+        server.workspace_file("file", "");
+        for (command, hint) in cases {
+            match server.bash(command) {
+                reply if host.namespaces => assert_eq!(reply.ok().text, "(no output)"),
+                reply => assert_contains(reply.error(), hint),
+            }
+        }
+        let prelude = format!("outside = {:?}; server = {}", server.file("outside", ""), server.pid());
+        let seen = host.pick("ENOENT", "ok");
+        check(&server, &prelude, &[("os.stat(outside)", seen), ("open(f'/proc/{server}/cmdline').read()", seen)]);
+    }
+}
