@@ -18,9 +18,7 @@ impl Context {
     pub(super) fn new(file: Option<&Path>) -> Result<Self> {
         let named = file.map(std::path::absolute).transpose()?;
         let folder = named.as_deref().and_then(Path::parent).unwrap_or(Path::new("/")).to_owned();
-        // A pipe, as from `--config <(…)`, has no path to resolve to.
-        let file = named.map(|file| file.canonicalize().unwrap_or(file));
-        Ok(Self { folder, file, variables: BTreeSet::new() })
+        Ok(Self { folder, file: named, variables: BTreeSet::new() })
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {

@@ -34,7 +34,7 @@ use crate::lenient;
 
 #[derive(Debug)]
 pub struct Config {
-    /// The file that was read, with links resolved.
+    /// The file that was read, by the absolute path that it was named with.
     pub file: Option<PathBuf>,
     /// The variables that the file refers to as `${NAME}`. No job may be given one of these.
     pub variables: BTreeSet<String>,
