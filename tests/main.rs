@@ -4,15 +4,15 @@ pub mod support;
 
 mod access;
 mod background;
+mod bash;
 mod cli;
 mod config;
 mod files;
 mod js;
 mod mcp;
+mod mcp;
 mod python;
 mod sessions;
 pub mod sql;
 mod stand_ins;
-mod bash;
-mod mcp;
 mod walls;

@@ -178,3 +178,9 @@ pub(crate) fn reconfigure(picked: impl AsFd) -> io::Result<()> {
     Errno::result(unsafe { libc::syscall(libc::SYS_fsconfig, picked, FSCONFIG_CMD_RECONFIGURE, none, none, 0) })?;
     Ok(())
 }
+
+pub(crate) fn is_at_least(version: [u32; 2]) -> bool {
+    nix::sys::utsname::uname().is_ok_and(|name| {
+        name.release().to_string_lossy().split(['.', '-']).map_while(|number| number.parse::<u32>().ok()).ge(version)
+    })
+}

@@ -137,10 +137,14 @@ fn private_folders_are_emptied_between_jobs() {
     for host in tiers() {
         let server = host.start();
         let fill = "for d in ~ $TMPDIR; do mkdir -p $d/a/b; touch $d/a/b/c $d/.d; ls -A $d; chmod 0 $d/a/b $d/a $d; done; chmod 0 .";
+        server.bash("cd $TMPDIR; python3 -c 'import os\nfor _ in range(5000): os.mkdir(\"1\"); os.chdir(\"1\")'");
         for _ in 0..3 {
             assert_eq!(server.bash(fill).ok()["stdout"], ".d\na\n.d\na\n");
             assert_eq!(server.bash("find ~ $TMPDIR -mindepth 1; ls").ok()["stdout"], "");
         }
+        let scratch = server.data_dir().join("tenants/default/scratch");
+        server.close_stdin();
+        crate::support::wait_until("the workers have cleaned up", || fs::read_dir(&scratch).unwrap().count() == 0);
     }
 }
 
@@ -154,6 +158,9 @@ fn a_root_server_makes_no_set_user_id_files() {
             ("os.chmod('a', 0o4755)", expected),
             ("os.open('b', os.O_CREAT, 0o4755)", expected),
             ("os.mknod('c', 0o104755)", expected),
+            ("os.chmod('a', os.stat('a').st_mode | 0o2050)", expected),
+            ("os.open('d', os.O_CREAT, 0o2755)", expected),
+            ("os.mkdir('e'); os.chmod('e', 0o2775)", "ok"),
         ];
         check(&server, "", &rows);
         let mode = fs::metadata(server.workspace().join("a")).unwrap().permissions().mode();

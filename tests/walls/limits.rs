@@ -43,6 +43,9 @@ fn memory_is_limited_however_it_is_held() {
         "held = mmap.mmap(-1, n << 20); [held.write(MIB) for _ in range(n)]",
         "held = mmap.mmap(-1, n << 20); [(held.write(MIB), held.madvise(mmap.MADV_DONTNEED)) for _ in range(n)]",
         "held = os.memfd_create('held'); [os.write(held, MIB) for _ in range(n)]",
+        "ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); held = os.memfd_create('held'); [os.write(held, MIB) for _ in range(n)]",
+        "import socket; a, b = socket.socketpair()
+for _ in range(n): fd = os.memfd_create(''); os.write(fd, MIB); socket.send_fds(a, [b'x'], [fd]); os.close(fd)",
         "[os.fork() or (b'x' * (8 << 20), time.sleep(pause), os._exit(0)) for _ in range(n // 8)]",
     ];
     let with_namespaces = [
@@ -139,11 +142,11 @@ fn workspace_size_is_limited_and_deleting_still_works() {
 }
 
 #[test]
-fn a_locked_folder_does_not_hide_its_size() {
-    for host in tiers() {
+fn a_locked_or_deep_folder_does_not_hide_its_size() {
+    let deep = "for _ in {1..25}; do name=$(printf 'x%.0s' {1..200}); mkdir $name; cd $name; done";
+    for (host, hide) in tiers().into_iter().flat_map(|host| [(host, "mkdir -m 300 hidden; cd hidden"), (host, deep)]) {
         let server = host.setup(json!({"limits": {"workspace_size": "8MiB"}})).start();
-        let fill =
-            "mkdir -m 300 hidden; for i in $(seq 400); do head -c 1M /dev/zero > hidden/$i || exit; sleep 0.01; done";
-        assert_contains(server.bash(fill).error(), "limits.workspace_size");
+        let fill = "for i in $(seq 400); do head -c 1M /dev/zero > $i || exit; sleep 0.01; done";
+        assert_contains(server.bash(&format!("{hide}; {fill}")).error(), "limits.workspace_size");
     }
 }

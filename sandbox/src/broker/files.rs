@@ -8,6 +8,7 @@ use rustix::fs::{self as files, AtFlags, CWD, Mode, RenameFlags, Timespec, Times
 use super::notification::Notification;
 use super::paths::{Handle, Roots};
 use super::{errno, overlay};
+use crate::walls::Gaps;
 #[cfg(target_arch = "aarch64")]
 use crate::walls::seccomp::allowed::SYS_renameat;
 
@@ -45,11 +46,12 @@ const LINK_ITSELF: Named = Named::Path(AT_SYMLINK_NOFOLLOW);
 struct Request<'a> {
     call: &'a Notification,
     roots: &'a Roots,
+    gaps: Gaps,
 }
 
 #[allow(non_upper_case_globals)]
-pub(super) fn carry_out(call: &Notification, roots: &Roots) -> Result<i64, Errno> {
-    let request = Request { call, roots };
+pub(super) fn carry_out(call: &Notification, roots: &Roots, gaps: Gaps) -> Result<i64, Errno> {
+    let request = Request { call, roots, gaps };
     let at_or_descriptor = |flags| if call.arguments[1] == 0 { Named::Descriptor } else { Named::At(flags) };
     match call.syscall {
         SYS_getxattr => return request.read_attributes(FOLLOWING, true),
@@ -126,7 +128,11 @@ impl Request<'_> {
 
     fn chmod(&self, named: Named, mode: usize) -> Result<(), Errno> {
         let file = self.writable(named)?;
-        files::chmod(file.path(), Mode::from_bits_truncate(self.call.int(mode) as u32)).map_err(errno)
+        let mode = Mode::from_bits_truncate(self.call.int(mode) as u32);
+        if self.gaps.root_files && mode.contains(Mode::SGID) && !file.path().is_dir() {
+            return Err(Errno::EPERM);
+        }
+        files::chmod(file.path(), mode).map_err(errno)
     }
 
     fn chown(&self, named: Named, owner: usize) -> Result<(), Errno> {
@@ -147,7 +153,11 @@ impl Request<'_> {
                 None => Timespec { tv_sec: words[which], tv_nsec: 0 },
             })
         };
-        let file = self.writable(named)?;
+        let file = match self.writable(named) {
+            // Scripts touch their log file, which may be this one.
+            Err(Errno::EPERM) if self.find(named)?.is_beneath(&["/dev/null".into()]) => return Ok(()),
+            file => file?,
+        };
         files::utimensat(CWD, file.path(), &Timestamps { last_access, last_modification }, AtFlags::empty())
             .map_err(errno)
     }

@@ -16,6 +16,7 @@ use std::{io, thread};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 pub(crate) use self::files::METADATA_CALLS;
@@ -63,10 +64,19 @@ impl Broker {
             _ if !self.gaps.reparenting && files::is_plain_rename(call) => Ok(Answer::Continue),
             _ => match processes::target(call) {
                 Some(target) => processes::judge(call, target, self.template),
-                None => files::carry_out(call, &self.roots).map(Answer::Return),
+                None => files::carry_out(call, &self.roots, self.gaps).map(Answer::Return),
             },
         }
     }
+}
+
+/// Whether the broker can read a caller's arguments. Yama's `ptrace_scope` of 2 or 3 forbids it.
+pub(crate) fn can_read(process: Pid) -> bool {
+    let nowhere = [RemoteIoVec { base: 0, len: 1 }];
+    !matches!(
+        process_vm_readv(process, &mut [io::IoSliceMut::new(&mut [0])], &nowhere),
+        Err(Errno::EPERM | Errno::ENOSYS)
+    )
 }
 
 fn has_callers(listener: &OwnedFd) -> bool {

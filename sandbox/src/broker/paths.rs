@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open, openat, readlink};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2, readlink};
 use nix::sys::stat::Mode;
 
 use super::notification::Notification;
@@ -36,14 +36,17 @@ impl Handle {
         if flags & !(libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) != 0 {
             return Err(Errno::EINVAL);
         }
-        let mut how = OFlag::O_PATH | OFlag::O_CLOEXEC;
-        how.set(OFlag::O_NOFOLLOW, flags & libc::AT_SYMLINK_NOFOLLOW != 0);
         if path.as_os_str().is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
-            Self::of_descriptor(call, folder)
-        } else if path.is_absolute() {
-            open(&as_the_caller_means(call, path), how, Mode::empty()).map(Self)
-        } else {
-            openat(Self::of_descriptor(call, folder)?.0, path, how, Mode::empty()).map(Self)
+            return Self::of_descriptor(call, folder);
+        }
+        let mut open_flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+        open_flags.set(OFlag::O_NOFOLLOW, flags & libc::AT_SYMLINK_NOFOLLOW != 0);
+        // The links of /proc would be followed with the worker's rights, even into another mount namespace.
+        let how = OpenHow::new().flags(open_flags).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        match through_own_descriptor(path) {
+            Some((fd, rest)) => Self::resolve(call, fd, rest, flags | libc::AT_EMPTY_PATH),
+            None if path.is_absolute() => openat2(AT_FDCWD, path, how).map(Self),
+            None => openat2(Self::of_descriptor(call, folder)?.0, path, how).map(Self),
         }
     }
 
@@ -76,12 +79,10 @@ impl Handle {
     }
 }
 
-/// `/proc/self` would be the worker's. Whatever this misses is still checked by where it leads.
-fn as_the_caller_means(call: &Notification, path: &Path) -> PathBuf {
-    [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "/fd")]
-        .iter()
-        .find_map(|(prefix, folder)| {
-            Some(Path::new(&format!("/proc/{}{folder}", call.thread)).join(path.strip_prefix(prefix).ok()?))
-        })
-        .unwrap_or_else(|| path.to_owned())
+/// For a path that starts at one of the caller's own descriptors: that descriptor, and the rest of the path.
+fn through_own_descriptor(path: &Path) -> Option<(i32, &Path)> {
+    let prefixes = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
+    let mut parts = prefixes.iter().find_map(|prefix| path.strip_prefix(prefix).ok())?.iter();
+    let fd = parts.next()?.to_str()?.parse().ok().filter(|fd| *fd >= 0)?;
+    Some((fd, parts.as_path()))
 }

@@ -13,8 +13,8 @@ use heimdall_proto::Gateway;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{
-    AddressFamily, Backlog, SockFlag, SockType, SockaddrIn, SockaddrLike, SockaddrStorage, UnixAddr, accept4, bind,
-    connect, getpeername, getsockname, getsockopt, listen, socket, socketpair, sockopt,
+    AddressFamily, Backlog, Shutdown, SockFlag, SockType, SockaddrIn, SockaddrLike, SockaddrStorage, UnixAddr, accept4,
+    bind, connect, getpeername, getsockname, getsockopt, listen, shutdown, socket, socketpair, sockopt,
 };
 use nix::sys::stat::fstat;
 
@@ -31,11 +31,13 @@ pub(super) struct Sockets {
     gateways: Arc<Gateways>,
     /// The broker's copies of the sockets that it gave out, by inode.
     unconnected: VecDeque<(u64, OwnedFd)>,
+    /// The latest to have been connected. Some clients find out by connecting again.
+    connected: VecDeque<u64>,
 }
 
 impl Sockets {
     pub fn new(gateways: Arc<Gateways>) -> Self {
-        Self { gateways, unconnected: VecDeque::new() }
+        Self { gateways, unconnected: VecDeque::new(), connected: VecDeque::new() }
     }
 
     /// Makes a TCP or Unix stream socket and keeps a copy, so that connecting needs no access to the job's own.
@@ -58,6 +60,9 @@ impl Sockets {
     /// The job's address only picks a gateway. The socket is connected to a listener made for this one connection.
     pub fn connect_to_gateway(&mut self, call: &Notification) -> Result<Answer, Errno> {
         let inode = fstat(Handle::of_descriptor(call, call.int(0))?.fd())?.st_ino;
+        if self.connected.contains(&inode) {
+            return Err(Errno::EISCONN);
+        }
         let position = self.unconnected.iter().position(|(known, _)| *known == inode);
         let (_, theirs) = position.and_then(|position| self.unconnected.remove(position)).ok_or(Errno::EACCES)?;
         let wanted = gateway_at(&address(call)?).ok_or(Errno::EACCES)?;
@@ -75,6 +80,8 @@ impl Sockets {
             }),
         }?;
         self.gateways.hand_over(index, ours).map_err(|_| Errno::ECONNREFUSED)?;
+        self.connected.push_front(inode);
+        self.connected.truncate(MOST_UNCONNECTED);
         Ok(Answer::Return(0))
     }
 }
@@ -90,13 +97,16 @@ fn join(
     let listener = socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK, None)?;
     bind(listener.as_raw_fd(), any)?;
     listen(&listener, Backlog::new(8)?)?;
-    match connect(theirs.as_raw_fd(), &getsockname::<SockaddrStorage>(listener.as_raw_fd())?) {
-        Ok(()) | Err(Errno::EINPROGRESS) => {}
-        Err(errno) => return Err(errno),
-    }
-    if poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], PATIENCE_MS)? == 0 {
-        return Err(Errno::ETIMEDOUT);
-    }
+    let address = getsockname::<SockaddrStorage>(listener.as_raw_fd())?;
+    // The job shares the socket's options, and can make a connect wait for minutes. Shutting it down ends that.
+    thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, || connect(theirs.as_raw_fd(), &address)).map_err(errno)?;
+        if poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], PATIENCE_MS) != Ok(1) {
+            let _ = shutdown(theirs.as_raw_fd(), Shutdown::Both);
+            return Err(Errno::ETIMEDOUT);
+        }
+        Ok(())
+    })?;
     let ours = accept4(&listener, SockFlag::SOCK_CLOEXEC)?;
     if is_theirs(&ours)? { Ok(ours) } else { Err(Errno::ECONNREFUSED) }
 }

@@ -103,8 +103,12 @@ pub(super) fn build<R: Runtime>(
 
     let forker = Forker::new(template, socket, errors, ruleset);
     let listener = forker.receive(channel)?.1.pop();
-    let confinement =
-        Confinement { tier, landlock_abi: abi, broker: listener.is_some(), cgroup: policy.cgroup.is_some() };
+    let confinement = Confinement {
+        tier,
+        landlock_abi: abi,
+        broker: listener.is_some() && crate::broker::can_read(template),
+        cgroup: policy.cgroup.is_some(),
+    };
     if let Some(listener) = listener {
         step("broker", || Broker::new(roots, template, Arc::clone(&gateways), gaps).start(listener))?;
     }

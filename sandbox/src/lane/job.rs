@@ -161,7 +161,8 @@ impl<'a> Running<'a> {
                 _ => return Err(super::out_of_turn()),
             }
         }
-        let patience = patience.or(self.flush_at.map(|at| at.saturating_duration_since(Instant::now())));
+        let until_flush = self.flush_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let patience = [patience, until_flush, self.lane.watchdog.enforce_deadline()].into_iter().flatten().min();
         let [frames, signals, request, outputs @ ..] = self.wait(patience)?;
         if frames {
             self.channel.fill()?;

@@ -9,6 +9,7 @@ pub(crate) mod scratch;
 mod session;
 mod spare;
 mod template;
+mod wipe;
 
 use std::fs::File;
 use std::io;
@@ -115,7 +116,7 @@ impl Lane {
             std::thread::yield_now();
             // Also catches a process that a changing list hid, which would otherwise meet the next job.
             self.kill_jobs();
-            let _ = scratch::restore_access(&self.start);
+            let _ = wipe::unlock(rustix::fs::CWD, &self.start);
             step("scratch", || self.scratch.empty())?;
             if self.confinement.tier == Tier::Namespaces && has_ipc_objects() {
                 // They go with the namespace. The supervisor starts another worker.

@@ -1,13 +1,15 @@
 //! The folders that belong to one worker's jobs alone, and emptying them between jobs.
 
-use std::fs::{self, File, Permissions};
+use std::ffi::CString;
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use heimdall_proto::{Policy, Tier};
 
+use super::wipe;
 use crate::walls::root;
 
 pub(crate) struct Scratch {
@@ -20,8 +22,8 @@ pub(crate) struct Scratch {
     /// A file that no rule grants.
     pub canary: PathBuf,
     private: Vec<PathBuf>,
-    /// Mount points in the private folders.
-    fixtures: Vec<PathBuf>,
+    /// The mount points in each private folder.
+    fixtures: Vec<Vec<CString>>,
     /// In the `landlock` tier, the host folder that holds all of this, locked for as long as it is in use.
     on_host: Option<(PathBuf, File)>,
 }
@@ -51,7 +53,7 @@ impl Scratch {
                 symlink(&program.target, bin.join(&program.name))?;
             }
         }
-        let fixtures = private.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path()).collect();
+        let fixtures = private.iter().map(|folder| wipe::names(File::open(folder)?)).collect::<io::Result<_>>()?;
         let (tmp, home) = (private[0].clone(), private[1].clone());
         Ok(Self { home, tmp, bin, support, canary, private, fixtures, on_host })
     }
@@ -62,23 +64,12 @@ impl Scratch {
 
     /// Leaves nothing of the last job for the next.
     pub fn empty(&self) -> io::Result<()> {
-        for folder in self.private() {
-            restore_access(folder)?;
-            for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                match entry.path() {
-                    path if self.fixtures.contains(&path) => {}
-                    path if entry.file_type()?.is_dir() => remove_tree(&path)?,
-                    path => fs::remove_file(path)?,
-                }
-            }
-        }
-        Ok(())
+        self.private().zip(&self.fixtures).try_for_each(|(folder, fixtures)| wipe::empty(folder, fixtures))
     }
 
     pub fn remove(&self) {
         if let Some((base, _)) = &self.on_host {
-            let _ = remove_tree(base);
+            let _ = wipe::remove(base);
         }
     }
 }
@@ -90,27 +81,7 @@ pub fn remove_abandoned_scratch(scratch: &Path) {
         |folder: &File| Some(folder.metadata().ok()?.modified().ok()?.elapsed().ok()? > Duration::from_secs(60));
     for entry in fs::read_dir(scratch).into_iter().flatten().flatten() {
         if File::open(entry.path()).is_ok_and(|folder| is_settled(&folder) == Some(true) && folder.try_lock().is_ok()) {
-            let _ = remove_tree(&entry.path());
+            let _ = wipe::remove(&entry.path());
         }
     }
-}
-
-/// Undoes a job's `chmod` that would lock the folder's owner out.
-pub(crate) fn restore_access(folder: &Path) -> io::Result<()> {
-    let mode = fs::metadata(folder)?.permissions().mode();
-    if mode & 0o700 == 0o700 { Ok(()) } else { fs::set_permissions(folder, Permissions::from_mode(mode | 0o700)) }
-}
-
-fn remove_tree(folder: &Path) -> io::Result<()> {
-    fs::remove_dir_all(folder).or_else(|_| {
-        let mut locked = vec![folder.to_owned()];
-        while let Some(folder) = locked.pop() {
-            restore_access(&folder)?;
-            let entries = fs::read_dir(folder)?.flatten();
-            locked.extend(
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-            );
-        }
-        fs::remove_dir_all(folder)
-    })
 }

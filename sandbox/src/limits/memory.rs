@@ -4,10 +4,11 @@
 //! name; the private tmpfs; System V segments. Address space that was only reserved is not.
 
 use std::collections::HashMap;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::ffi::OsStr;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use super::tree::{Process, field, read_text};
 use crate::kernel;
@@ -17,6 +18,9 @@ const BYTES_PER_MILLISECOND_AND_CORE: u64 = 4 << 20;
 /// The host's shared memory is only a hint, since others free theirs too.
 const COUNT_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
 
+/// A job with more descriptors and mappings than can be looked at in this time is taken to be hiding something.
+const LONGEST_SEARCH: Duration = Duration::from_millis(200);
+
 pub(super) struct MemoryMeter {
     limit: u64,
     /// A folder on the jobs' own tmpfs, in the `namespaces` tier.
@@ -25,17 +29,17 @@ pub(super) struct MemoryMeter {
 }
 
 /// What the meter remembers about one job.
+#[derive(Clone, Copy)]
 pub(super) struct MemoryUse {
-    host_shared: u64,
-    /// The most that the job can have added to the host's shared memory.
-    shared_growth: u64,
+    /// The least shared memory that the host has had since the job began. The job's cannot be more than the rise.
+    least_shared: u64,
     counted: Instant,
     safe_until: Instant,
 }
 
 impl MemoryUse {
     pub fn new(now: Instant) -> Self {
-        Self { host_shared: kernel::host_shared_memory(), shared_growth: 0, counted: now, safe_until: now }
+        Self { least_shared: kernel::host_shared_memory(), counted: now, safe_until: now }
     }
 }
 
@@ -46,15 +50,16 @@ impl MemoryMeter {
 
     pub fn is_exceeded(&self, usage: &mut MemoryUse, processes: &[Process]) -> bool {
         let (now, host_shared) = (Instant::now(), kernel::host_shared_memory());
-        usage.shared_growth += host_shared.saturating_sub(std::mem::replace(&mut usage.host_shared, host_shared));
+        usage.least_shared = usage.least_shared.min(host_shared);
+        let shared_growth = host_shared - usage.least_shared;
         let living: Vec<(&Path, String)> = processes.iter().filter_map(living_thread).collect();
         let resident: u64 = living.iter().map(|(_, status)| bytes(status, &["RssAnon", "VmSwap", "VmPTE"])).sum();
-        let could_be = resident + usage.shared_growth > self.limit;
+        let could_be = resident + shared_growth > self.limit;
         if !(could_be && now >= usage.safe_until || now >= usage.counted + COUNT_AT_LEAST_EVERY) {
             return false;
         }
         // The slow count of private pages only matters if the quick one, which counts forks twice, is too much.
-        let shared = self.shared(&living, usage.shared_growth);
+        let shared = self.shared(&living, shared_growth).unwrap_or(shared_growth);
         let private = || if resident + shared > self.limit { private(&living) } else { resident };
         // Twice where there are several, because between vfork and exec a child shows all of its parent's pages.
         let total = match private() + shared {
@@ -76,32 +81,44 @@ impl MemoryMeter {
         system.map_or(0, |system| (system.blocks() - system.blocks_free()) * system.fragment_size())
     }
 
-    fn shared(&self, living: &[(&Path, String)], at_most: u64) -> u64 {
+    /// `None` if the job keeps some of it out of sight. It then answers for all that the host has gained, `at_most`.
+    fn shared(&self, living: &[(&Path, String)], at_most: u64) -> Option<u64> {
         let own_tmpfs = self.tmpfs.as_deref().and_then(|folder| fs::metadata(folder).ok()).map(|folder| folder.dev());
-        let (mut open, mut mapped) = (HashMap::new(), HashMap::new());
+        let (mut open, mut mapped, began) = (HashMap::new(), HashMap::new(), Instant::now());
         for (thread, _) in living {
-            match fs::read_dir(thread.join("fd")) {
-                Ok(descriptors) => {
-                    let files = descriptors.flatten().filter_map(|fd| fs::metadata(fd.path()).ok());
-                    let nameless =
-                        files.filter(|file| file.is_file() && file.nlink() == 0 && Some(file.dev()) != own_tmpfs);
-                    open.extend(nameless.map(|file| ((file.dev(), file.ino()), file.blocks() * 512)));
+            let is_hidden = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied && is_alive(thread);
+            let descriptors = match fs::read_dir(thread.join("fd")).map_err(is_hidden) {
+                Ok(descriptors) => descriptors,
+                Err(true) => return None,
+                Err(false) => continue,
+            };
+            for fd in descriptors.flatten() {
+                match fs::metadata(fd.path()).map_err(is_hidden) {
+                    _ if began.elapsed() > LONGEST_SEARCH => return None,
+                    Err(true) => return None,
+                    Ok(file) if file.file_type().is_socket() && carries_descriptors(thread, &fd.file_name()) => {
+                        return None;
+                    }
+                    Ok(file) if file.is_file() && file.nlink() == 0 && Some(file.dev()) != own_tmpfs => {
+                        open.insert((file.dev(), file.ino()), file.blocks() * 512);
+                    }
+                    _ => {}
                 }
-                // A process that hides its descriptors answers for all that the host has gained.
-                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied && is_alive(thread) => {
-                    return at_most;
-                }
-                Err(_) => {}
             }
-            for (object, end) in read_text(thread.join("maps")).unwrap_or_default().lines().filter_map(nameless_mapping)
-            {
+            let maps = read_text(thread.join("maps")).unwrap_or_default();
+            for (object, end) in maps.lines().filter_map(nameless_mapping) {
                 mapped.entry(object).and_modify(|known: &mut u64| *known = end.max(*known)).or_insert(end);
             }
         }
         // A mapping does not show how much of its object is filled, but that cannot be more than the host has gained.
         let unseen = mapped.iter().filter(|(object, _)| !open.contains_key(*object)).map(|(_, end)| *end);
         let segments = if self.tmpfs.is_some() { system_v_bytes() } else { 0 };
-        open.values().sum::<u64>() + unseen.fold(0, u64::saturating_add).min(at_most) + self.tmpfs_bytes() + segments
+        Some(
+            open.values().sum::<u64>()
+                + unseen.fold(0, u64::saturating_add).min(at_most)
+                + self.tmpfs_bytes()
+                + segments,
+        )
     }
 }
 
@@ -111,6 +128,11 @@ fn living_thread(process: &Process) -> Option<(&Path, String)> {
         let status = read_text(thread.join("status")).ok().filter(|status| field(status, "RssAnon").is_some())?;
         Some((thread.as_path(), status))
     })
+}
+
+/// Whether descriptors, which may be memfds, are waiting in a Unix socket.
+fn carries_descriptors(thread: &Path, fd: &OsStr) -> bool {
+    read_text(thread.join("fdinfo").join(fd)).is_ok_and(|info| field(&info, "scm_fds").is_some_and(|count| count > 0))
 }
 
 fn is_alive(thread: &Path) -> bool {

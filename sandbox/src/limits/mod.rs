@@ -16,9 +16,9 @@ const PROCESS_SLACK: u64 = 32;
 /// Sets the limits that the kernel enforces on each process. Jobs inherit them and cannot raise them.
 pub(crate) fn set_rlimits(limits: &Limits, tier: Tier) -> io::Result<()> {
     let processes = match tier {
-        Tier::Namespaces => limits.processes.saturating_add(PROCESS_SLACK),
-        // Outside a user namespace all of the user's processes count, so this only keeps the host usable.
-        Tier::Landlock => u64::from(nix::sys::sysinfo::sysinfo()?.process_count())
+        Tier::Namespaces if crate::kernel::is_at_least([5, 14]) => limits.processes.saturating_add(PROCESS_SLACK),
+        // Otherwise all of the user's processes count, so this only keeps the host usable.
+        _ => u64::from(nix::sys::sysinfo::sysinfo()?.process_count())
             .saturating_add(limits.processes.saturating_mul(16).max(4096)),
     };
     for (resource, most) in [

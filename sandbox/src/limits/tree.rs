@@ -58,10 +58,12 @@ fn walk(chosen: impl Fn(Pid) -> bool, most: usize, first: impl Fn(Pid), mut then
 /// Signals the chosen children and all beneath them once. Ids are handed out in a cycle, so one that was just read
 /// is not someone else's yet.
 pub(crate) fn kill_once(chosen: impl Fn(Pid) -> bool) {
-    let own_group = getpgrp();
+    // A spare is in its template's group until it has started.
+    let spared = children().unwrap_or_default().into_iter().filter(|child| !chosen(*child));
+    let spared: Vec<Pid> = spared.chain([getpgrp()]).collect();
     let strike = |id| {
         // No fork can slip past the kill of a group, and a job's groups hold only its own processes.
-        if let Some(group) = getpgid(Some(id)).ok().filter(|group| group.as_raw() > 1 && *group != own_group) {
+        if let Some(group) = getpgid(Some(id)).ok().filter(|group| group.as_raw() > 1 && !spared.contains(group)) {
             let _ = killpg(group, Signal::SIGKILL);
         }
         let _ = kill(id, Signal::SIGKILL);

@@ -36,6 +36,8 @@ pub(crate) struct Watchdog {
 
 struct Watched {
     leader: Pid,
+    /// Tells one job from the next.
+    began: Instant,
     deadline: Option<Instant>,
     memory: MemoryUse,
     disk_full: bool,
@@ -106,8 +108,15 @@ impl Watchdog {
     fn watch_in(&self, phase: Phase, leader: Pid, timeout: Option<Duration>) {
         let now = Instant::now();
         let deadline = timeout.and_then(|timeout| now.checked_add(timeout));
-        *self.lock() =
-            Some(Watched { leader, deadline, memory: MemoryUse::new(now), disk_full: false, verdict: None, phase });
+        *self.lock() = Some(Watched {
+            leader,
+            began: now,
+            deadline,
+            memory: MemoryUse::new(now),
+            disk_full: false,
+            verdict: None,
+            phase,
+        });
         self.wake_in(TICK.min(timeout.unwrap_or(TICK)));
     }
 
@@ -167,43 +176,52 @@ impl Watchdog {
         processes.iter().map(|process| process.threads.len() as u64).sum::<u64>() > self.limits.processes
     }
 
-    fn tick(&self) {
-        let mut guard = self.lock();
-        let Some(watched) = guard.as_mut() else { return };
-        let began = Instant::now();
-        if let Some(limit) = self.breached(watched) {
-            self.end(watched, Ending::Exceeded(limit));
-        } else if watched.deadline.is_some_and(|deadline| began >= deadline)
+    /// Ends the job if its time is up. Returns how much is left. The job's loop calls this too, so that a slow count
+    /// of memory cannot delay it.
+    pub fn enforce_deadline(&self) -> Option<Duration> {
+        let (mut guard, now) = (self.lock(), Instant::now());
+        let watched = guard.as_mut()?;
+        if watched.deadline.take_if(|deadline| now >= *deadline).is_some()
             && !self.interrupt_call(watched, Ending::Exceeded(Limit::Time))
         {
             match self.interrupt.filter(|_| watched.verdict.is_none() && matches!(watched.phase, Phase::Job)) {
                 Some(signal) => {
-                    (watched.verdict, watched.deadline) = (Some(Ending::Exceeded(Limit::Time)), Some(began + GRACE));
+                    (watched.verdict, watched.deadline) = (Some(Ending::Exceeded(Limit::Time)), Some(now + GRACE));
                     let _ = kill(watched.leader, signal);
                 }
                 None => self.end(watched, Ending::Exceeded(Limit::Time)),
             }
         }
-        let rests =
-            matches!(watched.phase, Phase::BetweenCalls) && !self.processes().iter().any(tree::Process::is_busy);
-        let pause = if rests { RESTING_TICK } else { (began.elapsed() * 20).clamp(TICK, LONGEST_TICK) };
-        let left = watched.deadline.and_then(|deadline| deadline.checked_duration_since(Instant::now()));
-        self.wake_in(pause.min(left.unwrap_or(pause)));
+        watched.deadline.map(|deadline| deadline.saturating_duration_since(now))
     }
 
-    fn breached(&self, watched: &mut Watched) -> Option<Limit> {
+    fn tick(&self) {
+        let Some((job, mut memory)) = self.lock().as_ref().map(|watched| (watched.began, watched.memory)) else {
+            return;
+        };
+        // Without the lock: the job may end, and the next begin, while this looks.
+        let began = Instant::now();
         let processes = self.processes();
+        let breached = if self.are_too_many(&processes) {
+            Some(Limit::Processes)
+        } else {
+            self.memory.is_exceeded(&mut memory, &processes).then_some(Limit::Memory)
+        };
+        let left = self.enforce_deadline();
+
+        let mut guard = self.lock();
+        let Some(watched) = guard.as_mut().filter(|watched| watched.began == job) else { return };
+        watched.memory = memory;
         if watched.disk_full {
             // Again at each tick, for any that were being forked the last time.
             processes.iter().for_each(|process| tree::forbid_writes(process.id));
         }
-        if self.are_too_many(&processes) {
-            Some(Limit::Processes)
-        } else if self.memory.is_exceeded(&mut watched.memory, &processes) {
-            Some(Limit::Memory)
-        } else {
-            self.cgroup.as_ref()?.breached()
+        if let Some(limit) = breached.or_else(|| self.cgroup.as_ref()?.breached()) {
+            self.end(watched, Ending::Exceeded(limit));
         }
+        let rests = matches!(watched.phase, Phase::BetweenCalls) && !processes.iter().any(tree::Process::is_busy);
+        let pause = if rests { RESTING_TICK } else { (began.elapsed() * 20).clamp(TICK, LONGEST_TICK) };
+        self.wake_in(pause.min(left.unwrap_or(pause)));
     }
 
     fn end(&self, watched: &mut Watched, why: Ending) {

@@ -15,6 +15,9 @@ use crate::view::Exposed;
 pub(crate) struct Gaps {
     /// No namespaces: the host's files, network and IPC objects are within reach.
     pub shared_host: bool,
+    /// A host file is within reach on a writable mount: any, without namespaces, and else the worker's own binary
+    /// as `/proc/self/exe`, where jobs run without an exec.
+    pub metadata: bool,
     /// Before ABI 2, Landlock refuses every move or link between folders, so the broker has to do them.
     pub reparenting: bool,
     /// Before ABI 3, Landlock ignores truncation.
@@ -23,7 +26,7 @@ pub(crate) struct Gaps {
     pub signals: bool,
     /// A read-only mount does not stop a connection to a socket in it.
     pub mounted_sockets: bool,
-    /// The server is root, so a set-user-id file that a job made would be root's.
+    /// The server is root, so a set-user-id or set-group-id file that a job made would be root's.
     pub root_files: bool,
     pub gateways: bool,
     /// An overlay cannot rename every folder, so the broker helps.
@@ -41,6 +44,7 @@ impl Gaps {
         let named_folder = view.any(|exposed| exposed.access == Access::Read && !exposed.source.is_file());
         Self {
             shared_host,
+            metadata: shared_host || is_built_in(policy),
             reparenting: abi < 2,
             truncation: shared_host && abi < 3,
             signals: shared_host && abi < 6,
@@ -50,4 +54,10 @@ impl Gaps {
             overlay: policy.overlay,
         }
     }
+}
+
+/// Whether the runtime is part of the worker, as opposed to another program.
+fn is_built_in(policy: &Policy) -> bool {
+    let program = &policy.runtime.program;
+    !program.is_absolute() || std::env::current_exe().is_ok_and(|own| own == *program)
 }

@@ -30,6 +30,8 @@ pub(crate) fn enter() -> Result<(), SetupFailure> {
     step("init", || {
         // SAFETY: the kernel refuses a new user namespace to a process with threads, and none has started since.
         let Some(init) = unsafe { kernel::fork() }? else {
+            // In a session of its own, so that the supervisor takes it for a stray if its parent is killed.
+            nix::unistd::setsid()?;
             return Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?);
         };
         // SAFETY: this process only waits and exits. The sockets must close when the child dies.
@@ -57,11 +59,8 @@ pub(crate) fn enter_user_namespace(inner_user: u32, inner_group: u32) -> Result<
 
 /// Caps process ids, as a backstop for the watchdog that also binds root. Needs the namespace's own `/proc`.
 pub(crate) fn cap_process_ids(limits: &Limits) {
-    let release = nix::sys::utsname::uname().map(|name| name.release().to_string_lossy().into_owned());
-    let numbers: Vec<u32> =
-        release.iter().flat_map(|release| release.split(['.', '-'])).map_while(|n| n.parse().ok()).collect();
     // Before 6.14 this file is the host's, whatever the namespace.
-    if numbers.as_slice() >= [6, 14].as_slice() {
+    if kernel::is_at_least([6, 14]) {
         // Well above the limit, because scripts assume that a process id is not soon used again.
         let most = limits.processes.saturating_mul(16).clamp(4096, 1 << 22);
         let _ = fs::write("/proc/sys/kernel/pid_max", most.to_string());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use heimdall_proto::{Access, Policy, SetupFailure};
@@ -21,10 +21,6 @@ pub(crate) const HOME: &str = "/home/user";
 pub(crate) const TMP: &str = "/tmp";
 /// The folders that jobs can write to besides their mounts. They share one tmpfs, which counts as memory.
 pub(crate) const PRIVATE: [&str; 4] = [TMP, HOME, "/dev/shm", "/var/tmp"];
-
-/// Files of `/proc` that only root may read. A root server's jobs have root's user id on the host.
-const ROOT_ONLY: &[&str] =
-    &["kcore", "keys", "kmsg", "kpagecgroup", "kpagecount", "kpageflags", "slabinfo", "timer_list", "vmallocinfo"];
 
 const NONE: Option<&str> = None;
 
@@ -82,8 +78,9 @@ impl Staging<'_> {
     fn add_devices(&self) -> io::Result<()> {
         for device in DEVICES.iter().chain(&["/dev/tty"]).map(Path::new).filter(|device| device.exists()) {
             File::create(self.path(device))?;
-            // Read-only keeps the node's mode and times; the device itself can still be written.
-            bind(device, &self.path(device), MOUNT_ATTR_RDONLY)?;
+            // Read-only keeps the node's mode from its owner, who may be the job. The device can still be written.
+            let owned = device.metadata()?.uid() == JOB_ID;
+            bind(device, &self.path(device), if owned { MOUNT_ATTR_RDONLY } else { 0 })?;
         }
         let flags = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
         let options = Some("newinstance,ptmxmode=0666,mode=0620,max=256");
@@ -155,7 +152,12 @@ impl Staging<'_> {
     fn add_proc(&self) -> io::Result<()> {
         let proc = self.folder("/proc")?;
         mount(Some("proc"), &proc, Some("proc"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, NONE)?;
-        let mut readable = ROOT_ONLY.iter().map(|name| proc.join(name)).filter(|file| File::open(file).is_ok());
+        // A root server's jobs have root's user id on the host, and could read what only root may.
+        let is_root_only = |file: &PathBuf| {
+            file.symlink_metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o004 == 0)
+                && File::open(file).is_ok()
+        };
+        let mut readable = fs::read_dir(proc)?.flatten().map(|entry| entry.path()).filter(is_root_only);
         readable.try_for_each(|file| bind(Path::new("/dev/null"), &file, MOUNT_ATTR_RDONLY))
     }
 }

@@ -1,5 +1,6 @@
 //! Explains how a job ended, and the walls that it seems to have run into.
 
+use std::path::Path;
 use std::time::Duration;
 
 use heimdall_proto::{Ending, Limit, Policy, Tier};
@@ -64,6 +65,9 @@ impl Finished<'_> {
         {
             notes.push(self.limit(Limit::Processes));
         }
+        if self.mentions(&["fallocate failed"]) {
+            notes.push("A job can reserve at most 64 MiB at a time, within a file's size; use `truncate -s` or write the bytes.".to_owned());
+        }
         if self.policy.tier == Tier::Landlock {
             notes.extend(self.landlock_hints());
         }
@@ -113,6 +117,11 @@ impl Finished<'_> {
                 "There is no /workspace in the `landlock` tier; use a relative path or $WORKSPACE ({workspace})."
             ));
         }
+        if self.paths().any(|path| path.parent() == Some("/tmp".as_ref()))
+            && self.mentions(&["Permission denied", "EACCES"])
+        {
+            hints.push("The host's /tmp is out of reach in the `landlock` tier; use $TMPDIR.".to_owned());
+        }
         if self.mentions(&["Permission denied", "EACCES", "out of pty devices", "No such file"]) {
             hints.extend(
                 LANDLOCK_HINTS.iter().filter(|(words, _)| self.mentions(words)).map(|(_, hint)| (*hint).to_owned()),
@@ -124,9 +133,12 @@ impl Finished<'_> {
     /// Whether a path in a complaint starts with `/workspace`. The real path may end with the same word.
     fn names_missing_workspace(&self) -> bool {
         let is_missing = self.policy.workspace.as_deref().is_some_and(|real| !real.starts_with("/workspace"));
-        let mut words =
-            self.complaints.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || "'\"`‘’:(".contains(c)));
-        is_missing && words.any(|word| word == "/workspace" || word.starts_with("/workspace/"))
+        is_missing && self.paths().any(|path| path.starts_with("/workspace"))
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        let is_separator = |c: char| c.is_whitespace() || "'\"`‘’:(".contains(c);
+        self.complaints.iter().flat_map(move |text| text.split(is_separator)).map(Path::new)
     }
 
     fn mentions(&self, words: &[&str]) -> bool {

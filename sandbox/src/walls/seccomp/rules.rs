@@ -53,14 +53,13 @@ const OPENS: &[(i64, u8)] = &[
     (SYS_open, 1),
 ];
 
-/// Each other call that sets a mode, with the mode's position.
+/// Each call that changes a mode, and each other that makes a file, with the mode's position.
 #[rustfmt::skip]
-const MODES: &[(i64, u8)] = &[
-    (SYS_fchmod, 1), (SYS_fchmodat, 2), (SYS_fchmodat2, 2), (SYS_mknodat, 2),
-    #[cfg(target_arch = "x86_64")] (SYS_chmod, 1),
-    #[cfg(target_arch = "x86_64")] (SYS_creat, 1),
-    #[cfg(target_arch = "x86_64")] (SYS_mknod, 1),
-];
+const CHMODS: &[(i64, u8)] =
+    &[(SYS_fchmod, 1), (SYS_fchmodat, 2), (SYS_fchmodat2, 2), #[cfg(target_arch = "x86_64")] (SYS_chmod, 1)];
+#[rustfmt::skip]
+const MAKES: &[(i64, u8)] =
+    &[(SYS_mknodat, 2), #[cfg(target_arch = "x86_64")] (SYS_creat, 1), #[cfg(target_arch = "x86_64")] (SYS_mknod, 1)];
 
 /// Terminal settings, descriptor flags, reflinks and reading file attributes. Among those left out are the requests
 /// that push input into a terminal, name a process to signal, or change a file's attributes.
@@ -79,6 +78,7 @@ const INTERFACE_IOCTLS: &[c_ulong] = &[
 
 const SOCKET_TYPE: i32 = 0xf;
 const F_SETOWN_EX: i32 = 15;
+const F_SETDELEG: i32 = 1040;
 const IOPRIO_WHO_PROCESS: i32 = 1;
 /// A larger reservation would take disk faster than it can be metered. `posix_fallocate` then writes it out instead.
 const MOST_RESERVED: u64 = 64 << 20;
@@ -123,6 +123,9 @@ impl Rules {
         self.fail(EPERM, SYS_seccomp, [has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as i32)]);
         // Reading the personality, the plain one, and no address randomisation, which sanitizers ask for.
         self.fail(EPERM, SYS_personality, none_of(0, &[-1, 0, ADDR_NO_RANDOMIZE]));
+        // Only a core limit of exactly 1 keeps a crash from the host's handler, so changing it succeeds and does nothing.
+        self.fail(0, SYS_setrlimit, [test(0, Op::Eq, RLIMIT_CORE as i32)]);
+        self.fail(0, SYS_prlimit64, [test(1, Op::Eq, RLIMIT_CORE as i32), Test { wide: true, ..test(2, Op::Ne, 0) }]);
         // Core scheduling can be forced on another process.
         self.fail(EINVAL, SYS_prctl, [test(0, Op::Eq, PR_SCHED_CORE)]);
 
@@ -161,7 +164,9 @@ impl Rules {
 
     fn files(&mut self, gaps: Gaps) {
         // A lease on a file that the job may only read would stall the host's writers.
-        self.fail(EPERM, SYS_fcntl, [test(1, Op::Eq, F_SETLEASE)]);
+        for command in [F_SETLEASE, F_SETDELEG] {
+            self.fail(EPERM, SYS_fcntl, [test(1, Op::Eq, command)]);
+        }
         // Space reserved past the end of a file escapes the file size limit.
         let reserves = masked(1, FALLOC_FL_PUNCH_HOLE, 0);
         self.fail(EOPNOTSUPP, SYS_fallocate, [reserves.clone(), test(1, Op::Ne, 0)]);
@@ -176,17 +181,26 @@ impl Rules {
             self.fail(ENOSYS, SYS_openat2, []);
         }
         if gaps.root_files {
-            MODES.iter().for_each(|(syscall, mode)| self.fail(EPERM, *syscall, [has(*mode, S_ISUID as i32)]));
-            for (syscall, flags) in OPENS {
-                for creates in [O_CREAT, O_TMPFILE & !O_DIRECTORY] {
-                    self.fail(EPERM, *syscall, [has(*flags, creates), has(flags + 1, S_ISUID as i32)]);
+            for (syscall, mode) in CHMODS {
+                self.fail(EPERM, *syscall, [has(*mode, S_ISUID as i32)]);
+                // On a folder it is harmless, and `git init --shared` needs it.
+                self.broker(*syscall, [has(*mode, S_ISGID as i32)]);
+            }
+            for bit in [S_ISUID as i32, S_ISGID as i32] {
+                MAKES.iter().for_each(|(syscall, mode)| self.fail(EPERM, *syscall, [has(*mode, bit)]));
+                for (syscall, flags) in OPENS {
+                    for creates in [O_CREAT, O_TMPFILE & !O_DIRECTORY] {
+                        self.fail(EPERM, *syscall, [has(*flags, creates), has(flags + 1, bit)]);
+                    }
                 }
             }
+        }
+        if gaps.metadata {
+            crate::broker::METADATA_CALLS.iter().for_each(|syscall| self.broker(*syscall, []));
         }
         if gaps.shared_host {
             // Access mode 3 opens for neither reading nor writing, so Landlock asks for no right.
             OPENS.iter().for_each(|(syscall, flags)| self.fail(EACCES, *syscall, [has(*flags, O_ACCMODE)]));
-            crate::broker::METADATA_CALLS.iter().for_each(|syscall| self.broker(*syscall, []));
         }
         if gaps.truncation {
             self.broker(SYS_truncate, []);

@@ -15,19 +15,18 @@ pub(super) struct Guarantee {
 
 /// What jobs lack, or can see, in the `landlock` tier.
 pub(super) const LANDLOCK_EXCEPTIONS: [&str; 7] = [
-    "there is no /workspace or /home/user/project inside code: use relative paths, $WORKSPACE and $PROJECT",
+    "there is no /workspace or /home/user/project inside code: use relative paths, $WORKSPACE and $PROJECT, and $TMPDIR for /tmp",
     "there is no /dev/shm, so no multiprocessing locks",
     "there are no ptys",
     "jobs cannot listen on sockets",
     "jobs can see that outside files exist, with what stat shows",
-    "jobs can see other processes' command lines, and what else /proc shows to every user",
+    "jobs can see other processes' command lines, and what else /proc shows to the server's user, so avoid root",
     "if the server and a worker are killed with SIGKILL at once, that worker's job is left running, still confined",
 ];
 
 const DELEGATE: &str =
     "for exact limits, delegate a cgroup v2 subtree: systemd-run --user --scope -p Delegate=yes heimdall";
-const LISTENER: &str =
-    "another program holds this process's one seccomp listener; on WSL2, turn off mirrored networking";
+const LISTENER: &str = "another program holds this process's one seccomp listener, or kernel.yama.ptrace_scope is above 1; on WSL2, turn off mirrored networking";
 
 pub(super) fn guarantees(host: &Host) -> Vec<Guarantee> {
     let confinement = host.confinement;

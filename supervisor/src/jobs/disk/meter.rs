@@ -5,6 +5,8 @@
 
 use std::path::PathBuf;
 
+use tokio::time::Instant;
+
 use super::walk::LEAST_PER_ENTRY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,8 +14,8 @@ pub enum DiskState {
     Room,
     /// Files may be deleted but not written.
     Full,
-    /// Still growing although writes fail: by empty files or folders.
-    Overflowing,
+    /// Full, and at this time found to have grown although writes fail: by empty files or folders.
+    Overflowing(Instant),
 }
 
 pub(super) struct Meter {
@@ -23,14 +25,15 @@ pub(super) struct Meter {
     measured: Option<u64>,
     /// The most that can have been added since the last measurement began.
     growth: u64,
-    /// The least that was measured since the disk became full.
-    full_at: Option<u64>,
+    /// The least that was measured since the disk became full, or last overflowed.
+    full_at: u64,
+    state: DiskState,
 }
 
 impl Meter {
     pub fn new(folders: Vec<PathBuf>, limit: u64) -> Self {
         let folders = folders.into_iter().map(|folder| (folder, None)).collect();
-        Self { folders, limit, measured: None, growth: 0, full_at: None }
+        Self { folders, limit, measured: None, growth: 0, full_at: 0, state: DiskState::Room }
     }
 
     pub fn sample_free_space(&mut self) {
@@ -67,8 +70,15 @@ impl Meter {
     }
 
     pub fn record(&mut self, used: u64) {
+        // Writes that were under way when the disk was found full may still land.
+        let margin = (self.limit / 10).max(64 << 20);
         self.measured = Some(used);
-        self.full_at = (used > self.limit).then(|| self.full_at.map_or(used, |least| least.min(used)));
+        (self.full_at, self.state) = match self.state {
+            _ if used <= self.limit => (0, DiskState::Room),
+            DiskState::Room => (used, DiskState::Full),
+            _ if used > self.full_at.saturating_add(margin) => (used, DiskState::Overflowing(Instant::now())),
+            state => (used.min(self.full_at), state),
+        };
     }
 
     /// The last measurement.
@@ -77,17 +87,6 @@ impl Meter {
     }
 
     pub fn state(&self) -> DiskState {
-        // Writes that were under way when the disk was found full may still land.
-        let margin = (self.limit / 10).max(64 << 20);
-        match self.full_at {
-            None => DiskState::Room,
-            Some(least) if self.used() > least.saturating_add(margin) => DiskState::Overflowing,
-            Some(_) => DiskState::Full,
-        }
-    }
-
-    /// Starts the margin anew, once the jobs that overflowed it have been stopped.
-    pub fn accept_overflow(&mut self) {
-        self.full_at = self.full_at.and(self.measured);
+        self.state
     }
 }

@@ -61,10 +61,10 @@ impl Disk {
         self.meter().fits(more)
     }
 
-    /// Whether it is so far past the limit that whatever runs must be ended.
-    pub(super) fn is_overflowing(self: &Arc<Self>) -> bool {
+    /// Whether it has grown so far past the limit, since then, that whatever ran meanwhile must be ended.
+    pub(super) fn has_overflowed(self: &Arc<Self>, since: Instant) -> bool {
         self.sample();
-        matches!(self.meter().state(), DiskState::Overflowing)
+        matches!(self.meter().state(), DiskState::Overflowing(at) if at > since)
     }
 
     /// After a job: whether it may have filled the disk between two ticks, and a short walk shows that it did.
@@ -80,15 +80,21 @@ impl Disk {
 
     /// What to tell a running job's worker as the disk fills. `noticed` is set once it is full.
     pub(super) fn orders<'a>(self: &'a Arc<Self>, noticed: &'a mut bool) -> impl Stream<Item = Order> + 'a {
+        let began = Instant::now();
         futures::stream::unfold(noticed, move |noticed| async move {
             loop {
                 sleep(TICK).await;
                 self.sample();
                 let state = self.meter().state();
                 match state {
-                    DiskState::Overflowing => return Some((Order::Stop(Some(Limit::WorkspaceSize)), noticed)),
-                    DiskState::Full if !std::mem::replace(noticed, true) => return Some((Order::DiskFull, noticed)),
-                    DiskState::Full | DiskState::Room => {}
+                    DiskState::Overflowing(at) if at > began => {
+                        *noticed = true;
+                        return Some((Order::Stop(Some(Limit::WorkspaceSize)), noticed));
+                    }
+                    DiskState::Full | DiskState::Overflowing(_) if !std::mem::replace(noticed, true) => {
+                        return Some((Order::DiskFull, noticed));
+                    }
+                    _ => {}
                 }
             }
         })
@@ -99,7 +105,6 @@ impl Disk {
         self.sample();
         let seems_full = !self.meter().fits(0);
         let room = !seems_full || self.has_room_for(0).await;
-        self.meter().accept_overflow();
         room
     }
 
