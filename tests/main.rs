@@ -10,7 +10,6 @@ mod config;
 mod files;
 mod js;
 mod mcp;
-mod mcp;
 mod python;
 mod sessions;
 pub mod sql;

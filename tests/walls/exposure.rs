@@ -30,7 +30,7 @@ fn a_folder_that_holds_something_private_is_refused_by_name() {
             "ran\n"
         );
         for (config, words) in [
-            (json!({"sandbox": {"readable": ["heimdall.yaml"]}}), "contains the configuration file"),
+            (json!({"sandbox": {"readable": ["heimdall.yaml"]}}), "is the configuration file"),
             (json!({"sandbox": {"readable": ["data"]}}), "contains the server's private state"),
             (json!({"sandbox": {"readable": ["alias"]}}), "contains the server's private state"),
             (json!({"sandbox": {"readable": ["/"]}}), "jobs may not read /, because it contains"),

@@ -23,7 +23,7 @@ pub(crate) fn check(scratch: &Scratch, gaps: Gaps) -> io::Result<()> {
     refused("making a namespace", unshare(CloneFlags::CLONE_NEWUSER).map_err(Into::into), &[libc::EPERM])?;
     if gaps.shared_host {
         let opened = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None);
-        refused("opening a UDP socket", opened.map_err(Into::into), &[libc::EACCES])?;
+        refused("opening a UDP socket", opened.map_err(Into::into), &[libc::EACCES, libc::EPERM])?;
     }
 
     let status = fs::read_to_string("/proc/self/status")?;
