@@ -173,7 +173,7 @@ async fn watch(tenant: Weak<Tenant>, language: Language, name: String) {
             session
                 .end(&format!("it expired after {} without a call (limits.session_idle)", show_span(idle_limit)))
                 .await;
-        } else if tenant.disk.has_overflowed(session.used.into()) {
+        } else if tenant.disk.has_overflowed(session.used) {
             session.end("the workspace grew past limits.workspace_size").await;
         } else {
             match tenant.policy(language).await {

@@ -104,8 +104,7 @@ impl Disk {
     pub(super) async fn admit(self: &Arc<Self>) -> bool {
         self.sample();
         let seems_full = !self.meter().fits(0);
-        let room = !seems_full || self.has_room_for(0).await;
-        room
+        !seems_full || self.has_room_for(0).await
     }
 
     async fn measure(&self) {
