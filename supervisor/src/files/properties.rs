@@ -27,7 +27,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap().join("a/b/c/d/e/f/g/h");
+        let top = folder.path().canonicalize().unwrap().join("a/b/c");
         for file in ["in/f", "in/d/f", "in/d/d/f", "out/f", "out/d/f", "f"].map(|file| top.join(file)) {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(&file, file.to_str().unwrap()).unwrap();
@@ -79,7 +79,9 @@ proptest! {
             let (ours, kernel) = (fixture.read(&path), fs::read(workspace.join(&path)).ok());
             if let Some(content) = &ours {
                 prop_assert!(Path::new(str::from_utf8(content).unwrap()).starts_with(workspace));
-                prop_assert!(kernel.is_none() || kernel == ours);
+                // The one difference is that a slash at the end of a link's target is not held against it.
+                let slashed = targets.iter().any(|target| target.ends_with('/') || target.ends_with("/."));
+                prop_assert!(kernel == ours || (kernel.is_none() && slashed));
             } else if !targets.iter().any(|target| climbs(target)) && !path.contains("..") && !path.starts_with('/') {
                 prop_assert_eq!(kernel, None);
             }

@@ -58,11 +58,15 @@ impl Roots {
             relative => (&self.workspace, relative),
         };
         let (mut dir, mut reached, mut pending, mut links) = (root.open()?, PathBuf::new(), names(rest), 0);
+        let mut stumble = None;
         while let Some(name) = pending.pop() {
             if name == ".." {
+                let left = reached.clone();
                 if !reached.pop() {
                     return Err(self.outside(links));
                 }
+                // As for the kernel, only a folder has a parent. A path that also leads outside is told that first.
+                stumble = stumble.or_else(|| dir.open_dir(left).err());
                 continue;
             }
             reached.push(name);
@@ -85,6 +89,9 @@ impl Roots {
                 (dir, reached) = (root.open()?, PathBuf::new());
             }
             pending.extend(names(rest));
+        }
+        if let Some(error) = stumble {
+            return Err(error.into());
         }
         Ok(Location::new(root, dir, reached, path.ends_with('/') || path.ends_with("/.")))
     }

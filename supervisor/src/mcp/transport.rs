@@ -27,8 +27,8 @@ pub struct LineTransport {
     writer: Arc<Mutex<Writer>>,
     received: VecDeque<ClientJsonRpcMessage>,
     batches: Vec<Batch>,
-    /// rmcp ends the session over a response that comes before the first request.
-    seen_request: bool,
+    /// Until the server asks something, responses are dropped: rmcp ends the session over one before the handshake.
+    has_asked: bool,
     /// Fires when the input ends or the output breaks.
     pub ended: CancellationToken,
 }
@@ -63,7 +63,7 @@ impl LineTransport {
             writer: Arc::new(Mutex::new(Writer { output, unsent: Bytes::new() })),
             received: VecDeque::new(),
             batches: Vec::new(),
-            seen_request: false,
+            has_asked: false,
             ended: CancellationToken::new(),
         }
     }
@@ -86,7 +86,6 @@ impl LineTransport {
             (Incoming::Message(message), batch) => {
                 match &*message {
                     JsonRpcMessage::Request(request) => {
-                        self.seen_request = true;
                         batch.into_iter().for_each(|batch| _ = batch.awaited.insert(request.id.clone()));
                     }
                     JsonRpcMessage::Notification(message) => {
@@ -96,7 +95,7 @@ impl LineTransport {
                             self.batches.iter_mut().chain(batch).for_each(|batch| _ = batch.awaited.remove(id));
                         }
                     }
-                    _ if !self.seen_request => return,
+                    _ if !self.has_asked => return,
                     _ => {}
                 }
                 self.received.push_back(*message);
@@ -126,7 +125,11 @@ impl Transport<RoleServer> for LineTransport {
         let id = match &message {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),
-            _ => None,
+            JsonRpcMessage::Request(_) => {
+                self.has_asked = true;
+                None
+            }
+            JsonRpcMessage::Notification(_) => None,
         };
         let batch = id.and_then(|id| self.batches.iter_mut().find_map(|it| it.awaited.remove(id).then_some(it)));
         let line = match batch {

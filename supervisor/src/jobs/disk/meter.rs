@@ -59,6 +59,10 @@ impl Meter {
         self.used().saturating_add(more) <= self.limit
     }
 
+    pub fn was_measured(&self) -> bool {
+        self.measured.is_some()
+    }
+
     pub fn is_due(&self) -> bool {
         self.measured.is_none() || !self.surely_fits(0)
     }

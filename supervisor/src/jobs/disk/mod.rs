@@ -54,6 +54,10 @@ impl Disk {
     /// Whether a file of `more` bytes fits. It waits for a walk only when that is in doubt, so a refusal is never stale.
     pub async fn has_room_for(self: &Arc<Self>, more: u64) -> bool {
         self.sample();
+        if !self.meter().was_measured() {
+            // The first walk is under way, and what earlier runs left counts too.
+            let _ = tokio::time::timeout(SHORT_WALK, self.walking.lock()).await;
+        }
         if !self.meter().surely_fits(more) {
             let _walking = self.walking.lock().await;
             self.measure().await;
