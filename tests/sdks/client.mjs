@@ -1,0 +1,32 @@
+// Carries out the plan on stdin through an official TypeScript client, and prints what came back.
+import { json } from "node:stream/consumers";
+
+const plan = await json(process.stdin);
+const older = plan.mode === "version 1";
+const { Client } = await import(older ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client");
+const { StdioClientTransport } = await import(
+  older ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio"
+);
+
+const client = new Client({ name: "tests", version: "0" }, older ? {} : { versionNegotiation: { mode: plan.mode } });
+const transport = new StdioClientTransport({ command: plan.command, env: process.env });
+let revision;
+transport.setProtocolVersion = (negotiated) => (revision = negotiated);
+await client.connect(transport);
+
+const { tools } = await client.listTools();
+const results = [];
+for (const [name, args] of plan.calls) results.push(await client.callTool({ name, arguments: args }));
+await client.listResourceTemplates();
+const { resources } = await client.listResources();
+const { contents } = await client.readResource({ uri: "workspace://file/summary.json" });
+console.log(
+  JSON.stringify({
+    revision: revision ?? client.getNegotiatedProtocolVersion(),
+    tools: tools.map((tool) => tool.name),
+    results,
+    resources: resources.map((resource) => resource.uri),
+    resource: contents[0].text,
+  }),
+);
+await client.close();
