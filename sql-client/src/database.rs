@@ -20,6 +20,8 @@ pub struct Database {
     pub max_rows: u64,
     pub max_export_rows: u64,
     pub(crate) dsn: Secret<Dsn>,
+    /// The DSN as it was written, with its variables filled in.
+    pub(crate) dsn_text: Secret<String>,
     pub(crate) salt: Secret<String>,
 }
 
@@ -39,6 +41,26 @@ impl Database {
             Address::File { path, .. } => Some(path),
             _ => None,
         }
+    }
+
+    pub fn host_and_port(&self) -> Option<(&str, u16)> {
+        match &self.dsn.0.address {
+            Address::Tcp(host, port) => Some((host, *port)),
+            _ => None,
+        }
+    }
+
+    /// Whether `text` holds the DSN, the password or the salt.
+    pub fn is_revealed_by(&self, text: &str) -> bool {
+        // A shorter value, or a password that only repeats a name, turns up in unrelated texts.
+        const SHORTEST_RECOGNISED: usize = 8;
+        let login = &self.dsn.0.login;
+        let is_telling =
+            |secret: &&String| secret.len() >= SHORTEST_RECOGNISED && ![&login.user, &login.database].contains(secret);
+        [&self.dsn_text.0, &login.password, &self.salt.0]
+            .into_iter()
+            .filter(is_telling)
+            .any(|secret| text.contains(secret))
     }
 
     /// The client's TLS key or wallet, with which a job could log in.

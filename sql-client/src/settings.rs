@@ -100,8 +100,8 @@ impl DatabaseSettings {
                 rule.table, rule.column
             ));
         }
-        let dsn = template::expand_dsn(&self.dsn.0, around.variables)?;
-        let dsn = dsn::parse(engine, dsn.trim(), around).map_err(|problem| format!("in the dsn, {problem}"))?;
+        let dsn_text = template::expand_dsn(&self.dsn.0, around.variables)?;
+        let dsn = dsn::parse(engine, dsn_text.trim(), around).map_err(|problem| format!("in the dsn, {problem}"))?;
         // Zero has always meant "not set".
         let count = |own: Option<u64>, default: Option<u64>| own.into_iter().chain(default).find(|count| *count > 0);
         Ok(Database {
@@ -114,6 +114,7 @@ impl DatabaseSettings {
             max_rows: count(self.max_rows, defaults.max_rows).unwrap_or(1000).min(u32::MAX.into()),
             max_export_rows: count(self.max_export_rows, defaults.max_export_rows).unwrap_or(10_000_000).min(1 << 53),
             dsn: Secret(dsn),
+            dsn_text: Secret(dsn_text.trim().to_owned()),
             salt: Secret(salt),
         })
     }

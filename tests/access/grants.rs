@@ -112,6 +112,29 @@ fn nothing_private_can_be_granted() {
 }
 
 #[test]
+fn no_database_or_dsn_can_be_granted() {
+    let dsn = "postgres://me:long-password@db.test/shop";
+    let databases = json!([
+        {"id": "lite", "type": "sqlite", "dsn": "db/lite.db"},
+        {"id": "named", "type": "postgres", "dsn": "${NAMED_DSN}"},
+        {"id": "inline", "type": "postgres", "dsn": dsn},
+    ]);
+    let setup = setup(json!({"databases": databases})).env("NAMED_DSN", "postgres://me@db.test/other");
+    let server = setup.env("COPY", dsn).env("PASSWORD", "long-password").env("HEIMDALL_ENV_URL", dsn).start();
+    let [database, log, other] = ["db/lite.db", "db/lite.db-wal", "db/other"].map(|name| server.file(name, ""));
+    for path in [database, log, server.root().join("db/*")] {
+        assert_contains(grant(&server, &file(path, &["read"])).error(), "the SQLite file of `lite`");
+    }
+    for name in ["NAMED_DSN", "COPY", "PASSWORD"] {
+        assert_contains(grant(&server, &env(&[name])).error(), &format!("{name} cannot be granted"));
+    }
+    approve(&server, &file(other, &["read"]), &[]);
+    server.run(&["env", "set", "AGAIN", dsn]).ok();
+    assert!(!stdout(&server, "env").contains("postgres://"));
+    assert_contains(&server.call("list_env_vars", json!({})).text, "AGAIN is not given to jobs");
+}
+
+#[test]
 fn a_link_that_takes_a_granted_paths_place_is_not_followed() {
     let server = setup(json!({})).start();
     let (granted, other) = (server.file("a/one", "granted"), server.file("other/one", "other"));

@@ -101,11 +101,20 @@ fn a_taken_port_does_not_stop_the_server() {
 fn the_page_updates_by_itself_works_by_keyboard_and_shows_text_as_text() {
     let config = json!({
         "permissions": {"granted": [{"type": "http", "host": "api.example.com", "pathPattern": "/v1/*", "methods": ["GET"]}]},
+        "databases": [{
+            "id": "shop", "type": "sqlite", "dsn": "configured-value.db",
+            "masking": {"salt": "configured-value-salt", "rules": [
+                {"table": "users", "column": "email", "action": "redact"},
+                {"table": "orders", "column": "account", "action": "hash"},
+            ]},
+        }],
         "secrets": [{"name": "SHOP_TOKEN", "value": "configured-value", "hosts": ["api.example.com"]}],
     });
     let server = setup(config).env("HEIMDALL_ENV_REGION", "environment-value").start();
     let Some(mut browser) = signed_in(&server) else { return };
     browser.open(&public_url(&server), "Nothing is waiting for you.");
+
+    browser.wait_for("users\temail\tRedacted");
 
     browser.click(".add [name=name]");
     browser.press("API_KEY\ttyped-");
@@ -135,6 +144,12 @@ fn the_page_updates_by_itself_works_by_keyboard_and_shows_text_as_text() {
     browser.wait_for("Doubles a number");
     browser.click("#snippets summary");
     browser.wait_for(&code);
+
+    browser.click("[data-key=API_KEY] summary");
+    browser.press("\t\t");
+    browser.evaluate("document.activeElement.value = ''");
+    browser.press("\r");
+    browser.wait_for("without hosts, jobs could read API_KEY");
 
     server.bash(&format!("echo '{MARKUP}'; echo failed >&2; exit 3"));
     browser.wait_for("exit 3");

@@ -226,6 +226,22 @@ fn heimdalls_own_port_is_out_of_reach_whatever_is_granted() {
 }
 
 #[test]
+fn a_configured_database_is_out_of_reach_whatever_is_granted() {
+    let (database, neighbour) = (Web::start(), Web::start());
+    let hosts = ["127.0.0.1", "db.local.test", "alias.local.test"].map(|host| format!("{host}:{}", database.port));
+    let granted = Vec::from_iter(hosts.iter().chain([&neighbour.host()]).map(|host| http(host)));
+    let databases = json!([{"id": "shop", "type": "postgres", "dsn": format!("postgres://me@{}/shop", hosts[1])}]);
+    let server = setup(json!({"databases": databases, "permissions": {"granted": granted}})).start();
+    for framing in FRAMINGS {
+        curl(&server, &format!("{framing}://{}/", neighbour.host())).ok();
+        for host in &hosts {
+            assert_contains(curl(&server, &format!("{framing}://{host}/")).error(), "it is a configured database");
+        }
+    }
+    assert_eq!(database.requests(), [""; 0]);
+}
+
+#[test]
 fn url_prefixes_from_the_environment_allow_reading_only() {
     let web = Web::start();
     let url = format!("https://{}", web.host());

@@ -6,6 +6,8 @@ pub mod resources;
 mod service;
 pub mod tools;
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -44,8 +46,16 @@ impl Databases {
 /// The files with which a job could get around a database's rules.
 pub fn protected(databases: &[Arc<Database>]) -> impl Iterator<Item = Protected> {
     databases.iter().flat_map(|database| {
-        let files = [("SQLite file", database.sqlite_file()), ("TLS key", database.key_file())].into_iter();
-        files.filter_map(|(what, path)| Some(Protected::new(format!("the {what} of `{}`", database.id), path?)))
+        // Recent rows are in the files beside the database.
+        let beside = |ending| {
+            Some((
+                "SQLite file",
+                PathBuf::from([database.sqlite_file()?.as_os_str(), OsStr::new(ending)].join(OsStr::new(""))),
+            ))
+        };
+        let key = database.key_file().map(|key| ("TLS key", key.to_owned()));
+        let files = ["", "-wal", "-shm", "-journal"].into_iter().filter_map(beside).chain(key);
+        files.map(|(what, path)| Protected::new(format!("the {what} of `{}`", database.id), path))
     })
 }
 

@@ -85,7 +85,7 @@ impl Permissions {
             changes,
             grantable: access.grantable.iter().cloned().map(Permission::resolved).collect(),
             off_limits,
-            outside: Outside::avoiding(Vec::new()).into(),
+            outside: Outside::avoiding(config.databases.iter().filter_map(|database| database.host_and_port())).into(),
             trust: Trust::new(tenant_folder),
             state: state.into(),
             rules: watch::Sender::new(in_force.rules().into()),

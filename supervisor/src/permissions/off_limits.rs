@@ -1,6 +1,9 @@
 //! What no grant may expose, whoever approves it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use heimdall_sql_client::Database;
 
 use super::env_rule::EnvRule;
 use super::file_rule::FileRule;
@@ -8,9 +11,6 @@ use super::permission::Rule;
 use crate::config::Config;
 use crate::jobs::exposure::{self, Protected};
 use crate::variables::is_reserved;
-
-/// A shorter value would be found inside unrelated ones.
-const SHORTEST_RECOGNISED: usize = 8;
 
 pub struct OffLimits {
     /// The server's own variables, which env grants draw on.
@@ -20,8 +20,7 @@ pub struct OffLimits {
     unwritable: Vec<Protected>,
     /// The variables that the configuration refers to.
     variables: BTreeSet<String>,
-    /// DSNs, under whichever name they turn up.
-    values: Vec<String>,
+    databases: Vec<Arc<Database>>,
 }
 
 impl OffLimits {
@@ -37,7 +36,7 @@ impl OffLimits {
             hidden: exposure::protected(config),
             unwritable: exposure::own_programs().into_iter().chain(programs).collect(),
             variables: config.variables.clone(),
-            values: Vec::new(),
+            databases: config.databases.clone(),
         }
     }
 
@@ -61,7 +60,7 @@ impl OffLimits {
         let set = self.environment.iter().filter(|(_, value)| self.holds_dsn(value)).map(|(name, _)| name);
         if let Some(name) = self.variables.iter().chain(set).find(|name| rule.matches(name)) {
             return Err(format!(
-                "{name} cannot be granted: the configuration uses it, so it may hold a DSN or a secret"
+                "{name} cannot be granted: the configuration uses it or its value, as it would a DSN or a secret"
             ));
         }
         match rule.patterns().find(|name| is_reserved(name)) {
@@ -76,6 +75,6 @@ impl OffLimits {
     }
 
     pub fn holds_dsn(&self, value: &str) -> bool {
-        self.values.iter().any(|dsn| dsn.len() >= SHORTEST_RECOGNISED && value.contains(dsn))
+        self.databases.iter().any(|database| database.is_revealed_by(value))
     }
 }

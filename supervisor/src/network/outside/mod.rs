@@ -21,7 +21,7 @@ pub use reserved::reserve_own_port;
 pub(super) use tls::secure;
 
 use super::Refusal;
-use super::rules::Origin;
+use super::rules::{Origin, parse_host};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Behind a parent proxy, outside names often cannot be resolved at all.
@@ -73,8 +73,13 @@ pub(super) enum Carrying {
 }
 
 impl Outside {
-    pub fn avoiding(databases: Vec<(Host, u16)>) -> Self {
-        Self { databases, parent: None }
+    /// Takes the host and port of each database.
+    pub fn avoiding<'a>(databases: impl Iterator<Item = (&'a str, u16)>) -> Self {
+        // A DSN may give an IPv6 address without brackets, or a name that only the resolver understands.
+        let host = |text: &str| {
+            parse_host(text).or_else(|| parse_host(&format!("[{text}]"))).unwrap_or(Host::Domain(text.to_owned()))
+        };
+        Self { databases: databases.map(|(text, port)| (host(text), port)).collect(), parent: None }
     }
 
     pub(super) fn through(parent: &ParentProxy) -> Self {

@@ -33,6 +33,7 @@ pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup
         variables::variables(&in_force, form_token),
         activity::jobs(&tenant.history.jobs()),
         library::snippets(&tenant.snippets),
+        library::databases(&tenant.config.databases),
     ];
     let title = match sections[0].items.len() {
         0 => "Heimdall".to_owned(),
