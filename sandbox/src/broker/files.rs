@@ -9,8 +9,6 @@ use super::notification::Notification;
 use super::paths::{Handle, Roots};
 use super::{errno, overlay};
 use crate::walls::Gaps;
-#[cfg(target_arch = "aarch64")]
-use crate::walls::seccomp::allowed::SYS_renameat;
 
 /// The calls that would reach outside files where there is no mount namespace.
 #[rustfmt::skip]

@@ -4,19 +4,6 @@
 
 use libc::*;
 
-#[cfg(target_arch = "aarch64")]
-pub(crate) use unnamed::*;
-
-/// The `libc` crate leaves these out on aarch64. The numbers are those of `asm-generic/unistd.h`.
-#[cfg(target_arch = "aarch64")]
-#[allow(non_upper_case_globals)]
-mod unnamed {
-    pub(crate) const SYS_renameat: i64 = 38;
-    pub(crate) const SYS_sync_file_range: i64 = 84;
-    pub(crate) const SYS_getrlimit: i64 = 163;
-    pub(crate) const SYS_setrlimit: i64 = 164;
-}
-
 /// Each group, with the reason that it is safe.
 #[rustfmt::skip]
 pub(super) const ALLOWED: &[(&str, &[i64])] = &[

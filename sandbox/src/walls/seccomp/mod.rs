@@ -1,6 +1,6 @@
 //! Compiles and installs the seccomp filters. They are stacked, and the kernel takes the strictest verdict.
 
-pub(crate) mod allowed;
+mod allowed;
 mod rules;
 
 use std::collections::BTreeMap;

@@ -3,8 +3,6 @@
 use libc::*;
 use seccompiler::SeccompCmpOp as Op;
 
-#[cfg(target_arch = "aarch64")]
-use super::allowed::SYS_renameat;
 use super::allowed::SYSTEM_V;
 use crate::walls::Gaps;
 
