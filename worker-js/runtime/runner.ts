@@ -12,8 +12,8 @@ const REQUEST_FD = 3;
 const REPORT_FD = 4;
 const UNSETTLED_STATUS = 13;
 
+const fs: typeof import("node:fs") = require("node:fs");
 const sources = new Map<string, string>();
-let started = false;
 
 function load(modules: Module[]): Promise<unknown> {
   Bun.plugin({
@@ -26,7 +26,7 @@ function load(modules: Module[]): Promise<unknown> {
 }
 
 function stop(error: string, status: number): never {
-  require("node:fs").writeSync(REPORT_FD, JSON.stringify({ error }));
+  fs.writeSync(REPORT_FD, JSON.stringify({ error }));
   process.exit(status);
 }
 
@@ -47,7 +47,6 @@ function uncaught(thrown: unknown): void {
 }
 
 function run(text: string): void {
-  started = true;
   // Nothing comes if the process that makes the plan has crashed. It reports that itself.
   const plan: Plan = JSON.parse(text || "1");
   if (typeof plan === "number") process.exit(plan);
@@ -62,23 +61,10 @@ function run(text: string): void {
     .then(() => process.off("beforeExit", unsettled));
 }
 
-/** Work that most jobs would pay for. It is done a step at a time, and only while no job has come. */
-const WARM_UP: (() => unknown)[] = [
-  () => load([{ path: `${import.meta.dir}/[warm].ts`, source: "export const a: string = Bun.inspect({ a: [1] });" }]),
-  () => import("node:fs"),
-  () => import("node:path"),
-  () => import("node:crypto"),
-];
-
-function warmUp(step: number): void {
-  if (started || step === WARM_UP.length) return;
-  setTimeout(async () => {
-    if (!started) await WARM_UP[step]();
-    warmUp(step + 1);
-  }, 2).unref();
-}
-
 process.on("uncaughtException", (thrown) => process.listenerCount("uncaughtException") > 1 || fail(thrown));
 process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") > 1 || uncaught(reason));
-Bun.file(REQUEST_FD).text().then(run);
-warmUp(0);
+
+// Loading a module of our own first takes the loader's start-up off the job. The read then blocks the whole engine,
+// so that no timer of Bun's wakes while it waits.
+const warmUp = "export const a: string = Bun.inspect({ a: [1] });";
+load([{ path: `${import.meta.dir}/[warm].ts`, source: warmUp }]).then(() => run(fs.readFileSync(REQUEST_FD, "utf8")));

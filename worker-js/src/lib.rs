@@ -31,7 +31,6 @@ impl Runtime for JavaScript {
     }
 
     fn launch(policy: &Policy) -> Launch {
-        prepare::warm_up();
         match policy.runtime.name.as_str() {
             locate::BUN => bun::launch(policy.runtime.program.clone()),
             _ => quickjs::launch(),

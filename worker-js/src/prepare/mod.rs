@@ -18,6 +18,9 @@ pub use imports::resolve_file;
 /// The job's code counts as a file of this name in the current folder. Brackets keep it apart from real files.
 const MAIN: &str = "[code].ts";
 
+/// Ordinary code, to warm up with.
+pub const SAMPLE: &str = "import a from 'a'; const b: number = await a(`${1}`, { c: [2] }, (d) => d.e);";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Engine {
     Bun,
@@ -85,6 +88,8 @@ impl From<String> for Verdict {
 /// Waits for the request, and moves to the job's folder.
 pub fn from_request(pipes: &mut Pipes, engine: Engine) -> Plan {
     overflow::report_as_error();
+    // A forked process maps its code again page by page, which is better done before the request comes.
+    let _ = syntax::outline(MAIN, SAMPLE);
     match receive(&mut pipes.request).map_err(Verdict::from).and_then(|job| plan(job, engine)) {
         Ok(program) => Plan::Run(program),
         Err(verdict) => {
@@ -141,9 +146,4 @@ pub fn read_source(path: &Path) -> io::Result<String> {
 
 fn without_bom(source: String) -> String {
     source.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(source)
-}
-
-/// Builds the parser's lazy tables once, so that every spare inherits them.
-pub fn warm_up() {
-    let _ = syntax::outline(MAIN, "import a from 'a'; const b: number = await a(`${1}`);");
 }

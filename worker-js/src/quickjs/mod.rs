@@ -24,14 +24,17 @@ pub fn version() -> String {
 /// The interpreter is built once, here. Each spare gets a copy by forking.
 pub fn launch() -> Launch {
     let interpreter = Interpreter::new();
-    Launch::Call(Box::new(move |mut pipes| match (prepare::from_request(&mut pipes, Engine::QuickJs), &interpreter) {
-        (Plan::Exit(status), _) => status,
-        (Plan::Run(program), Ok(interpreter)) => {
-            interpreter.run(&program, vec![program.main.path.clone()], Some(pipes.report))
-        }
-        (Plan::Run(_), Err(error)) => {
-            Verdict::from(error.clone()).write(pipes.report);
-            1
+    Launch::Call(Box::new(move |mut pipes| {
+        let _ = compile::compile("sample.ts", prepare::SAMPLE);
+        match (prepare::from_request(&mut pipes, Engine::QuickJs), &interpreter) {
+            (Plan::Exit(status), _) => status,
+            (Plan::Run(program), Ok(interpreter)) => {
+                interpreter.run(&program, vec![program.main.path.clone()], Some(pipes.report))
+            }
+            (Plan::Run(_), Err(error)) => {
+                Verdict::from(error.clone()).write(pipes.report);
+                1
+            }
         }
     }))
 }
