@@ -142,6 +142,8 @@ fn what_the_built_in_engine_lacks_is_an_error_that_says_how_to_get_bun() {
         ("require('fs').createReadStream('a')", "fs.createReadStream"),
         ("require('fs').statSync('.', { bigint: true })", "The option bigint of fs.stat"),
         ("require('crypto').createHash('sha3-256')", "The hash sha3-256"),
+        ("import * as util from 'node:util'; util.styleText('red', 'a')", "util.styleText"),
+        ("const logged = () => {};\n@logged class A {}", "A decorator"),
         ("process.memoryUsage()", "process.memoryUsage"),
         ("Bun.file('a')", "Bun"),
         ("new Intl.NumberFormat()", "Intl"),
@@ -152,6 +154,22 @@ fn what_the_built_in_engine_lacks_is_an_error_that_says_how_to_get_bun() {
     ] {
         let expected = format!("{lacking} is not available in the built-in quickjs engine. To use it, install Bun");
         assert_contains(run(&server, code).error(), &expected);
+    }
+}
+
+#[test]
+fn showing_an_iterator_does_not_use_it_up() {
+    let code = "const keys = new Set([1, 2]).keys(); keys.next(); console.log(keys); console.log([...keys])";
+    assert_eq!(output(&setup("quickjs", "").start(), code), "SetIterator {\n  2,\n}\n[ 2 ]\n");
+}
+
+#[test]
+fn code_runs_in_the_background() {
+    for engine in engines() {
+        let server = setup(engine, "").start();
+        let started = server.call("run_code", json!({"code": "console.log(await 1)", "background": true})).ok();
+        let ended = server.call("job", json!({"id": started["job"], "wait": 120_000})).ok();
+        assert_eq!((&ended["running"], &ended["output"]), (&json!(false), &json!("1\n")));
     }
 }
 

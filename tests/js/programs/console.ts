@@ -19,6 +19,7 @@ console.log("%s has %d items at %f, %j %o.", "cart", 4.5, 4.5, { a: 1 }, [1], "e
 console.log("100%", "é 日本 🎉");
 console.table([{ a: 1, b: "x" }, { a: 22, c: [1] }]);
 console.table({ first: 1, second: "two" });
+console.table([{ name: "日本" }, { name: "🎉" }]);
 console.group("group");
 console.log({ a: 1 });
 console.groupEnd();

@@ -16,3 +16,7 @@ console.log((await load("data.json")).default, (await load("note.txt")).default,
 console.log(require("./lib/old.cjs").here, require("./lib/typed.ts").E === (await load("typed.ts")).E);
 await load("throws.ts").catch((error) => console.log(error.message));
 await load("absent.ts").catch((error) => console.log(error.code));
+import * as paths from "node:path";
+import system = require("node:os");
+process.env.NUMBER = 5 as any;
+console.log(paths.sep, paths.default.sep, system.EOL.length, process.env.NUMBER + 1, import.meta.resolve("./a.js").endsWith("/a.js"));

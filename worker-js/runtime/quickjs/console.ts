@@ -40,6 +40,11 @@ function printer(fd: number): (...values: unknown[]) => void {
 const log = printer(STDOUT);
 const error = printer(STDERR);
 
+/** East Asian characters and emoji take two columns of a terminal, and combining marks none. */
+function columnsOf(text: string): number {
+  return [...text.replace(/\p{M}/gu, "").replace(/[\u2e80-\ua4cf\uac00-\ud7a3\uff01-\uff60\p{Emoji_Presentation}]/gu, "..")].length;
+}
+
 function table(data: unknown, only?: string[]): void {
   if (typeof data !== "object" || data === null) return log(data);
   const rows: [string, Record<string, unknown>][] =
@@ -53,11 +58,14 @@ function table(data: unknown, only?: string[]): void {
   const cell = (row: Record<string, unknown>, column: string): string =>
     Object.hasOwn(row, column) ? show(row[column], { singleLine: true }) : "";
   const grid = [[" ", ...columns], ...rows.map(([index, row]) => [index, ...columns.map((name) => cell(row, name))])];
-  const widths = grid[0].map((_, column) => grid.reduce((width, row) => Math.max(width, row[column].length), 0));
+  const widths = grid[0].map((_, column) => grid.reduce((width, row) => Math.max(width, columnsOf(row[column])), 0));
   const rule = ([left, middle, right]: string): string =>
     left + widths.map((width) => "─".repeat(width + 2)).join(middle) + right;
   const [heading, ...body] = grid.map((row) => {
-    const padded = row.map((text, column) => (column === 0 ? text.padStart(widths[0]) : text.padEnd(widths[column])));
+    const padded = row.map((text, column) => {
+      const padding = " ".repeat(widths[column] - columnsOf(text));
+      return column === 0 ? padding + text : text + padding;
+    });
     return `│ ${padded.join(" │ ")} │`;
   });
   log([rule("┌┬┐"), heading, rule("├┼┤"), ...body, rule("└┴┘")].join("\n"));

@@ -9,6 +9,11 @@ const MOST_ITEMS = 100;
 const MOST_TYPED_ITEMS = 512;
 const LONGEST_INLINE_ARRAY = 10;
 
+const ITERATORS = new Map<unknown, string>([
+  [Object.getPrototypeOf(new Map().keys()), "MapIterator"],
+  [Object.getPrototypeOf(new Set().keys()), "SetIterator"],
+]);
+
 export interface Options {
   depth?: number | null;
   /** How many levels the lines after the first are indented. */
@@ -81,6 +86,11 @@ class Printer {
       const heading = `${value instanceof Map ? "Map" : "Set"}${value.size > 0 ? `(${value.size})` : ""} `;
       if (value instanceof Set) return heading + this.block([...value], (item) => this.value(item));
       return heading + this.block([...value], ([key, item]) => `${this.value(key)}: ${this.value(item)}`);
+    }
+    const iterated = ITERATORS.get(Object.getPrototypeOf(value));
+    if (iterated) return `${iterated} ${this.block(peek(value as Iterable<unknown>), (item) => this.value(item))}`;
+    if (value instanceof Iterator && Symbol.toStringTag in value && value[Symbol.toStringTag] !== "Iterator") {
+      return `${value[Symbol.toStringTag]} {}`;
     }
     return label(value) + this.block([...members(value)], ([key, member]) => this.property(key, member));
   }
@@ -180,6 +190,14 @@ function numbers(name: string, items: Uint8Array): string {
   const shown = Array.from(items.subarray(0, MOST_TYPED_ITEMS), primitive);
   if (items.length > shown.length) shown.push(`... ${items.length - shown.length} more`);
   return `${name}(${items.length}) ${shown.length > 0 ? `[ ${shown.join(", ")} ]` : "[]"}`;
+}
+
+/** What is left in an iterator. It can only be read by using it up, so it is then given the same items again. */
+function peek(iterator: Iterable<unknown>): unknown[] {
+  const items = [...iterator];
+  const replay = items.values();
+  Object.defineProperty(iterator, "next", { value: () => replay.next(), configurable: true });
+  return items;
 }
 
 function isEmpty(value: object): boolean {

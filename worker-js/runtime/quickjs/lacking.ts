@@ -8,7 +8,7 @@ const GLOBALS = `Blob BroadcastChannel Bun CompressionStream CustomEvent Decompr
   TextEncoderStream TransformStream WebAssembly WebSocket Worker WritableStream navigator reportError`.split(/\s+/);
 
 /** Names that the language and libraries look for on any object. */
-const PROBES = new Set(["then", "toJSON", "default", "__esModule", "browser"]);
+const PROBES = new Set(["then", "toJSON", "__esModule", "browser"]);
 
 function sentence(what: string): string {
   return `${what} is not available in the built-in quickjs engine. To use it, ${host.howToGetBun}.`;
@@ -23,6 +23,8 @@ export function partial<T extends object>(name: string, api: T): T {
   const guard = new Proxy(Object.getPrototypeOf(api) as object, {
     get(inherited, key, receiver): unknown {
       if (typeof key === "symbol" || key in inherited || PROBES.has(key)) return Reflect.get(inherited, key, receiver);
+      // `import * as` gives the module itself.
+      if (key === "default") return api;
       throw lacking(`${name}.${key}`);
     },
   });
@@ -39,6 +41,7 @@ export function onlyOptions(name: string, options: object, known: string[]): voi
 export function advice(error: Error): string | undefined {
   const global = /^(\w+) is not defined/.exec(error.message)?.[1];
   if (global !== undefined && GLOBALS.includes(global)) return sentence(global);
+  if (error instanceof SyntaxError && error.message.endsWith("in expression: '@'")) return sentence("A decorator");
   const [, member, module] = /^Could not find export '(.+)' in module '(node:.+)'/.exec(error.message) ?? [];
   return member && sentence(`${member} of ${module}`);
 }

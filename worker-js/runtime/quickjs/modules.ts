@@ -6,7 +6,7 @@ import { forgetRejectionsOf } from "./loop.ts";
 import { fs } from "./node/fs.ts";
 import { builtIn } from "./node/index.ts";
 import { path } from "./node/path.ts";
-import { fileURLToPath, pathToFileURL } from "./web/url.ts";
+import { fileURLToPath, pathToFileURL, URL } from "./web/url.ts";
 
 interface Module {
   id: string;
@@ -106,7 +106,8 @@ export function load(name: string): { code: string; meta: object } {
   const require = requireFrom(name, module);
   const commonjs = { module, exports: module.exports, require, __dirname: folder, __filename: name };
   const places = { url: pathToFileURL(name).href, path: name, filename: name, dir: folder, dirname: folder };
-  return { code, meta: { ...places, file: path.basename(name), main: name === main, require, commonjs } };
+  const locate = (target: string): string => /^[./]/.test(target) ? new URL(target, places.url).href : resolve(name, target);
+  return { code, meta: { ...places, resolve: locate, file: path.basename(name), main: name === main, require, commonjs } };
 }
 
 function wrapExports(exports: unknown): { code: string; meta: object } {

@@ -55,6 +55,20 @@ pub fn outline(path: &str, source: &str) -> Result<Outline, String> {
 /// The error is the first syntax error, with its place.
 pub fn parse<'a>(allocator: &'a Allocator, path: &str, source: &'a str) -> Result<(ParserReturn<'a>, Scoping), String> {
     let kind = SourceType::from_path(path).unwrap_or_else(|_| SourceType::ts());
+    // Only a module reads `for await` and `await (…)` as meant, and only a script allows sloppy code.
+    if kind.is_unambiguous() {
+        return parse_as(allocator, path, source, kind.with_module(true))
+            .or_else(|error| parse_as(allocator, path, source, kind).map_err(|_| error));
+    }
+    parse_as(allocator, path, source, kind)
+}
+
+fn parse_as<'a>(
+    allocator: &'a Allocator,
+    path: &str,
+    source: &'a str,
+    kind: SourceType,
+) -> Result<(ParserReturn<'a>, Scoping), String> {
     let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
     let parsed = Parser::new(allocator, source, kind).with_options(options).parse();
     first_error(path, source, parsed.diagnostics.errors())?;

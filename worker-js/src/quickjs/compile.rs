@@ -5,7 +5,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use oxc::allocator::Allocator;
+use oxc::ast::AstKind;
+use oxc::ast::ast::{ArrowFunctionExpression, Function};
+use oxc::ast_visit::Visit;
 use oxc::codegen::{Codegen, CodegenOptions};
+use oxc::syntax::module_record::ModuleRecord;
+use oxc::syntax::scope::ScopeFlags;
 use oxc::transformer::{JsxOptions, TransformOptions, Transformer};
 
 use crate::prepare::syntax;
@@ -30,15 +35,22 @@ pub struct Compiled {
 pub fn compile(path: &str, source: &str) -> Result<Compiled, String> {
     let allocator = Allocator::default();
     let (mut parsed, scoping) = syntax::parse(&allocator, path, source)?;
-    let free = syntax::free_names(&scoping);
-    let borrowed: Vec<&str> = COMMONJS_NAMES.into_iter().filter(|name| free.contains(*name)).collect();
-    let is_module = parsed.module_record.has_module_syntax || parsed.program.source_type.is_module();
-    let commonjs = !is_module && (!borrowed.is_empty() || parsed.program.source_type.is_commonjs());
+    if let Some(guarded) = guard_namespaces(source, &parsed.module_record) {
+        return compile(path, &guarded);
+    }
+    let mut awaits = TopLevelAwait(false);
+    awaits.visit_program(&parsed.program);
+    let is_module =
+        parsed.module_record.has_module_syntax || awaits.0 || path.ends_with(".mjs") || path.ends_with(".mts");
+    let is_script = !parsed.program.source_type.is_module();
 
     let options = TransformOptions { jsx: JsxOptions::disable(), ..TransformOptions::default() };
     let transformed =
         Transformer::new(&allocator, Path::new(path), &options).build_with_scoping(scoping, &mut parsed.program);
     syntax::first_error(path, source, transformed.diagnostics.errors())?;
+    let free = syntax::free_names(&transformed.scoping);
+    let borrowed: Vec<&str> = COMMONJS_NAMES.into_iter().filter(|name| free.contains(*name)).collect();
+    let commonjs = !is_module && (is_script || !borrowed.is_empty());
     parsed.program.hashbang = None;
     if commonjs {
         // The transformer marks a file whose imports were all types with `export {}`.
@@ -56,6 +68,38 @@ pub fn compile(path: &str, source: &str) -> Result<Compiled, String> {
         false => format!("const {{ {} }} = import.meta.commonjs ?? {{}};\n{}", borrowed.join(", "), printed.code),
     };
     Ok(Compiled { code, commonjs })
+}
+
+/// Turns `import * as fs` of a built-in module into `import      fs`, whose missing members are errors and not undefined.
+fn guard_namespaces(source: &str, record: &ModuleRecord<'_>) -> Option<String> {
+    let mut guarded = None;
+    for entry in record.import_entries.iter().filter(|entry| entry.import_name.is_namespace_object()) {
+        let (name, before) =
+            (&entry.module_request.name, entry.statement_span.start as usize..entry.local_name.span.start as usize);
+        let is_file = name.starts_with(['.', '/']) || name.starts_with("file:");
+        if !is_file && matches!(&source[before.clone()], "import * as " | "import*as ") {
+            let blanked = format!("{:1$}", "import", before.len());
+            guarded.get_or_insert_with(|| source.to_owned()).replace_range(before, &blanked);
+        }
+    }
+    guarded
+}
+
+struct TopLevelAwait(bool);
+
+impl<'a> Visit<'a> for TopLevelAwait {
+    fn enter_node(&mut self, node: AstKind<'a>) {
+        self.0 |= match node {
+            AstKind::AwaitExpression(_) => true,
+            AstKind::ForOfStatement(statement) => statement.r#await,
+            AstKind::VariableDeclaration(declaration) => declaration.kind.is_await(),
+            _ => false,
+        };
+    }
+
+    fn visit_function(&mut self, _: &Function<'a>, _: ScopeFlags) {}
+
+    fn visit_arrow_function_expression(&mut self, _: &ArrowFunctionExpression<'a>) {}
 }
 
 /// Where a place in compiled code is in its source. Both count from 1.

@@ -230,13 +230,15 @@ function defineNumber(name: string, kind: string, littleEndian: boolean): void {
 }
 
 define(Buffer, "from", from);
+define(Buffer.prototype, "toLocaleString", Buffer.prototype.toString);
 for (const kind of "Int8 Uint8 Int16 Uint16 Int32 Uint32 BigInt64 BigUint64 Float32 Float64".split(" ")) {
   const name = { Float32: "Float", Float64: "Double" }[kind] ?? kind;
   for (const spelling of new Set([name, name.replace("Uint", "UInt")])) {
     for (const order of kind.endsWith("8") ? [""] : ["LE", "BE"]) defineNumber(spelling + order, kind, order === "LE");
   }
 }
-for (const name of "readIntBE readIntLE readUIntBE readUIntLE writeIntBE writeIntLE writeUIntBE writeUIntLE swap16 swap32 swap64".split(" ")) {
+const anyWidth = ["Int", "Uint", "UInt"].flatMap((kind) => [`read${kind}BE`, `read${kind}LE`, `write${kind}BE`, `write${kind}LE`]);
+for (const name of [...anyWidth, "swap16", "swap32", "swap64"]) {
   define(Buffer.prototype, name, (): never => {
     throw lacking(`Buffer's ${name}`);
   });

@@ -66,5 +66,6 @@ export const process = partial(
 export function beginProcess(args: string[]): void {
   origin = monotonic();
   clock.timeOrigin = Date.now();
-  Object.assign(process, { argv: ["js-exec", ...args], env: host.environment(), pid: host.pid() });
+  const env = new Proxy(host.environment(), { set: (all, name, value) => Reflect.set(all, name, `${value}`) });
+  Object.assign(process, { argv: ["js-exec", ...args], env, pid: host.pid() });
 }
