@@ -3,7 +3,7 @@ use sha2::{Digest, Sha256};
 
 use super::mocks::{Web, names_looked_up};
 use super::{curl, granting, http, revoke, setup, stdout};
-use crate::support::{assert_contains, wait_until};
+use crate::support::{Server, assert_contains, binary, wait_until};
 
 /// Plain, plain inside a CONNECT, and TLS.
 const FRAMINGS: [&str; 3] = ["http", "--proxytunnel http", "https"];
@@ -192,6 +192,20 @@ fn a_client_can_retry_when_a_kept_connection_has_gone() {
     let server = granting(&[http(&web.host())]).start();
     assert_eq!(curl(&server, &format!("http://{0}/ http://{0}/hang-up-once", web.host())).ok().text, "hellohello");
     assert_eq!(web.requests(), ["GET /", "GET /hang-up-once", "GET /hang-up-once"]);
+}
+
+#[test]
+fn a_flood_of_connections_does_not_starve_the_server() {
+    let web = Web::start();
+    let setup = granting(&[http(&web.host())]);
+    let mut command = setup.program("sh");
+    command.args(["-c", r#"ulimit -n 512 && exec "$0" "$@""#]).arg(binary("heimdall")).args(setup.command().get_args());
+    let server = Server::spawn(setup, command);
+    server.initialize("2025-11-25", json!({}));
+    let flood =
+        server.bash("for _ in {1..400}; do exec {fd}<>/dev/tcp/127.0.0.1/${http_proxy##*:}; done; cat <&$fd").ok();
+    assert_contains(&flood.text, "too many were open at once");
+    assert_eq!(curl(&server, &format!("http://{}/", web.host())).ok()["stdout"], "hello");
 }
 
 #[test]

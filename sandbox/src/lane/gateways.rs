@@ -1,7 +1,7 @@
 //! Hands the connections that jobs make to their gateways over to the supervisor.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::{fs, io, thread};
 
 use heimdall_proto::{Gateway, handoff};
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, accept4, socket};
 
 /// Where jobs find the Unix gateways. In the `landlock` tier no such folder exists: the broker knows the name.
@@ -30,14 +31,26 @@ impl Gateways {
     }
 
     pub fn hand_over(&self, index: usize, connection: OwnedFd) -> io::Result<()> {
-        handoff::send(&self.supervisor, index as u32, &[connection.as_fd()])
+        self.send(index, &[connection.as_fd()])
     }
 
     /// Adds a socket of the jobs' own network, since a job that sends everything to a proxy must still reach its
     /// own servers.
     fn hand_over_own(&self, index: usize, connection: &OwnedFd) -> io::Result<()> {
         let loopback = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
-        handoff::send(&self.supervisor, index as u32, &[connection.as_fd(), loopback.as_fd()])
+        self.send(index, &[connection.as_fd(), loopback.as_fd()])
+    }
+
+    fn send(&self, index: usize, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
+        const PATIENCE_MS: u16 = 5000;
+        match handoff::send(&self.supervisor, index as u32, sockets) {
+            // A burst of connections has got ahead of the supervisor.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                poll(&mut [PollFd::new(self.supervisor.as_fd(), PollFlags::POLLOUT)], PATIENCE_MS)?;
+                handoff::send(&self.supervisor, index as u32, sockets)
+            }
+            sent => sent,
+        }
     }
 
     /// Listens on each gateway, inside the jobs' own namespaces.

@@ -35,8 +35,8 @@ pub enum Refusal {
     Stale,
     #[error("the proxy did not understand a request: {0}")]
     Malformed(&'static str),
-    #[error("a connection was closed: a job may have {0} open at once")]
-    TooManyConnections(usize),
+    #[error("a connection was closed: too many were open at once; make fewer requests at a time")]
+    TooManyConnections,
 }
 
 impl Refusal {

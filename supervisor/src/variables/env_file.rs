@@ -1,6 +1,7 @@
 //! The env file: variables, and secrets, which are variables that have a `HEIMDALL_HOSTS_NAME` line.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::Path;
 
 use super::syntax::{Meaning, Statement, assignment, statements};
@@ -77,7 +78,8 @@ impl EnvFile {
             let statements = statements(text);
             let old = assignments(&statements);
             let mut fresh = Some(
-                lines(old.get(name).copied(), old.get(hosts_name.as_str()).copied()).map_err(std::io::Error::other)?,
+                lines(old.get(name).copied(), old.get(hosts_name.as_str()).copied())
+                    .map_err(|why| io::Error::new(io::ErrorKind::InvalidInput, why))?,
             );
             let mut file = String::new();
             for statement in &statements {
@@ -88,7 +90,10 @@ impl EnvFile {
             }
             Ok(file + &fresh.unwrap_or_default())
         });
-        edited.map_err(|error| format!("{} was not changed: {error}", self.path().display()))
+        edited.map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidInput => error.to_string(),
+            _ => format!("{} was not changed: {error}", self.path().display()),
+        })
     }
 }
 
