@@ -134,8 +134,8 @@ pub enum Mask {
 /// The schema as first seen. It outlives the service, so that a mask can follow a renamed column or table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
-    /// The schema and name of every table.
-    pub tables: Vec<(String, String)>,
+    /// The schema and name of every table, and a hash of its columns' names.
+    pub tables: Vec<(String, String, u64)>,
     pub masked: Vec<MaskedTable>,
 }
 

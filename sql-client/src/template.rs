@@ -10,6 +10,8 @@ use nom::{IResult, Parser};
 use percent_encoding::percent_decode_str;
 
 const PRIVATE_PLANE: u32 = 0xF_0000;
+/// Holds the place of an empty value, which in `password=${VAR} user=x` would otherwise take the next word.
+const NOTHING: char = '\u{F0080}';
 
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -55,8 +57,8 @@ pub fn expand_dsn(template: &str, variables: Variables<'_>) -> Result<String, St
         let is_credential = after
             .split_once('@')
             .is_some_and(|(rest, _)| start.contains([':', '/']) || rest.contains([':', '/']) || !value.contains(':'));
-        let is_setting =
-            before.rsplit(['&', '?']).next().is_some_and(|last| last.contains('=')) && !before.ends_with([' ', ';']);
+        let is_setting = before.rsplit(['&', '?']).next().is_some_and(|last| last.contains('='))
+            && (!before.ends_with([' ', ';']) || before.trim_end().ends_with('='));
         match is_credential || is_setting {
             true if is_url && is_percent_encoded(&value) => hide(&percent_decode_str(&value).decode_utf8_lossy()),
             true => hide(&value),
@@ -80,10 +82,10 @@ fn is_percent_encoded(value: &str) -> bool {
 fn hide(value: &str) -> String {
     let hidden =
         |c: char| char::from_u32(PRIVATE_PLANE + u32::from(c)).filter(|_| c.is_ascii() && !c.is_alphanumeric());
-    value.chars().map(|c| hidden(c).unwrap_or(c)).collect()
+    value.chars().map(|c| hidden(c).unwrap_or(c)).chain(value.is_empty().then_some(NOTHING)).collect()
 }
 
 pub fn reveal(text: &str) -> String {
     let shown = |c: char| u32::from(c).checked_sub(PRIVATE_PLANE).and_then(char::from_u32).filter(char::is_ascii);
-    text.chars().map(|c| shown(c).unwrap_or(c)).collect()
+    text.chars().filter(|c| *c != NOTHING).map(|c| shown(c).unwrap_or(c)).collect()
 }

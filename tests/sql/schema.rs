@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fixtures::{Database, Engine};
+use super::fixtures::{Database, Engine, configured, entry};
 use super::statements::{MASKS, PEOPLE, WRITER};
 use crate::support::assert_contains;
 
@@ -84,6 +84,10 @@ fn no_schema_change_unmasks() {
             "SELECT name FROM people",
         ),
         ("ALTER TABLE people RENAME TO old; CREATE TABLE people (email TEXT, code TEXT);", "SELECT * FROM old"),
+        (
+            "DROP TABLE pets; ALTER TABLE people RENAME TO pets; CREATE TABLE people (email TEXT, code TEXT);",
+            "SELECT * FROM pets",
+        ),
         ("CREATE TABLE copied AS SELECT id, email FROM people;", "SELECT * FROM copied"),
         (
             "ALTER TABLE people ADD COLUMN loud VARCHAR(40) GENERATED ALWAYS AS (upper(email)) STORAGE;",
@@ -93,10 +97,12 @@ fn no_schema_change_unmasks() {
     for database in Database::on_each_engine() {
         let storage = if database.engine == Engine::Postgres { "STORED" } else { "VIRTUAL" };
         for (change, probe) in CHANGES {
-            let drops =
-                ["VIEW IF EXISTS card", "TABLE IF EXISTS people", "TABLE IF EXISTS old", "TABLE IF EXISTS copied"];
-            let drops = drops.map(|object| format!("DROP {object};")).concat();
-            database.execute(&format!("{drops} {PEOPLE} CREATE VIEW card AS SELECT id, name AS label FROM people;"));
+            let drops = "DROP VIEW IF EXISTS card;".to_owned()
+                + &["people", "old", "copied", "pets"].map(|table| format!("DROP TABLE IF EXISTS {table};")).concat();
+            database.execute(&format!(
+                "{drops} {PEOPLE} CREATE TABLE pets (legs INTEGER);
+                 CREATE VIEW card AS SELECT id, name AS label FROM people;"
+            ));
             let server = database.serve(MASKS);
             for sql in ["SELECT * FROM people", "SELECT label FROM card", "SELECT name FROM people"] {
                 server.read(sql).ok();
@@ -131,4 +137,51 @@ fn sqlite_tables_of_every_kind_are_read() {
         assert_eq!(server.read(sql).ok()["rows"], rows, "{sql}");
     }
     assert!(!server.call("inspect_db", json!({})).ok().text.contains("notes_content"));
+}
+
+#[test]
+fn an_account_with_few_rights_is_enough() {
+    for database in Database::on_each_engine().filter(|database| database.engine != Engine::Sqlite) {
+        let (dsn, grantee) = match database.engine {
+            Engine::Postgres => (database.dsn().replace("admin@", "modest@"), "modest"),
+            _ => (database.dsn().replace("root@", "modest@"), "modest@localhost"),
+        };
+        database.execute(&format!(
+            "{PEOPLE} CREATE USER {grantee}; GRANT SELECT (id, email, code) ON people TO {grantee};"
+        ));
+        let server = configured(&[entry("db", database.engine.dialect(), &dsn, MASKS)]).start();
+        for _ in 0..2 {
+            assert_eq!(
+                server.read("SELECT id, email FROM people WHERE id = 1").ok()["rows"],
+                json!([[1, "[REDACTED]"]])
+            );
+        }
+        server.read("SELECT name FROM people").error();
+    }
+}
+
+/// A view is switched between a clear column and a masked one for as long as it is being read.
+#[test]
+fn a_schema_that_changes_during_reads_never_unmasks() {
+    for database in Database::on_each_engine() {
+        database.execute(&format!("{PEOPLE} CREATE VIEW card AS SELECT name AS label FROM people;"));
+        let server = database.serve(MASKS);
+        let replace = match database.engine {
+            Engine::Sqlite => "DROP VIEW card; CREATE",
+            _ => "CREATE OR REPLACE",
+        };
+        let switch = |column| format!("BEGIN; {replace} VIEW card AS SELECT {column} AS label FROM people; COMMIT;");
+        let script = (switch("email") + &switch("name")).repeat(3);
+        std::thread::scope(|scope| {
+            let reader =
+                scope.spawn(|| (0..40).map(|_| server.read("SELECT label FROM card").text).collect::<String>());
+            while !reader.is_finished() {
+                database.execute(&script);
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+            let replies = reader.join().unwrap();
+            assert!(!replies.contains("CANARY"), "{replies}");
+        });
+        assert_contains(&server.read("SELECT label FROM card").ok().text, "Ada");
+    }
 }

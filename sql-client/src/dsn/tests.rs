@@ -89,6 +89,7 @@ fn a_variable_may_be_any_part() {
         ("postgres://u:p%40w@${V}/shop", "db:6432"),
         ("postgres://u:${V}@db:6432/shop", "p%40w"),
         ("postgres://u:${V:-p@w}@db:${UNSET:-6432}/shop", ""),
+        ("host=db port=6432 sslcert=${V} user=u password=p@w dbname=shop", ""),
         ("user=u password=p@w ${V}", "host=db port=6432 dbname=shop"),
     ] {
         assert_eq!(summary(&parse(Postgres, template, value).unwrap()), "u p@w db 6432 shop Prefer", "{template}");

@@ -38,7 +38,7 @@ impl DriverError {
     /// Servers and TLS libraries quote parts of the DSN back.
     pub(super) fn while_connecting(self, login: &Login) -> Self {
         if matches!(self, Self::Cancelled) {
-            return self;
+            return Self::Unreachable("it did not answer within its read_timeout".into());
         }
         let mut message = self.to_string();
         for (part, stand_in) in

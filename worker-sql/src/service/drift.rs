@@ -3,7 +3,8 @@
 //! A rule whose column is gone is an error, so what remains is a rename followed by something new under the old name,
 //! and a copy. Engines do not say what became of a column, so whatever could be the old one is masked as well.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use heimdall_proto::sql::{Baseline, Mask, MaskRule, MaskedTable};
 
@@ -19,19 +20,24 @@ pub fn baseline(guard: &Guard) -> Baseline {
         let any = columns.iter().any(|(_, mask)| mask.is_some());
         any.then(|| MaskedTable { schema: table.schema.clone(), name: table.name.clone(), columns })
     });
-    let names = stored(tables).map(|table| (table.schema.clone(), table.name.clone()));
+    let names = stored(tables).map(|table| (table.schema.clone(), table.name.clone(), shape(table)));
     Baseline { tables: names.collect(), masked: masked.collect() }
 }
 
 pub fn followed_masks(baseline: &Baseline, catalog: &Catalog) -> Vec<MaskRule> {
-    let known: HashSet<_> = baseline.tables.iter().map(|(schema, name)| (schema, name)).collect();
+    let shapes: HashMap<_, _> = baseline.tables.iter().map(|(schema, name, shape)| ((schema, name), *shape)).collect();
     let mut rules = Vec::new();
     for table in stored(&catalog.tables) {
-        let is_new = !known.contains(&(&table.schema, &table.name));
+        let old_shape = shapes.get(&(&table.schema, &table.name));
+        if old_shape == Some(&shape(table)) {
+            continue;
+        }
         for old in &baseline.masked {
             let is_same = old.schema == table.schema && old.name == table.name;
             let shared = || table.columns.iter().filter(|column| had(old, &column.name)).count();
-            if is_same || (is_new && 2 * shared() >= table.columns.len()) {
+            // A new table made mostly of a masked one's columns, or an old name that now has all of them.
+            let enough = if old_shape.is_none() { table.columns.len().div_ceil(2) } else { old.columns.len() };
+            if is_same || shared() >= enough {
                 let name = format!("{}.{}", table.schema, table.name);
                 let suspects = suspects(old, table, is_same).into_iter();
                 rules.extend(suspects.map(|(column, mask)| MaskRule {
@@ -65,6 +71,12 @@ fn suspects<'a>(old: &MaskedTable, table: &'a Table, is_same: bool) -> Vec<(&'a 
         }
     }
     suspects
+}
+
+fn shape(table: &Table) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    table.columns.iter().for_each(|column| column.name.hash(&mut hasher));
+    hasher.finish()
 }
 
 fn position_in(table: &MaskedTable, column: &str) -> Option<usize> {

@@ -13,12 +13,12 @@ pub const PIECE_BYTES: usize = 16 << 10;
 pub struct Outbox {
     pub channel: Channel,
     /// Part of a result has been sent for this request, so it cannot be started again.
-    pub committed: bool,
+    pub started: bool,
 }
 
 impl Outbox {
     pub fn send(&mut self, answer: &Answer) -> Result<()> {
-        self.committed |= !matches!(answer, Answer::Baseline(_));
+        self.started = true;
         let last = matches!(answer, Answer::Done(_) | Answer::Failed(_));
         let queued = self.channel.queue(answer);
         let sent = queued.and_then(|()| match last || self.channel.queued_bytes() >= PIECE_BYTES / 2 {

@@ -26,7 +26,7 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
             Ok(Some(summary)) => return Ok(summary),
             Err(DriverError::Server { code, kind, message }) => {
                 // It is reported only if it is not just the server's way of saying that a table has changed.
-                if !is_fresh && !attempt.outbox.committed && is_stale(attempt, &snapshot, &guarded)? {
+                if !is_fresh && !attempt.outbox.started && is_stale(attempt, &snapshot, &guarded)? {
                     continue;
                 }
                 let shown = match guarded.scrub_errors() || names_hidden_table(&snapshot, &message, &query.sql) {

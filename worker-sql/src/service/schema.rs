@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use heimdall_proto::sql::{self as wire, Answer, Baseline, Engine};
+use heimdall_proto::sql::{self as wire, Baseline, Engine};
 
 use super::drift;
 use super::session::Attempt;
@@ -15,7 +15,7 @@ const MOST_STAMPS: usize = 1024;
 #[derive(Default)]
 pub struct Schema {
     current: Mutex<Option<Arc<Snapshot>>>,
-    baseline: OnceLock<Baseline>,
+    pub baseline: OnceLock<Baseline>,
 }
 
 pub struct Snapshot {
@@ -53,7 +53,7 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         guard = guard.for_cockroach();
     }
     if baseline.is_none() && !setup.rules.masks.is_empty() {
-        attempt.outbox.send(&Answer::Baseline(schema.baseline.get_or_init(|| drift::baseline(&guard)).clone()))?;
+        schema.baseline.get_or_init(|| drift::baseline(&guard));
     }
     let snapshot = Arc::new(Snapshot { guard, stamps: Mutex::default() });
     *lock(&schema.current) = Some(Arc::clone(&snapshot));

@@ -45,10 +45,14 @@ impl Session {
     }
 
     pub fn serve(mut self, channel: Channel) {
-        let mut outbox = Outbox { channel, committed: false };
+        let mut outbox = Outbox { channel, started: false };
         while let Ok(request) = outbox.channel.receive::<Request>() {
-            outbox.committed = false;
+            outbox.started = false;
             let ending = self.answer(&request, &mut outbox).map_or_else(Answer::Failed, Answer::Done);
+            // Each session sends it once, since the first to do so may have been cancelled.
+            if let (None, Some(baseline)) = (&self.setup.baseline, self.schema.baseline.get()) {
+                let _ = outbox.send(&Answer::Baseline(self.setup.baseline.insert(baseline.clone()).clone()));
+            }
             if outbox.send(&ending).is_err() {
                 return;
             }
@@ -59,7 +63,7 @@ impl Session {
         let was_connected = self.driver.is_some();
         let (mut result, mut progress) = self.attempt(request, outbox);
         // The server may have restarted since this connection was last used.
-        let harmless = progress == Progress::NothingWritten && !outbox.committed;
+        let harmless = progress == Progress::NothingWritten && !outbox.started;
         if matches!(result, Err(DriverError::Lost(_))) && was_connected && harmless {
             (result, progress) = self.attempt(request, outbox);
         }
@@ -70,8 +74,8 @@ impl Session {
                     .into(),
             ),
             (DriverError::Cancelled, _) => Failure::Cancelled,
-            _ if self.cancel.is_cancelled() && progress != Progress::Committing => Failure::Cancelled,
             (DriverError::Unreachable(cause), _) => Failure::Unreachable(cause),
+            _ if self.cancel.is_cancelled() && progress != Progress::Committing => Failure::Cancelled,
             (DriverError::Lost(cause), Progress::Writing) => Failure::Other(format!(
                 "the connection was lost before the write was committed ({cause}); it was not repeated"
             )),

@@ -21,6 +21,7 @@ pub async fn connect(login: &Login) -> Result<Wire> {
     let first = start(login, login.tls >= TlsMode::Prefer).await;
     match (first, login.tls) {
         (Err(DriverError::Server { .. }), TlsMode::Allow) => start(login, true).await,
+        (Err(error @ DriverError::Lost(_)), _) => Err(error),
         // A server may refuse a client with TLS and take it without. A wrong password is not worth a second try.
         (Err(error), TlsMode::Prefer) if !matches!(&error, DriverError::Server { code, .. } if code == "28P01") => {
             start(login, false).await.map_err(|_| error)
