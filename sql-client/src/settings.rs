@@ -12,7 +12,7 @@ use crate::dsn;
 use crate::template::{self, Variables};
 
 /// Clients cap a tool's name together with the server's at 60 characters.
-const LONGEST_ID: usize = 60 - "heimdall".len() - "inspect_".len();
+const LONGEST_ID: usize = 60 - "heimdall_".len() - "inspect_".len();
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Debug, Default, Deserialize)]

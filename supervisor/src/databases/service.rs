@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use heimdall_proto::{Job, Stream};
+use heimdall_proto::{Access, Job, Mount, Stream};
 use heimdall_sql_client::{Database, Link};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -32,6 +32,11 @@ impl Service {
         let installation = tenant.installation(Language::Sql).await?;
         let mut policy = tenant.bare_policy(Arc::unwrap_or_clone(installation)).await?;
         self.database.open_gateways(&mut policy);
+        // A job's own TMPDIR may be memory, and big sorts and spreadsheets spill. Their files never have names.
+        let spill = tenant.folder.join("sql").join(&self.database.id);
+        std::fs::create_dir_all(&spill)?;
+        policy.env.insert("TMPDIR".into(), spill.to_string_lossy().into_owned());
+        policy.mounts.push(Mount::new(spill, Access::Write));
         let mut worker = tenant.start_worker(Language::Sql, policy).await?;
         let connections = worker.take_connections().context("the SQL worker's gateways could not be opened")?;
         link.claim();

@@ -53,8 +53,9 @@ fn config(login: &Login) -> Result<Config> {
     let config = config.map_err(|_| DriverError::Unreachable("the DSN's host or service name is not valid".into()))?;
     let mut config = config.set_credentials(&login.user, &login.password);
     if let Some(wallet) = &login.key {
-        // Sessions connect side by side, so the file appears whole. The folder is this worker's own.
-        let (folder, mut file) = (std::env::temp_dir(), tempfile::NamedTempFile::new()?);
+        // Sessions connect side by side, so the file appears whole. The home folder is wiped when the worker ends.
+        let folder = std::env::home_dir().unwrap_or_default();
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         std::io::Write::write_all(&mut file, wallet)?;
         file.persist(folder.join("ewallet.pem")).map_err(|error| error.error)?;
         config = config.set_wallet_location(folder.to_string_lossy());
