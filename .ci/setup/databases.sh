@@ -12,6 +12,6 @@ without_services() {
   return "$status"
 }
 
-without_services debian postgresql mariadb-server mariadb-client-core pgbouncer
+without_services debian postgresql mariadb-server-core mariadb-client-core pgbouncer
 conda mysql mysql-server=8.4
 export HEIMDALL_TEST_MYSQLD=$CACHE/conda/mysql/bin/mysqld

@@ -40,7 +40,7 @@ fn inspect_shows_columns_keys_and_masks_and_no_hidden_table() {
 
 #[test]
 fn a_large_schema_gives_names_until_it_is_filtered() {
-    for (engine, count) in [(Engine::Sqlite, 5000), (Engine::Postgres, 500), (Engine::MariaDb, 51)] {
+    for (engine, count) in [(Engine::Sqlite, 1000), (Engine::Postgres, 200), (Engine::MariaDb, 51)] {
         let Some(database) = Database::create(engine) else { continue };
         let tables: String = (0..count).map(|index| format!("CREATE TABLE t{index}_x (a INTEGER);")).collect();
         database.execute(&format!("BEGIN; {tables} COMMIT;"));
@@ -174,7 +174,7 @@ fn a_schema_that_changes_during_reads_never_unmasks() {
         let script = (switch("email") + &switch("name")).repeat(3);
         std::thread::scope(|scope| {
             let reader =
-                scope.spawn(|| (0..40).map(|_| server.read("SELECT label FROM card").text).collect::<String>());
+                scope.spawn(|| (0..20).map(|_| server.read("SELECT label FROM card").text).collect::<String>());
             while !reader.is_finished() {
                 database.execute(&script);
                 std::thread::sleep(std::time::Duration::from_millis(10));

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{DriverError, Result};
 
-const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Waiter {
     runtime: Runtime,
@@ -24,7 +24,7 @@ impl Waiter {
         self.runtime.block_on(self.cancel.run_until_cancelled(work)).unwrap_or(Err(DriverError::Cancelled))
     }
 
-    /// Gives `work` a moment, cancelled or not. If it fails, the server's own timeout remains.
+    /// Gives `work` some time, cancelled or not. If it fails, the server's own timeout remains.
     pub fn clean_up(&self, work: impl Future<Output = Result<()>>) {
         let _ = self.runtime.block_on(async { tokio::time::timeout(ABORT_TIMEOUT, work).await });
     }

@@ -162,9 +162,9 @@ impl Driver for Postgres {
         self.version.starts_with("CockroachDB")
     }
 
-    fn abort(self: Box<Self>) {
+    fn abort(mut self: Box<Self>) {
         if self.wire.busy {
-            self.waiter.clean_up(startup::cancel(&self.login, &self.wire));
+            self.waiter.clean_up(startup::cancel(&self.login, &mut self.wire));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Opens a connection: TLS, authentication and the session's settings.
 
+use std::time::Duration;
+
 use fallible_iterator::FallibleIterator;
 use heimdall_proto::sql::{DATABASE, Login, TlsMode};
 use postgres_protocol::authentication::md5_hash;
@@ -30,13 +32,25 @@ pub async fn connect(login: &Login) -> Result<Wire> {
     }
 }
 
-/// Asks the server, over a second connection, to stop what `wire` is running.
-pub async fn cancel(login: &Login, wire: &Wire) -> Result<()> {
-    let mut side = open(login, wire.end_point.is_some()).await?;
-    frontend::cancel_request(wire.cancel_key.0, wire.cancel_key.1, &mut side.queued);
-    side.flush().await?;
-    // The server acts, then hangs up. PgBouncer drops a request whose sender leaves before that.
-    side.receive().await.map(drop)
+/// Asks the server, over a second connection, to stop what `wire` is running, until it has stopped. One request is not
+/// enough: the server ignores one that arrives between two messages of a pipeline.
+pub async fn cancel(login: &Login, wire: &mut Wire) -> Result<()> {
+    let mut patience = Duration::from_millis(50);
+    loop {
+        let mut side = open(login, wire.end_point.is_some()).await?;
+        frontend::cancel_request(wire.cancel_key.0, wire.cancel_key.1, &mut side.queued);
+        side.flush().await?;
+        // The server acts, then hangs up. PgBouncer drops a request whose sender leaves before that.
+        let _ = side.receive().await;
+        let drain = async {
+            while !matches!(wire.receive().await?, Message::ReadyForQuery(_)) {}
+            Ok(())
+        };
+        match tokio::time::timeout(patience, drain).await {
+            Ok(stopped) => return stopped,
+            Err(_) => patience *= 2,
+        }
+    }
 }
 
 async fn open(login: &Login, with_tls: bool) -> Result<Wire> {
