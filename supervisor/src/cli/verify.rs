@@ -29,6 +29,8 @@ struct Health {
 }
 
 pub async fn run(global: &Global) -> Result<ExitCode> {
+    // The log shares stderr, where a program expects the JSON to come first.
+    let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
     let tenant = Registry::new(global.tenant()?)?.tenant;
     let all = futures::future::join_all(tenant.databases.iter().map(|database| check(&tenant, database))).await;
     let healthy = all.iter().filter(|health| health.healthy).count();
