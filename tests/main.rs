@@ -11,6 +11,7 @@ mod files;
 mod host;
 mod js;
 mod mcp;
+mod project;
 mod python;
 mod sdks;
 mod sessions;

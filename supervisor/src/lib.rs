@@ -12,6 +12,7 @@ pub mod network;
 pub mod packages;
 pub mod permissions;
 mod private_file;
+pub mod project;
 pub mod resources;
 pub mod snippets;
 pub mod tenant;

@@ -13,6 +13,8 @@ use crate::databases::Databases;
 use crate::jobs::{Disk, Jobs};
 use crate::packages::Packages;
 use crate::permissions::Permissions;
+use crate::project::Project;
+use crate::project::toolchains::Toolchains;
 use crate::snippets::Snippets;
 use crate::tools::Background;
 use crate::ui::history::History;
@@ -26,6 +28,8 @@ pub struct Tenant {
     /// Its private state, which no job may reach. Links are resolved, here and in `workspace`.
     pub folder: PathBuf,
     pub workspace: PathBuf,
+    pub project: Option<Arc<Project>>,
+    pub toolchains: Arc<Toolchains>,
     pub jobs: Jobs,
     pub packages: Packages,
     pub snippets: Snippets,
@@ -50,7 +54,13 @@ impl Tenant {
             format!("cannot use {} as the workspace; set `workspace` or HEIMDALL_WORKSPACE", config.workspace.display())
         })?;
         let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
-        let disk = Disk::new(vec![workspace.clone(), jobs.scratch.clone()], config.limits.workspace_size);
+        let project =
+            config.project.as_ref().map(|real| Project::new(real, &config, &folder, &workspace)).transpose()?;
+        let toolchains = Toolchains::new(&config.sandbox.readable, &folder);
+        let disk = Disk::new(
+            vec![workspace.clone(), jobs.scratch.clone(), toolchains.cargo_home.clone()],
+            config.limits.workspace_size,
+        );
         let (permissions, history, desk) = (Permissions::new(&config, &folder)?, History::default(), OnceLock::new());
         let packages = Packages::new(&folder);
         let snippets = Snippets::new(&folder, config.js.snippets.clone().filter(|_| name == DEFAULT_TENANT));
@@ -60,6 +70,8 @@ impl Tenant {
             config,
             folder,
             workspace,
+            project,
+            toolchains,
             jobs,
             packages,
             snippets,

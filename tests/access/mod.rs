@@ -4,7 +4,7 @@ mod approvals;
 mod clients;
 mod grants;
 pub mod mocks;
-mod page;
+pub mod page;
 mod proxy;
 mod secrets;
 mod variables;

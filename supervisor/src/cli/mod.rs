@@ -6,6 +6,7 @@ mod client_config;
 mod doctor;
 mod env;
 mod logging;
+mod project;
 mod run;
 mod serve;
 mod tools;
@@ -62,6 +63,9 @@ enum Command {
     Env(env::Args),
     /// Print and open a link that signs you in to the web page.
     Ui,
+    /// Review, apply or drop the project's staged changes.
+    #[command(subcommand)]
+    Project(project::Action),
     /// Call one tool and print its reply.
     Call(call::Args),
     /// Print the reference of the tools, in Markdown.
@@ -80,6 +84,7 @@ async fn dispatch(Cli { global, verify, command }: Cli) -> Result<ExitCode> {
         Some(Command::Deny(args)) => approve::deny(&global, &args),
         Some(Command::Env(args)) => env::run(&global, args).await,
         Some(Command::Ui) => approve::ui(&global),
+        Some(Command::Project(action)) => project::run(&global, action).await,
         Some(Command::Call(args)) => call::run(&global, args).await,
         Some(Command::Tools) => tools::run(&global),
         Some(Command::ClientConfig(args)) => client_config::run(&global, &args),

@@ -11,6 +11,7 @@ pub struct Context {
     /// The folder that relative paths in the file start from.
     pub folder: PathBuf,
     pub(super) file: Option<PathBuf>,
+    pub(super) holds_secrets: bool,
     pub(super) variables: BTreeSet<String>,
 }
 
@@ -18,7 +19,7 @@ impl Context {
     pub(super) fn new(file: Option<&Path>) -> Result<Self> {
         let named = file.map(std::path::absolute).transpose()?;
         let folder = named.as_deref().and_then(Path::parent).unwrap_or(Path::new("/")).to_owned();
-        Ok(Self { folder, file: named, variables: BTreeSet::new() })
+        Ok(Self { folder, file: named, holds_secrets: false, variables: BTreeSet::new() })
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {

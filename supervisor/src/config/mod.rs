@@ -9,6 +9,7 @@ mod js;
 mod limits;
 mod packages;
 mod sandbox;
+mod secrecy;
 mod server;
 pub mod units;
 mod variables;
@@ -36,11 +37,14 @@ use crate::lenient;
 pub struct Config {
     /// The file that was read, by the absolute path that it was named with.
     pub file: Option<PathBuf>,
+    /// Whether a password, token or salt is written in the file itself.
+    pub holds_secrets: bool,
     /// The variables that the file refers to as `${NAME}`. No job may be given one of these.
     pub variables: BTreeSet<String>,
     /// Absolute, and perhaps not yet made. So is `workspace`.
     pub data_dir: PathBuf,
     pub workspace: PathBuf,
+    pub project: Option<PathBuf>,
     pub server: Server,
     pub limits: Limits,
     pub databases: Vec<Arc<Database>>,
@@ -59,6 +63,7 @@ struct File {
     version: Option<String>,
     server: Server,
     workspace: Option<PathBuf>,
+    project: Option<PathBuf>,
     limits: limits::LimitsSection,
     defaults: Defaults,
     databases: Vec<DatabaseSettings>,
@@ -91,6 +96,7 @@ impl Config {
         let load = || {
             let mut context = Context::new(Some(path))?;
             let mut document = yaml::read(path)?;
+            context.holds_secrets = secrecy::holds_secrets(&document);
             databases::defer_expansion(&mut document);
             context.variables = variables::expand(&mut document, &|name| context.variable(name))?;
             Self::check(lenient::from_value(document)?, &context)
@@ -112,10 +118,13 @@ impl Config {
             (None, Some(path)) => context.path(&path).context("`workspace`")?,
             (None, None) => data_dir.join("workspace"),
         };
+        let project = file.project.map(|path| context.path(&path)).transpose().context("`project`")?;
         let interpreter = file.python.interpreter.map(|program| context.program(program)).transpose();
         let (databases, dsn_variables) = databases::check(&file.databases, &file.defaults, context)?;
         Ok(Self {
             file: context.file.clone(),
+            holds_secrets: context.holds_secrets,
+            project: context.path_variable("JUST_BASH_PROJECT_ROOT")?.or(project),
             variables: &context.variables | &dsn_variables,
             databases,
             server: file.server,

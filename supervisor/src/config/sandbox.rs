@@ -16,6 +16,8 @@ pub struct Sandbox {
     pub readable: Vec<PathBuf>,
     /// A cgroup v2 folder that was delegated to the server.
     pub cgroup: Option<PathBuf>,
+    /// Whether the project may be staged on an overlay, and not only in a copy.
+    pub overlay: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -24,6 +26,7 @@ pub struct SandboxSection {
     tier: Option<TierSetting>,
     readable: Vec<PathBuf>,
     cgroup: Option<PathBuf>,
+    overlay: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +51,7 @@ impl SandboxSection {
                 Some(TierSetting::Namespaces) => Some(Tier::Namespaces),
                 Some(TierSetting::Landlock) => Some(Tier::Landlock),
             },
+            overlay: self.overlay.unwrap_or(true),
             readable: readable.context("`sandbox.readable`")?,
             cgroup: self.cgroup.as_deref().map(existing).transpose().context("`sandbox.cgroup`")?,
         })

@@ -25,7 +25,7 @@ pub enum Command {
         answer: Answer,
     },
     SignInLink,
-    /// The env file or the lasting grants have changed.
+    /// The env file, the lasting grants or the staged project have changed.
     Reload,
 }
 

@@ -87,6 +87,7 @@ fn obey(command: Command, permissions: &Permissions, sign_in: Option<&SignIn>) -
         Command::SignInLink => sign_in.map_or(Response::Nothing, |sign_in| Response::Done(sign_in.fresh_link())),
         Command::Reload => {
             permissions.current();
+            permissions.changes.send_replace(());
             Response::Nothing
         }
     }

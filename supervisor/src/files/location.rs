@@ -23,6 +23,10 @@ impl Location {
         Self { shown: shown.display().to_string(), root: dir, relative, writable: root.writable, must_be_folder }
     }
 
+    pub fn exists(&self) -> bool {
+        self.root.symlink_metadata(self.path()).is_ok_and(|found| found.is_dir() || !self.must_be_folder)
+    }
+
     pub(super) fn path(&self) -> &Path {
         if self.relative.as_os_str().is_empty() { Path::new(".") } else { &self.relative }
     }

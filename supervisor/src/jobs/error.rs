@@ -26,6 +26,8 @@ pub enum JobError {
     Cgroup(io::Error),
     #[error("nothing was run: {0}")]
     Exposure(String),
+    #[error("nothing was run: {0:#}")]
+    Project(anyhow::Error),
     #[error("The worker failed ({0}) and its job was killed. Files written so far are kept; try again.")]
     Worker(#[from] Violation),
     #[error("nothing was run: {0}")]

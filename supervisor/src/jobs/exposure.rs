@@ -34,20 +34,21 @@ pub fn protected(config: &Config) -> Vec<Protected> {
     let mut protected = vec![Protected::new("the server's private state", config.data_dir.join("tenants"))];
     protected.extend(config.file.iter().map(|file| Protected::new("the configuration file", file)));
     protected.extend(crate::databases::protected(&config.databases));
+    protected.extend(crate::project::toolchains::protected());
     // Also in its usual place, where it may be a link to somewhere else.
     protected.push(Protected::new("the env file", EnvFile::of(config, &config.tenant_folder(DEFAULT_TENANT)).path()));
     protected
 }
 
 /// The error names the folder, what it would expose, and the way out.
-pub fn check(policy: &Policy, protected: &[Protected]) -> Result<(), String> {
+pub fn check(policy: &Policy, protected: &[Protected], lent: &[PathBuf]) -> Result<(), String> {
     let view = heimdall_sandbox::view(policy).map_err(|error| format!("jobs cannot be given {error}"))?;
     let programs = programs_that_run_unconfined(policy);
     view.iter().try_for_each(|Exposed { source, access, .. }| {
         refuse_containing(source, *access, protected)?;
         refuse_containing(source, *access, if *access == Access::Write { &programs } else { &[] })?;
         // The server lends jobs some of its own folders. A person may not name one, and an installer has no workspace.
-        let named_by_a_person = *access != Access::Installed && policy.workspace.is_some();
+        let named_by_a_person = *access != Access::Installed && policy.workspace.is_some() && !lent.contains(source);
         refuse_inside(source, *access, if named_by_a_person { protected } else { &[] })
     })
 }

@@ -30,7 +30,7 @@ impl Tenant {
         let bare = heimdall_sandbox::standalone::bare_policy(Installation::default(), self.jobs.scratch.clone());
         let attempt = async |tier| {
             let policy = Policy { tier, limits: self.config.limits.for_jobs(), cgroup: cgroup.clone(), ..bare.clone() };
-            Ok(Worker::start(Language::Bash, policy).await?.ready().await?)
+            Ok(Worker::start(Language::Bash, policy, None).await?.ready().await?)
         };
         let (confinement, namespaces_refused) = match attempt(settings.tier.unwrap_or(Tier::Namespaces)).await {
             Err(JobError::Unconfined { failure, .. }) if settings.tier.is_none() => {

@@ -41,7 +41,8 @@ impl Tenant {
             Mount::new(&self.workspace, Access::Write).at(WORKSPACE_INSIDE),
             Mount::new(&self.jobs.outputs, Access::Installed).at(OUTPUTS_INSIDE),
         ];
-        policy.mounts.extend(self.config.sandbox.readable.iter().map(|path| Mount::new(path, Access::Read)));
+        self.toolchains.lend(&mut policy).await;
+        self.lend_project(&mut policy).await;
         self.packages.lend(language, &mut policy);
         if language == Language::Js {
             self.snippets.lend(&mut policy);
@@ -66,11 +67,12 @@ impl Tenant {
         if language != Language::Sql {
             self.check_exposure(&policy)?;
         }
-        Worker::start(language, policy).await
+        let overlays = self.project.as_ref().and_then(|project| project.overlays()).filter(|_| policy.overlay);
+        Worker::start(language, policy, overlays).await
     }
 
     pub fn check_exposure(&self, policy: &Policy) -> Result<(), JobError> {
-        exposure::check(policy, &self.protected()).map_err(JobError::Exposure)
+        exposure::check(policy, &self.protected(), &self.lent_folders()).map_err(JobError::Exposure)
     }
 
     /// Everything that no job may reach.
@@ -80,7 +82,13 @@ impl Tenant {
 
     /// The host folders that jobs can write to. No program is taken from one.
     pub fn untrusted_folders(&self) -> Vec<PathBuf> {
-        vec![self.workspace.clone(), self.jobs.scratch.clone()]
+        [vec![self.workspace.clone(), self.jobs.scratch.clone()], self.lent_folders()].concat()
+    }
+
+    /// The folders within the server's private state that jobs are meant to write to.
+    fn lent_folders(&self) -> Vec<PathBuf> {
+        let staged = self.project.iter().flat_map(|project| project.site.views());
+        staged.chain([self.toolchains.cargo_home.clone()]).collect()
     }
 
     /// The runtime as found on the host. One that was missing is looked for again.

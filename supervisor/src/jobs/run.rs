@@ -11,6 +11,7 @@ use super::output::Passthrough;
 use super::pool::Taken;
 use super::{Capture, Captured, JobError, Language, Order, Sink, Spills, Worker};
 use crate::permissions::{NetworkReport, Pass, Permission};
+use crate::project::{Project, toolchains};
 use crate::tenant::Tenant;
 use crate::tools::Call;
 use crate::ui::history::{PastJob, excerpt};
@@ -87,6 +88,10 @@ impl Tenant {
                 None => None,
             };
             let slot = self.jobs.slots.acquire().await;
+            let visit = self
+                .visit_project(self.project.is_some() && Project::is_named_by(&job), call)
+                .await
+                .map_err(JobError::Project)?;
             // After the queue, so that what was revoked meanwhile is gone.
             let (mut policy, pass) = self.admit(language).await?;
             if !placement.preload.is_empty() {
@@ -99,9 +104,9 @@ impl Tenant {
                 Some(worker) => worker,
                 None => self.take_worker(language, &policy).await?,
             };
-            Ok::<_, JobError>((slot, worker, policy, pass, session))
+            Ok::<_, JobError>((slot, worker, policy, pass, session, visit))
         };
-        let (_slot, worker, policy, pass, session) = tokio::select! {
+        let (_slot, worker, policy, pass, session, visit) = tokio::select! {
             biased;
             () = &mut cancelled => return Err(JobError::Cancelled),
             admitted = admission => admitted?,
@@ -135,6 +140,9 @@ impl Tenant {
             Some(failure) => vec![failure.to_string()],
             None => Finished { policy: &policy, ending, timeout, workspace_size, disk_full, complaints }.notes(),
         };
+        let complained = ending != Ending::Exited(0) || !stderr.is_empty();
+        notes.extend(visit.end(self, complained).await);
+        notes.extend(complaints.iter().find_map(|text| toolchains::hint(text, &self.config.sandbox.readable)));
         let NetworkReport { notes: refusals, required } = pass.finish_call();
         notes.extend(withdrawn.into_iter().chain(refusals));
         match (session, worker) {

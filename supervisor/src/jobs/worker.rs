@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, Stream as Orders, StreamExt};
 use heimdall_proto::{Confinement, FromWorker, Installation, Job, Limit, Outcome, Policy, ToWorker, Wanted};
+use heimdall_sandbox::Overlays;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::process::{PATIENCE, Process};
@@ -45,8 +46,13 @@ pub(super) async fn locate(language: Language, wanted: Wanted) -> Result<Install
 
 impl Worker {
     /// Returns once the walls are up and a spare is waiting. The policy must have passed the exposure check.
-    pub(super) async fn start(language: Language, policy: Policy) -> Result<Self, JobError> {
+    pub(super) async fn start(
+        language: Language,
+        policy: Policy,
+        overlays: Option<&Overlays>,
+    ) -> Result<Self, JobError> {
         let (mut process, connections) = Process::launch(language).await?;
+        overlays.map(|overlays| overlays.admit(&connections)).transpose().map_err(heimdall_proto::FrameError::from)?;
         process.channel.send(&ToWorker::Start(Box::new(policy.clone()))).await?;
         let mut worker =
             Self { process, policy, connections: Some(connections), attended: None, ready: None, in_session: false };

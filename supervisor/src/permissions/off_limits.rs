@@ -16,7 +16,7 @@ pub struct OffLimits {
     /// The server's own variables, which env grants draw on.
     pub environment: BTreeMap<String, String>,
     hidden: Vec<Protected>,
-    /// The folders from which the server takes programs that it runs unconfined.
+    /// The folders from which the server takes programs that it runs unconfined, and the real project.
     unwritable: Vec<Protected>,
     /// The variables that the configuration refers to.
     variables: BTreeSet<String>,
@@ -31,10 +31,11 @@ impl OffLimits {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let programs = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
         let programs = programs.map(|folder| Protected::new("a folder on the server's PATH", folder));
+        let project = config.project.iter().flat_map(|real| crate::project::Site::protected(real));
         Self {
             environment: std::env::vars_os().filter_map(text).collect(),
             hidden: exposure::protected(config),
-            unwritable: exposure::own_programs().into_iter().chain(programs).collect(),
+            unwritable: exposure::own_programs().into_iter().chain(programs).chain(project).collect(),
             variables: config.variables.clone(),
             databases: config.databases.clone(),
         }

@@ -46,9 +46,15 @@ async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Resul
     Ok(job_reply(&done, json!({"stdout": done.stdout, "stderr": done.stderr})))
 }
 
-/// Accepts a path that is relative to the workspace, or that names it in either tier's way.
+/// Accepts a path that is relative to the workspace, or that names it or the project in either tier's way.
 async fn as_jobs_see(tenant: &Tenant, path: &Path) -> Result<PathBuf> {
-    let workspace = match tenant.tier().await? {
+    let tier = tenant.tier().await?;
+    if let Some(project) = tenant.project.as_ref().filter(|_| path.is_absolute())
+        && let Ok(within) = project.site.relative(path)
+    {
+        return Ok(project.path_for_jobs(tier).join(within));
+    }
+    let workspace = match tier {
         Tier::Namespaces => Path::new(WORKSPACE_INSIDE),
         Tier::Landlock => &tenant.workspace,
     };

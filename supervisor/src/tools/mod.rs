@@ -8,6 +8,7 @@ pub mod files;
 mod javascript;
 mod packages;
 mod permissions;
+mod project;
 mod python;
 mod reference;
 mod registry;
@@ -32,6 +33,7 @@ use crate::tenant::Tenant;
 fn all(tenant: &Tenant) -> Vec<Tool> {
     let mut tools = vec![bash::tool(), python::tool(), javascript::tool(), background::tool(), packages::tool()];
     tools.extend(files::tools());
+    tools.extend(project::tools(tenant));
     tools.extend(snippets::tools());
     tools.extend(sandbox::tools());
     tools.extend(permissions::tools());

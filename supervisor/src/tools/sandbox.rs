@@ -28,7 +28,7 @@ pub(super) fn tools() -> [Tool; 2] {
         Tool::new(
             "sandbox_reset",
             Effect::Idempotent,
-            "End all jobs and sessions and start the sandbox anew. Workspace files stay.",
+            "End all jobs and sessions, and drop staged project changes. Workspace files stay.",
             reset,
         )
         .required("confirm", Kind::Boolean, "Must be true"),
@@ -38,10 +38,12 @@ pub(super) fn tools() -> [Tool; 2] {
 pub(crate) async fn status(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<Reply> {
     let (tier, js) = tokio::join!(tenant.tier(), tenant.installation(Language::Js));
     let (tier, (age, executions)) = (tier?, tenant.jobs.age_and_executions());
+    let project = tenant.project.as_ref();
     let status = json!({
         "tier": tier,
         "workspace": if tier == Tier::Namespaces { WORKSPACE_INSIDE.into() } else { tenant.workspace.to_string_lossy() },
-        "project_root": null,
+        "project_root": project.map(|project| project.site.real.to_string_lossy()),
+        "project": project.map(|project| json!({"path": project.path_for_jobs(tier).to_string_lossy(), "staging": project.state()})),
         "age_seconds": age.as_secs(),
         "executions": executions,
         "network_policy": tenant.permissions.current().network_policy(),
@@ -68,8 +70,12 @@ pub fn limits(tenant: &Tenant) -> Value {
     })
 }
 
-async fn reset(tenant: Arc<Tenant>, Reset { confirm }: Reset, _: Call) -> Result<Reply> {
+async fn reset(tenant: Arc<Tenant>, Reset { confirm }: Reset, call: Call) -> Result<Reply> {
     ensure!(confirm, "nothing was reset; pass `confirm: true` to stop all jobs");
     tenant.jobs.reset().await;
-    Ok(Reply::new("The sandbox was reset. Workspace files were kept.", json!({"success": true})))
+    let mut text = "The sandbox was reset. Workspace files were kept.".to_owned();
+    if tenant.project.is_some() {
+        text = format!("{text} {}", tenant.with_staging(&call, |staging| staging.reset(&[])).await?);
+    }
+    Ok(Reply::new(text, json!({"success": true})))
 }

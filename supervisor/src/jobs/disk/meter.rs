@@ -63,6 +63,11 @@ impl Meter {
         self.measured.is_some()
     }
 
+    /// Says that any amount may have been added since the last measurement began.
+    pub fn doubt(&mut self) {
+        self.growth = u64::MAX;
+    }
+
     pub fn is_due(&self) -> bool {
         self.measured.is_none() || !self.surely_fits(0)
     }

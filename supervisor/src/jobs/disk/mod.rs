@@ -4,7 +4,7 @@ mod meter;
 mod walk;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures::Stream;
@@ -20,13 +20,25 @@ const SHORT_WALK: Duration = Duration::from_millis(50);
 
 pub struct Disk {
     meter: Mutex<Meter>,
+    /// Measures what is not simply a folder. It blocks.
+    more: OnceLock<Arc<dyn Fn() -> u64 + Send + Sync>>,
     /// Held during a walk. It holds the time before which the background should not start another.
     walking: Arc<tokio::sync::Mutex<Instant>>,
 }
 
 impl Disk {
     pub fn new(folders: Vec<PathBuf>, limit: u64) -> Arc<Self> {
-        Arc::new(Self { meter: Mutex::new(Meter::new(folders, limit)), walking: Arc::new(Instant::now().into()) })
+        Arc::new(Self {
+            meter: Mutex::new(Meter::new(folders, limit)),
+            more: OnceLock::new(),
+            walking: Arc::new(Instant::now().into()),
+        })
+    }
+
+    /// Counts the bytes that `more` reports too. They must be on the file system of one of the folders.
+    pub fn also_count(&self, more: impl Fn() -> u64 + Send + Sync + 'static) {
+        self.more.get_or_init(|| Arc::new(more));
+        self.meter().doubt();
     }
 
     /// The bytes in use when last measured.
@@ -113,7 +125,9 @@ impl Disk {
 
     async fn measure(&self) {
         let folders = self.meter().begin_measuring();
-        if let Ok(used) = tokio::task::spawn_blocking(move || walk::disk_usage(&folders)).await {
+        let more = self.more.get().cloned();
+        let measure = move || walk::disk_usage(&folders).saturating_add(more.map_or(0, |more| more()));
+        if let Ok(used) = tokio::task::spawn_blocking(measure).await {
             self.meter().record(used);
         }
     }

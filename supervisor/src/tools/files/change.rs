@@ -8,7 +8,7 @@ use base64::{Engine, alphabet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{ENCODINGS, Encoding, path_param, roots};
+use super::{ENCODINGS, Encoding, path_param, roots_for};
 use crate::config::units::show_size;
 use crate::files::{self, Last, Location, blocking};
 use crate::tenant::Tenant;
@@ -47,9 +47,9 @@ struct Write {
     encoding: Encoding,
 }
 
-async fn write(tenant: Arc<Tenant>, Write { path, content, encoding }: Write, _: Call) -> Result<Reply> {
+async fn write(tenant: Arc<Tenant>, Write { path, content, encoding }: Write, call: Call) -> Result<Reply> {
     let _turn = tenant.file_changes.lock().await;
-    let roots = roots(&tenant).await;
+    let roots = roots_for(&tenant, &path, &call).await?;
     let (location, old_size, bytes) = blocking(move || {
         let location = roots.resolve(&path, Last::Target)?;
         let old_size = location.replaceable_size()?;
@@ -79,9 +79,9 @@ struct Edit {
     all: bool,
 }
 
-async fn edit(tenant: Arc<Tenant>, Edit { path, old, new, all }: Edit, _: Call) -> Result<Reply> {
+async fn edit(tenant: Arc<Tenant>, Edit { path, old, new, all }: Edit, call: Call) -> Result<Reply> {
     let _turn = tenant.file_changes.lock().await;
-    let roots = roots(&tenant).await;
+    let roots = roots_for(&tenant, &path, &call).await?;
     let (location, old_size, (bytes, count)) = blocking(move || {
         let location = roots.resolve(&path, Last::Target)?;
         let (mut file, most) = (location.open()?, MOST_EDITED_BYTES);
@@ -115,7 +115,9 @@ async fn store(tenant: &Tenant, location: Location, old_size: u64, bytes: Vec<u8
         location.shown,
         show_size(limits.workspace_size)
     );
-    blocking(move || Ok(location.write(&bytes).map(|()| location.shown)?)).await
+    let written = blocking(move || Ok(location.write(&bytes).map(|()| location.shown)?)).await;
+    tenant.record_project_changes().await;
+    written
 }
 
 #[derive(Deserialize)]
@@ -123,14 +125,15 @@ struct Delete {
     path: String,
 }
 
-async fn delete(tenant: Arc<Tenant>, Delete { path }: Delete, _: Call) -> Result<Reply> {
+async fn delete(tenant: Arc<Tenant>, Delete { path }: Delete, call: Call) -> Result<Reply> {
     let _turn = tenant.file_changes.lock().await;
-    let roots = roots(&tenant).await;
+    let roots = roots_for(&tenant, &path, &call).await?;
     let path = blocking(move || {
         let location = roots.resolve(&path, Last::Link)?;
         location.delete()?;
         Ok(location.shown)
     })
     .await?;
+    tenant.record_project_changes().await;
     Ok(Reply::new(format!("Deleted {path}"), json!({"success": true, "path": path, "error": null})))
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::roots;
+use super::roots_for;
 use crate::files::{Last, Roots, blocking};
 use crate::tenant::Tenant;
 use crate::tools::{Call, Effect, Kind, Reply, Tool};
@@ -26,8 +26,8 @@ struct Arguments {
     path: String,
 }
 
-async fn handle(tenant: Arc<Tenant>, Arguments { path }: Arguments, _: Call) -> Result<Reply> {
-    let (roots, most_bytes) = (roots(&tenant).await, tenant.config.limits.output);
+async fn handle(tenant: Arc<Tenant>, Arguments { path }: Arguments, call: Call) -> Result<Reply> {
+    let (roots, most_bytes) = (roots_for(&tenant, &path, &call).await?, tenant.config.limits.output);
     blocking(move || list(&roots, &path, most_bytes)).await
 }
 

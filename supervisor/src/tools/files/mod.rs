@@ -10,9 +10,10 @@ use heimdall_proto::Tier;
 use serde::Deserialize;
 
 pub use self::read::{MOST_IMAGE_BYTES, image_type};
-use super::{Kind, Param, Tool};
+use super::{Call, Kind, Param, Tool};
 use crate::files::{Root, Roots};
 use crate::jobs::{OUTPUTS_INSIDE, WORKSPACE_INSIDE};
+use crate::project::{PROJECT_INSIDE, Project};
 use crate::tenant::Tenant;
 
 pub fn tools() -> [Tool; 5] {
@@ -30,6 +31,19 @@ pub async fn roots(tenant: &Tenant) -> Roots {
         workspace: root(&tenant.workspace, WORKSPACE_INSIDE, true),
         others: vec![root(&tenant.jobs.outputs, OUTPUTS_INSIDE, false)],
     }
+}
+
+/// The same, and the project as it is now. If `path` seems to lie in the project, this waits for it.
+pub async fn roots_for(tenant: &Tenant, path: &str, call: &Call) -> anyhow::Result<Roots> {
+    let mut roots = roots(tenant).await;
+    if let Some(project) = &tenant.project {
+        tenant.show_real_changes(path.starts_with('/') && Project::is_named_in(path), call).await?;
+        if let Some(host) = project.view() {
+            let shown = project.path_for_jobs(tenant.tier().await?);
+            roots.others.push(Root { host, shown, alias: PROJECT_INSIDE.into(), writable: true });
+        }
+    }
+    Ok(roots)
 }
 
 fn path_param() -> Param {

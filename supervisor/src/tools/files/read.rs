@@ -9,7 +9,7 @@ use imagesize::{ImageSize, ImageType};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{ENCODINGS, Encoding, path_param, roots};
+use super::{ENCODINGS, Encoding, path_param, roots_for};
 use crate::config::units::show_size;
 use crate::files::{Last, OpenFile, blocking};
 use crate::tenant::Tenant;
@@ -54,7 +54,7 @@ async fn read(
     Arguments { path, offset, limit, encoding }: Arguments,
     call: Call,
 ) -> Result<Reply> {
-    let (roots, most_bytes) = (roots(&tenant).await, tenant.config.limits.output.max(16));
+    let (roots, most_bytes) = (roots_for(&tenant, &path, &call).await?, tenant.config.limits.output.max(16));
     let limit = NonZeroU64::new(limit).map_or(u64::MAX, NonZeroU64::get);
     blocking(move || {
         let location = roots.resolve(&path, Last::Target)?;

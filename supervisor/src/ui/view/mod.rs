@@ -3,6 +3,7 @@
 mod access;
 mod activity;
 mod library;
+mod project;
 mod variables;
 
 use std::time::SystemTime;
@@ -27,7 +28,7 @@ struct Section {
 
 pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup {
     let in_force = tenant.permissions.current();
-    let sections = [
+    let mut sections = vec![
         access::requests(&tenant.permissions.approvals.pending(), form_token),
         access::grants(&in_force.grants, form_token),
         variables::variables(&in_force, form_token),
@@ -35,6 +36,7 @@ pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup
         library::snippets(&tenant.snippets),
         library::databases(&tenant.config.databases),
     ];
+    sections.splice(1..1, tenant.project.iter().map(|project| project::changes(project, form_token)));
     let title = match sections[0].items.len() {
         0 => "Heimdall".to_owned(),
         waiting => format!("({waiting}) Heimdall"),

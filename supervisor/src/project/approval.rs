@@ -1,0 +1,68 @@
+//! A commit that waits for a person.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use anyhow::{Error, Result};
+
+use super::Outdated;
+use super::review::{Review, list, shown_path};
+use crate::permissions::approvals::{Duration, Pending, Proposal};
+use crate::tenant::Tenant;
+
+struct Commit {
+    tenant: Weak<Tenant>,
+    named: Vec<PathBuf>,
+    review_id: String,
+    summary: String,
+}
+
+/// Asks for exactly the changes of `review`, which is that of `named`.
+pub fn ask(tenant: &Arc<Tenant>, named: Vec<PathBuf>, review: &Review) -> Result<Arc<Pending>> {
+    review.refuse_conflicts()?;
+    let (project, review_id) = (tenant.project()?.site.real.display(), review.id());
+    let mut lines = vec![format!("Commit {} to {project}, as review {review_id}.", review.summary())];
+    let files = list(review.files().map(|(change, kind)| format!("{kind} {}", shown_path(&change.path))));
+    lines.extend((!files.is_empty()).then(|| format!("Files: {files}.")));
+    lines.extend(review.remarks());
+    lines.push("`heimdall project diff` and the web page show the changes.".to_owned());
+    let commit = Commit { tenant: Arc::downgrade(tenant), named, review_id, summary: lines.join("\n") };
+    tenant.permissions.approvals.ask(Box::new(commit)).map_err(Error::msg)
+}
+
+impl Commit {
+    fn apply(&self) -> Result<()> {
+        let tenant = self.tenant.upgrade().ok_or_else(|| Error::msg("the server is exiting"))?;
+        tenant.project()?.with_staging(|staging| match staging.commit(&self.named, Some(&self.review_id)) {
+            Err(error) if error.is::<Outdated>() => {
+                let review = staging.review(&self.named)?;
+                anyhow::ensure!(!review.changes.is_empty(), "{error}: nothing is left to commit");
+                let request = ask(&tenant, self.named.clone(), &review)?;
+                anyhow::bail!("{error}. Look at them again; the new request is {}", request.id)
+            }
+            committed => committed.map(drop),
+        })
+    }
+}
+
+impl Proposal for Commit {
+    fn kind(&self) -> &'static str {
+        "Commit"
+    }
+
+    fn summary(&self) -> String {
+        self.summary.clone()
+    }
+
+    fn reason(&self) -> Option<&str> {
+        None
+    }
+
+    fn has_duration(&self) -> bool {
+        false
+    }
+
+    fn carry_out(&self, _: Duration) -> Result<(), String> {
+        self.apply().map_err(|error| format!("{error:#}"))
+    }
+}

@@ -1,0 +1,262 @@
+//! Commit, reset and undo.
+//!
+//! Each is prepared in a folder whose name says how far it has come, and each step from one name to the next is a
+//! rename. So after a crash, the names say what to finish.
+
+mod plan;
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::plan::{Plan, version_at};
+use super::entry::Stamp;
+use super::git::{self, Ignores};
+use super::review::{Review, Version, count, id_of, list, shown_path};
+use super::stage::{Aside, Base, Side, TOP};
+use super::staging::Staging;
+use super::tree::remove_all;
+
+const PREPARING: &str = "preparing";
+const COMMITTING: &str = "committing";
+const UNDOING: &str = "undoing";
+/// The last commit or reset.
+const UNDOABLE: &str = "undoable";
+
+const NOTHING_STAGED: &str = "No changes were staged.";
+
+/// A commit was asked for on the strength of a review that no longer holds.
+#[derive(Debug, thiserror::Error)]
+#[error("nothing was committed, because the staged changes are no longer the ones that were shown")]
+pub struct Outdated;
+
+impl Staging {
+    /// Applies the changes at `named`, if their review still has the id `seen`. Returns what to tell the person.
+    pub fn commit(&mut self, named: &[PathBuf], seen: Option<&str>) -> Result<String> {
+        let review = self.review(named)?;
+        ensure!(seen.is_none_or(|seen| seen == review.id()), Outdated);
+        review.refuse_conflicts()?;
+        ensure!(
+            !review.changes.is_empty() || review.unmatched.is_empty(),
+            "nothing was committed. {}",
+            review.left_out().join(" ")
+        );
+        let mut lines = vec!["There is nothing to commit.".to_owned()];
+        if !review.changes.is_empty() {
+            let preparing = self.prepare()?;
+            Plan::write(&preparing, &self.stages[0], &review.changes).context("nothing was committed")?;
+            crash_point();
+            fs::rename(preparing, self.site.folder.join(COMMITTING))?;
+            let left_alone = self.finish(COMMITTING).context("nothing was committed")?;
+            self.sync()?;
+            ensure!(
+                left_alone.is_empty(),
+                "these were changed outside during the commit, and left alone: {}",
+                names(&left_alone)
+            );
+            lines = vec![format!("Committed {}. `heimdall project undo` takes that back.", review.summary())];
+        }
+        Ok([lines, review.remarks()].concat().join("\n"))
+    }
+
+    /// Applies the change to one file, if that still has the id `seen`.
+    pub fn commit_file(&mut self, path: PathBuf, seen: &str) -> Result<String> {
+        let named = [path];
+        let review = self.review(&named)?;
+        ensure!(review.files().count() <= 1, "that file has to be committed along with the folder that it replaces");
+        ensure!(id_of(review.files().map(|(change, _)| change)) == seen, Outdated);
+        self.commit(&named, Some(&review.id()))
+    }
+
+    /// Drops the staged changes at `named`, or all if that is empty.
+    pub fn reset(&mut self, named: &[PathBuf]) -> Result<String> {
+        if self.stages.is_empty() {
+            return Ok(NOTHING_STAGED.to_owned());
+        }
+        let (preparing, everything) = (self.prepare()?, [PathBuf::from(TOP)]);
+        let (tops, stages) = if named.is_empty() { (&everything[..], self.stages.len()) } else { (named, 1) };
+        let mut dropped = 0;
+        for (index, stage) in self.stages.iter().enumerate().take(stages) {
+            let mut paths = Vec::from_iter(tops.iter().flat_map(|top| stage.touched(top)).map(|(path, _)| path));
+            paths.sort();
+            paths.dedup();
+            let saved = Aside::save(stage, &preparing.join(index.to_string()), &paths)?;
+            dropped +=
+                saved.iter().filter(|path| stage.subject.git.root_of(path).is_none() || !git::is_index(path)).count();
+        }
+        // A reset of nothing must not cost the person what they could have undone.
+        if dropped > 0 {
+            remove_all(&self.site.folder.join(UNDOABLE))?;
+            fs::rename(preparing, self.site.folder.join(UNDOABLE))?;
+        }
+        self.stages.iter_mut().take(stages).try_for_each(|stage| stage.discard(tops))?;
+        Ok(match dropped {
+            0 => NOTHING_STAGED.to_owned(),
+            _ => format!("Dropped {}. `heimdall project undo` brings that back.", count(dropped, "staged change")),
+        })
+    }
+
+    pub fn undo(&mut self) -> Result<String> {
+        let folder = self.site.folder.join(UNDOABLE);
+        ensure!(
+            folder.exists() && !self.stages.is_empty(),
+            "there is nothing to undo; only the last commit or reset can be taken back"
+        );
+        if folder.join("0").exists() { self.undo_reset(&folder) } else { self.undo_commit(&folder) }
+    }
+
+    /// What [`Self::undo`] would take back.
+    pub fn undoable(&self) -> Option<&'static str> {
+        let folder = self.site.folder.join(UNDOABLE);
+        folder.exists().then(|| if folder.join("0").exists() { "reset" } else { "commit" })
+    }
+
+    /// Finishes what a crash cut short.
+    pub(super) fn recover(&mut self) -> io::Result<()> {
+        for name in [COMMITTING, UNDOING] {
+            if self.site.folder.join(name).exists() {
+                self.record_jobs()?;
+                match self.finish(name) {
+                    Ok(left) if left.is_empty() => tracing::info!("finished {name} the project's changes"),
+                    Ok(left) => tracing::warn!("finished {name}, except for what was changed since: {}", names(&left)),
+                    Err(error) => tracing::warn!("{name} could not be finished, and was rolled back: {error}"),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare(&self) -> io::Result<PathBuf> {
+        let preparing = self.site.folder.join(PREPARING);
+        remove_all(&preparing).map(|()| preparing)
+    }
+
+    /// Carries out the plan under one of the two names, or else rolls it back.
+    fn finish(&mut self, name: &str) -> io::Result<Vec<PathBuf>> {
+        let (folder, undoable, is_commit) =
+            (self.site.folder.join(name), self.site.folder.join(UNDOABLE), name == COMMITTING);
+        let (plan, real) = (Plan::load(&folder)?, self.stages[0].real.clone());
+        let mut plan = if is_commit { plan } else { plan.reversed() };
+        let outcome = plan.carry_out(&real);
+        if outcome.is_err() {
+            plan = plan.reversed();
+            plan.carry_out(&real).map_err(|error| tracing::warn!("the rollback stopped at {error}")).ok();
+        }
+        let mut bases = Vec::new();
+        for step in &plan.steps {
+            if version_at(&real, &step.path).is_ok_and(|found| found == step.after) {
+                let known = real.stamp(&step.path)?.zip(step.after);
+                let base =
+                    |(stamp, after): (Stamp, Version)| Base::Known(stamp, stamp.has_content().then_some(after.digest));
+                bases.push((step.path.clone(), known.map_or(Base::Absent, base)));
+            }
+        }
+        crash_point();
+        self.stages[0].rebase(bases)?;
+        crash_point();
+        if is_commit == outcome.is_ok() {
+            remove_all(&undoable)?;
+            fs::rename(folder, undoable)?;
+        } else {
+            fs::rename(folder, self.prepare()?)?;
+            self.prepare()?;
+        }
+        outcome
+    }
+
+    fn undo_commit(&mut self, folder: &Path) -> Result<String> {
+        let (plan, real) = (Plan::load(folder)?, &self.stages[0].real);
+        let mut edited = Vec::new();
+        for step in &plan.steps {
+            let is_ours = |child: &PathBuf| plan.steps.binary_search_by(|step| step.path.cmp(child)).is_ok();
+            let becomes_file = step.before.is_some_and(|before| !before.is_folder());
+            if version_at(real, &step.path)? != step.after
+                || (becomes_file && !real.list(&step.path)?.keys().all(is_ours))
+            {
+                edited.push(step.path.clone());
+            }
+        }
+        ensure!(
+            edited.is_empty(),
+            "nothing was undone, because these were changed after the commit: {}",
+            names(&edited)
+        );
+        plan.steps.iter().try_for_each(|step| self.stages[0].pin(&step.path))?;
+        fs::rename(folder, self.site.folder.join(UNDOING))?;
+        let kept = self.finish(UNDOING).context("nothing was undone")?;
+        self.sync()?;
+        let kept = if kept.is_empty() {
+            String::new()
+        } else {
+            format!(" These hold later work, and stay: {}.", names(&kept))
+        };
+        Ok(format!("Took back the last commit. Its changes are staged again.{kept}"))
+    }
+
+    fn undo_reset(&mut self, folder: &Path) -> Result<String> {
+        let mut asides = Vec::new();
+        for (index, stage) in
+            self.stages.iter().enumerate().take_while(|(index, _)| folder.join(index.to_string()).exists())
+        {
+            let (mut aside, mut ignores) =
+                (Aside::load(&folder.join(index.to_string()))?, Ignores::new(&self.stages, Side::Staged));
+            let (mut edited, mut kept) = (Vec::new(), Vec::new());
+            for item in std::mem::take(&mut aside.items) {
+                let is_git = stage.subject.git.root_of(&item.path).is_some();
+                match aside.overwritten_by(&item, stage)? {
+                    later if later.is_empty() || (is_git && git::is_index(&item.path)) => kept.push(item),
+                    // Newer build output stays, and is no reason to refuse.
+                    _ if !is_git && ignores.matched(&item.path, false).is_some() => {}
+                    later => edited.extend(later),
+                }
+            }
+            edited.sort();
+            edited.dedup();
+            ensure!(
+                edited.is_empty(),
+                "nothing was undone, because these were changed after the reset: {}",
+                names(&edited)
+            );
+            aside.items = kept;
+            asides.push(aside);
+        }
+        asides.iter().zip(&mut self.stages).try_for_each(|(aside, stage)| aside.restore(stage))?;
+        fs::rename(folder, self.prepare()?)?;
+        self.prepare()?;
+        Ok("Took back the last reset. Its changes are staged again.".to_owned())
+    }
+}
+
+impl Review {
+    pub fn refuse_conflicts(&self) -> Result<()> {
+        if self.conflicts().next().is_none() {
+            return Ok(());
+        }
+        let each = self.conflicts().map(|it| format!("{} ({})", shown_path(&it.path), it.conflict.unwrap_or_default()));
+        bail!(
+            "nothing was committed, because of a conflict in {}. Commit other paths by name, or drop the staged version \
+             with `heimdall project reset PATH` and make the change anew",
+            list(each)
+        )
+    }
+}
+
+fn names(paths: &[PathBuf]) -> String {
+    list(paths.iter().map(|path| shown_path(path)))
+}
+
+/// A test can have the process killed at the nth of these. A release build has none.
+fn crash_point() {
+    #[cfg(debug_assertions)]
+    {
+        use std::sync::atomic::{AtomicUsize, Ordering};
+        static PASSED: AtomicUsize = AtomicUsize::new(0);
+        if std::env::var("HEIMDALL_TEST_CRASH_AT")
+            .is_ok_and(|at| at == PASSED.fetch_add(1, Ordering::Relaxed).to_string())
+        {
+            let _ = nix::sys::signal::raise(nix::sys::signal::Signal::SIGKILL);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+use super::{changes, inside, projects};
+use crate::access::page::signed_in;
+
+#[test]
+fn a_person_reads_the_diff_and_commits_discards_and_undoes_on_the_page() {
+    for project in projects() {
+        let (server, before) = (project.start(), project.snapshot());
+        inside(&server, "true");
+        let Some(mut browser) = signed_in(&server) else { return };
+        browser.wait_for("No changes are staged.");
+        browser.evaluate("window.confirm = () => true");
+        inside(
+            &server,
+            r"sed -i s/two/2/ src/main.rs; rm README.md; echo 'use flake' > .envrc
+              printf '<img src=x onerror=alert(1)>\xe2\x80\xae\n' > '<b>.html'",
+        );
+        for text in
+            ["4 files (2 added, 1 modified, 1 deleted)", "+<img src=x onerror=alert(1)><U+202E>", "-two", "<b>.html"]
+        {
+            browser.wait_for(text);
+        }
+        assert_eq!(browser.evaluate("document.querySelectorAll('#changes img, #changes b').length"), 0);
+        browser.screenshot("changes");
+
+        browser.click("[aria-label='Discard .envrc']");
+        browser.wait_for("3 files (");
+        browser.click("[aria-label='Commit src/main.rs']");
+        browser.wait_for("Committed 1 file (1 modified)");
+        assert_eq!(project.outside("cat README.md src/main.rs; ls -A"), "hello\none\n2\nthree\nREADME.md\nsrc\n");
+        browser.click(".overview [value=undo] ~ button");
+        browser.wait_for("Took back the last commit");
+        assert_eq!(project.snapshot(), before);
+
+        browser.evaluate("document.querySelector('.overview [name=review]').value = 'older'");
+        browser.click(".overview .primary");
+        browser.wait_for("no longer the ones that were shown");
+        assert_eq!(project.snapshot(), before);
+        inside(&server, "rm ./*.html");
+        browser.wait_for("2 files (");
+        browser.click(".overview .primary");
+        browser.wait_for("Committed 2 files");
+        assert_eq!((project.outside("ls -A"), changes(&server)), ("src\n".into(), vec![]));
+    }
+}
