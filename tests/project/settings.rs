@@ -7,7 +7,7 @@ const TOOLS: [&str; 5] = ["bash_exec", "project_diff", "project_commit", "realpa
 #[test]
 fn a_folder_that_jobs_must_not_have_is_refused_by_name() {
     let secret = |value| json!({"secrets": [{"name": "KEY", "value": value, "hosts": ["a.test"]}]});
-    let database = |dsn| json!({"databases": [{"id": "shop", "driver": "postgres", "dsn": dsn}]});
+    let database = |dsn| json!({"databases": [{"id": "shop", "type": "postgres", "dsn": dsn}]});
     for (project, config, refusal) in [
         ("/", json!({}), Some("it is the root folder")),
         ("~", json!({}), Some("it is the home folder")),
@@ -18,7 +18,7 @@ fn a_folder_that_jobs_must_not_have_is_refused_by_name() {
         ("../data/tenants/default/scratch", json!({}), Some("inside the server's private state")),
         (".", json!({"workspace": "work"}), Some("contains the workspace")),
         (".", json!({"workspace": ".."}), Some("inside the workspace")),
-        (".", json!({"databases": [{"id": "shop", "driver": "sqlite", "dsn": "shop.db"}]}), Some("shop.db")),
+        (".", json!({"databases": [{"id": "shop", "type": "sqlite", "dsn": "shop.db"}]}), Some("shop.db")),
         (".", secret("written-in-the-file"), Some("contains the configuration file")),
         (".", secret("${UNSET:-written-in-the-file}"), Some("contains the configuration file")),
         (".", database("postgres://app:hunter2@${KEY}/shop"), Some("contains the configuration file")),

@@ -9,8 +9,7 @@ use crate::project::entry::is_folder;
 use crate::project::tree::{Owner, Tree};
 
 /// Each cache, with how many levels of it are real folders. Below those, cargo only adds whole entries.
-const CACHES: [(&str, usize); 4] =
-    [("registry/index", 8), ("registry/cache", 1), ("registry/src", 1), ("git/checkouts", 1)];
+const CACHES: [(&str, usize); 3] = [("registry/index", 8), ("registry/cache", 1), ("registry/src", 1)];
 /// Where packages come from decides which cache is used. Other settings can hold tokens, or name host programs.
 const SOURCE_KEYS: [&str; 3] = ["replace-with", "registry", "index"];
 
@@ -20,7 +19,7 @@ pub(super) fn furnish(private: &Path, persons: &Path) -> io::Result<()> {
     let (ours, theirs) = (Tree::open(private, Owner::Jobs)?, Tree::open(persons, Owner::Person)?);
     let make_folder = |path: &Path| is_folder(ours.stamp(path).ok().flatten()) || ours.make_folder(path, 0o755).is_ok();
     let mut waiting = Vec::from_iter(CACHES.map(|(cache, levels)| (Path::new(cache).to_owned(), levels)));
-    ["registry", "git"].into_iter().for_each(|top| _ = make_folder(top.as_ref()));
+    make_folder("registry".as_ref());
     while let Some((folder, levels)) = waiting.pop().filter(|(folder, _)| make_folder(folder)) {
         let (wanted, present) = (theirs.list(&folder)?, ours.list(&folder)?);
         // Cargo removes old entries, and a link to one would keep jobs from fetching it again.

@@ -133,7 +133,7 @@ impl Manager {
 
     fn parts(self) -> &'static [&'static str] {
         match self {
-            Self::Cargo => &["bin", "registry", "git/checkouts"],
+            Self::Cargo => &["bin", "registry"],
             Self::Rustup => &["toolchains", "settings.toml", "update-hashes"],
             Self::Nvm => &["versions"],
             Self::Pyenv => &["bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions"],
