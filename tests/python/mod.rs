@@ -3,3 +3,4 @@
 mod interpreters;
 mod language;
 mod processes;
+pub mod workbench;
