@@ -3,7 +3,7 @@
 mod engines;
 mod errors;
 mod packages;
-mod registry;
+pub mod registry;
 mod snippets;
 mod typecheck;
 

@@ -87,8 +87,14 @@ impl Registry {
         }
         let body = self.state.lock().unwrap().bodies.get(path.trim_start_matches(&self.url)).cloned();
         let (status, body) = body.map_or(("404 Not Found", b"{}".to_vec()), |body| ("200 OK", body));
-        let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+        let kind = if body.starts_with(b"<") { "Content-Type: text/html\r\n" } else { "" };
+        let head = format!("HTTP/1.1 {status}\r\n{kind}Content-Length: {}\r\nConnection: close\r\n\r\n", body.len());
         let _ = stream.write_all(&[head.as_bytes(), &body].concat()).and_then(|()| stream.flush());
+    }
+
+    /// Serves any file, such as a page or a wheel of a Python index.
+    pub fn put(&self, path: &str, body: impl Into<Vec<u8>>) {
+        self.state.lock().unwrap().bodies.insert(path.to_owned(), body.into());
     }
 
     pub fn requests(&self) -> Vec<(String, String)> {

@@ -2,5 +2,6 @@
 
 mod interpreters;
 mod language;
+mod packages;
 mod processes;
 pub mod workbench;

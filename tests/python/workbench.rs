@@ -58,13 +58,17 @@ fn figures_come_back_and_are_saved() {
 #[test]
 fn pictures_are_sized_for_clients() {
     let Some(server) = server() else { return };
-    let reply = server.python("import os\nfrom PIL import Image\nImage.frombytes('RGB', (2400, 600), os.urandom(2400 * 1800))").ok();
+    let reply = server
+        .python("import os\nfrom PIL import Image\nImage.frombytes('RGB', (2400, 600), os.urandom(2400 * 1800))")
+        .ok();
     server.workspace_file("returned", &pictures(&reply)[0]);
     assert!(pictures(&reply)[0].len() <= 350_000);
     let sizes = "import glob\nfrom PIL import Image\nImage.open(*glob.glob('figures/*')).size, Image.open('returned').width <= 1568";
     assert_eq!(server.python(sizes).ok()["result"], "((2400, 600), True)");
 
-    let reply = server.python("import matplotlib.pyplot as plt\nfor n in range(14): plt.figure(figsize=(1, 1)).text(0, 0, n)").ok();
+    let reply = server
+        .python("import matplotlib.pyplot as plt\nfor n in range(14): plt.figure(figsize=(1, 1)).text(0, 0, n)")
+        .ok();
     assert_eq!(pictures(&reply).len(), 12);
     assert_contains(&reply.text, "Only 12 of 14 pictures fit this reply");
 }
@@ -72,7 +76,8 @@ fn pictures_are_sized_for_clients() {
 #[test]
 fn a_dataframe_is_a_table_with_all_its_columns() {
     let Some(server) = server() else { return };
-    let reply = server.python("import pandas as pd\npd.DataFrame({f'column_{n}': [n, n + 0.5] for n in range(25)})").ok();
+    let reply =
+        server.python("import pandas as pd\npd.DataFrame({f'column_{n}': [n, n + 0.5] for n in range(25)})").ok();
     let lines: Vec<Vec<&str>> = reply.str("result").lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(lines.iter().map(Vec::len).collect::<Vec<_>>(), [25, 26, 26]);
     assert_eq!((lines[0][12], lines[2][13]), ("column_12", "12.5"));

@@ -18,6 +18,7 @@ impl Tenant {
     pub async fn policy(&self, language: Language) -> Result<Policy, JobError> {
         let mut policy = self.policy_before_grants(language).await?;
         self.permissions.extend(&mut policy);
+        self.packages.lend(language, &mut policy);
         Ok(policy)
     }
 
@@ -26,6 +27,7 @@ impl Tenant {
         let mut policy = self.policy_before_grants(language).await?;
         let pass = self.permissions.admit();
         pass.extend(&mut policy);
+        self.packages.lend(language, &mut policy);
         Ok((policy, pass))
     }
 
@@ -43,7 +45,6 @@ impl Tenant {
         ];
         self.toolchains.lend(&mut policy).await;
         self.lend_project(&mut policy).await;
-        self.packages.lend(language, &mut policy);
         if language == Language::Js {
             self.snippets.lend(&mut policy);
         }

@@ -5,6 +5,7 @@
 mod client;
 mod installer;
 pub mod npm;
+pub mod python;
 mod store;
 
 use std::path::Path;
@@ -25,6 +26,7 @@ pub const MOST_PACKAGES: usize = 100;
 
 /// A tenant's installed packages.
 pub struct Packages {
+    pub python: Store,
     pub npm: Store,
     /// The compiler, apart from the packages that a caller chooses.
     pub typescript: Store,
@@ -41,16 +43,25 @@ pub struct Installed {
 impl Packages {
     pub fn new(tenant_folder: &Path) -> Self {
         let store = |name| Store::new(tenant_folder.join("packages").join(name));
-        Self { npm: store("npm"), typescript: store("typescript") }
+        Self { python: store("python"), npm: store("npm"), typescript: store("typescript") }
     }
 
-    /// Lets a language's jobs read the current sets.
+    /// Lets a language's jobs read the current sets. It comes after the grants, since it adds to their `PYTHONPATH`.
     pub fn lend(&self, language: Language, policy: &mut Policy) {
         npm::lend(self, language, policy);
+        python::lend(&self.python, policy);
     }
 }
 
 impl Installed {
+    /// For the reply to a call that installed it on the way.
+    pub fn note(&self) -> String {
+        match &self.error {
+            None => format!("Installed {}.", self.package),
+            Some(error) => format!("{} could not be installed: {error}", self.package),
+        }
+    }
+
     fn new(package: &str, outcome: Result<(), String>) -> Self {
         Self { package: package.to_owned(), success: outcome.is_ok(), error: outcome.err() }
     }

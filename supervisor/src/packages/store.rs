@@ -1,7 +1,7 @@
 //! A series of package sets, of which one is current. A set never changes, and the switch is one rename.
 //!
 //! ```text
-//! current -> sets/ID    sets/ID    work/staging-ID    work/cache
+//! sets/current -> ID    sets/ID    work/staging-ID    work/cache
 //! ```
 //!
 //! Only `work` is ever writable by an installer. Several servers may share a store, so both of its locks are `flock`s.
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use url::Url;
 
-const CURRENT: &str = "current";
+const CURRENT: &str = "sets/current";
 const SETS: &str = "sets";
 const CACHE: &str = "cache";
 const LOCK_RETRY: Duration = Duration::from_millis(50);
@@ -57,13 +57,24 @@ impl Store {
         None
     }
 
+    /// The link to whichever set is current.
+    pub(super) fn link(&self) -> PathBuf {
+        self.folder.join(CURRENT)
+    }
+
+    /// The folder that holds [`Self::link`] and all that it will ever lead to.
+    pub(super) fn sets(&self) -> io::Result<PathBuf> {
+        let sets = self.folder.join(SETS);
+        if sets.is_dir() { Ok(sets) } else { fs::create_dir_all(&sets).map(|()| sets) }
+    }
+
     pub(super) fn learned(&self) -> MutexGuard<'_, Vec<Url>> {
         self.learned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits until no other install is under way.
     pub(super) async fn turn(&self) -> io::Result<Turn> {
-        fs::create_dir_all(self.folder.join(SETS))?;
+        self.sets()?;
         let turn = Turn { folder: self.folder.clone(), _lock: File::open(&self.folder)? };
         loop {
             match turn._lock.try_lock() {
@@ -103,8 +114,8 @@ impl Turn {
         if !staging.symlink_metadata()?.is_dir() || fs::read_dir(staging)?.any(is_link) {
             return Err(io::Error::other("the installer left a symbolic link where a folder belongs"));
         }
-        let (set, link) = (Path::new(SETS).join(fresh_id()), self.folder.join("next"));
-        fs::rename(staging, self.folder.join(&set))?;
+        let (set, link) = (fresh_id(), self.folder.join("next"));
+        fs::rename(staging, self.folder.join(SETS).join(&set))?;
         let _ = fs::remove_file(&link);
         symlink(set, &link)?;
         fs::rename(link, self.folder.join(CURRENT))
@@ -124,7 +135,7 @@ impl Turn {
 }
 
 fn current(store: &Path) -> Option<PathBuf> {
-    Some(store.join(fs::read_link(store.join(CURRENT)).ok()?))
+    Some(store.join(SETS).join(fs::read_link(store.join(CURRENT)).ok()?))
 }
 
 fn fresh_id() -> String {

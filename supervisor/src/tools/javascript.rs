@@ -90,9 +90,6 @@ fn reply(mut done: Completed, installs: &[Installed], call: &Call) -> Reply {
     let status = || (!call.whole_output).then(|| format!("The code exited with status {}.", done.ending.exit_code()));
     let error = done.report.error.clone().or_else(|| done.notes.first().cloned()).or_else(status);
     let error = error.filter(|_| !done.succeeded());
-    done.notes.extend(installs.iter().map(|install| match &install.error {
-        None => format!("Installed {}.", install.package),
-        Some(error) => format!("{} could not be installed: {error}", install.package),
-    }));
+    done.notes.extend(installs.iter().map(Installed::note));
     job_reply(&done, json!({"success": done.succeeded(), "output": done.stdout, "stderr": done.stderr, "error": error}))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -38,7 +38,7 @@ async fn install(tenant: Arc<Tenant>, Arguments { packages, ecosystem }: Argumen
     ensure!((1..=MOST_PACKAGES).contains(&packages.len()), "`packages` must name 1 to {MOST_PACKAGES} packages");
     let results = match ecosystem {
         Ecosystem::Npm => tenant.install_npm(&packages, &call).await,
-        Ecosystem::Python => bail!("this build installs only npm packages; pass `ecosystem: \"npm\"`"),
+        Ecosystem::Python => tenant.install_python(&packages, &call).await,
     };
     let line = |Installed { package, error, .. }: &Installed| match error {
         None => format!("{package}: installed"),

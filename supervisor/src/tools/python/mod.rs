@@ -3,9 +3,10 @@
 mod imports;
 mod pictures;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use heimdall_proto::Job;
 use serde::Deserialize;
 use serde_json::json;
@@ -13,6 +14,8 @@ use serde_json::json;
 use super::execution::{job_reply, session_param, time_limit, timeout_param, where_code_runs};
 use super::{Call, Effect, Kind, Reply, Tool};
 use crate::jobs::{Language, Placement};
+use crate::packages::python::package_for;
+use crate::packages::{Installed, MOST_PACKAGES};
 use crate::tenant::Tenant;
 
 const DESCRIPTION: &str = "Run code in real CPython in a sandbox. Returns its output and the last expression's value; \
@@ -22,6 +25,8 @@ const DESCRIPTION: &str = "Run code in real CPython in a sandbox. Returns its ou
 #[derive(Deserialize)]
 struct Arguments {
     code: String,
+    #[serde(default)]
+    packages: Vec<String>,
     timeout: Option<u64>,
     session: Option<String>,
 }
@@ -29,6 +34,7 @@ struct Arguments {
 pub(super) fn tool() -> Tool {
     Tool::new("execute_python", Effect::Destructive, DESCRIPTION, execute)
         .required("code", Kind::String, "")
+        .optional("packages", Kind::list_of(Kind::String), "To install first. Well-known ones install on import")
         .param(timeout_param())
         .param(session_param("globals"))
         .can_run_in_background()
@@ -37,12 +43,31 @@ pub(super) fn tool() -> Tool {
 
 async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Result<Reply> {
     let timeout = time_limit(&tenant, arguments.timeout, tenant.config.limits.python_timeout)?;
+    let mut notes = install_named(&tenant, arguments.packages, &call).await?;
     let imported = imports::scan(&arguments.code);
     // A command line runs one job, which gains nothing from a template.
     let preload = if call.whole_output { "" } else { imports::worth_preloading(&arguments.code, &imported) };
     let placement = Placement { preload, session: arguments.session };
-    let job = Job { code: arguments.code, timeout: Some(timeout), ..Job::default() };
-    let mut done = tenant.run_placed(Language::Python, job, &placement, &call).await?;
+    let run = |needs| {
+        let job = Job { code: arguments.code.clone(), timeout: Some(timeout), needs, ..Job::default() };
+        tenant.run_placed(Language::Python, job, &placement, &call)
+    };
+
+    let well_known =
+        imported.iter().map(|module| imports::top_level(module)).filter(|name| package_for(name).is_some());
+    let needs: BTreeSet<&str> = well_known.filter(|_| tenant.config.packages.install).collect();
+    let mut done = run(needs.iter().map(|&name| name.to_owned()).collect()).await?;
+    // A job can forge its report, so only what the code is known to import counts.
+    let missing = needs.iter().filter(|name| done.report.missing.iter().any(|missing| missing == *name));
+    let missing =
+        Vec::from_iter(missing.filter_map(|name| package_for(name)).map(str::to_owned).collect::<BTreeSet<_>>());
+    if !missing.is_empty() {
+        notes.append(&mut done.notes);
+        notes.extend(tenant.install_python(&missing, &call).await.iter().map(Installed::note));
+        // What is still missing may be optional, so the code runs and meets any error itself.
+        done = run(Vec::new()).await?;
+    }
+    done.notes.extend(notes);
 
     let error = match &done.report.error {
         _ if done.succeeded() => None,
@@ -55,4 +80,17 @@ async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Resul
     let facts =
         json!({"success": done.succeeded(), "stdout": stdout, "stderr": stderr, "result": result, "error": error});
     Ok(job_reply(&done, facts).with_images(images))
+}
+
+/// Returns a note for each package that was installed.
+async fn install_named(tenant: &Tenant, packages: Vec<String>, call: &Call) -> Result<Vec<String>> {
+    if packages.is_empty() {
+        return Ok(Vec::new());
+    }
+    ensure!(packages.len() <= MOST_PACKAGES, "`packages` may name at most {MOST_PACKAGES} packages");
+    let lacking = tenant.python_lacks(packages).await;
+    let results = if lacking.is_empty() { Vec::new() } else { tenant.install_python(&lacking, call).await };
+    let notes: Vec<String> = results.iter().map(Installed::note).collect();
+    ensure!(results.iter().all(|result| result.success), "The code was not run.\n{}", notes.join("\n"));
+    Ok(notes)
 }
