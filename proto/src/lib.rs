@@ -8,6 +8,7 @@ mod job;
 pub mod library;
 mod policy;
 pub mod python;
+pub mod query;
 pub mod sql;
 
 pub use channel::{AsyncChannel, Channel};

@@ -15,7 +15,7 @@ fn has_bun() -> bool {
     which::which("bun").inspect_err(|_| skip("bun is not on PATH")).is_ok()
 }
 
-fn engines() -> Vec<&'static str> {
+pub fn engines() -> Vec<&'static str> {
     if has_bun() { vec!["bun", "quickjs"] } else { vec!["quickjs"] }
 }
 

@@ -34,7 +34,10 @@ impl Index {
         for uv in [None].into_iter().chain(uv.map(Some)) {
             let setup = Setup::new().config(format!("python: {{ interpreter: env/bin/python }}\n{settings}"));
             Finished::of(
-                setup.program("python3").args(["-m", "venv", "--without-pip", "--system-site-packages"]).arg(setup.root().join("env")),
+                setup
+                    .program("python3")
+                    .args(["-m", "venv", "--without-pip", "--system-site-packages"])
+                    .arg(setup.root().join("env")),
                 "",
             )
             .ok();
@@ -139,7 +142,10 @@ fn only_well_known_imports_install() {
         let server = index.setup.start();
         server.workspace_file("wordcloud.py", "source = 'workspace'");
         assert_contains(server.python("import pptxx").error(), "ModuleNotFoundError");
-        assert_eq!(server.python("'''\nimport pptx\n'''\nimport wordcloud; wordcloud.source").ok()["result"], "'workspace'");
+        assert_eq!(
+            server.python("'''\nimport pptx\n'''\nimport wordcloud; wordcloud.source").ok()["result"],
+            "'workspace'"
+        );
         assert_contains(server.python("import Bio").error(), "`biopython` is not in `packages.allow`");
         assert_eq!(index.pages.requests(), []);
         assert_eq!(

@@ -1,6 +1,7 @@
 //! Guarded SQL, against real database servers that the tests start.
 
 pub mod fixtures;
+mod from_code;
 
 mod connections;
 mod exports;

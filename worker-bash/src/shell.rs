@@ -7,14 +7,16 @@ use heimdall_proto::{Installation, Job, Policy, Program, Wanted};
 use heimdall_sandbox::{END_OF_CALL, Launch, REPORT_FD, REQUEST_FD, Runtime, find_program, installed_at};
 use nix::sys::signal::Signal;
 
+use crate::tools::{STAND_INS, db};
+
 /// Passed in from wherever the server's `PATH` has them, even outside the system folders.
 const DATA_TOOLS: [&str; 5] = ["jq", "yq", "sqlite3", "xan", "rg"];
 
 /// Stands where a job's folder would, which is an absolute path.
 const IN_SESSION: &str = "session";
 
-fn stand_in(name: &str) -> Option<Program> {
-    let target = std::env::current_exe().ok().filter(|_| crate::tools::STAND_INS.contains(&name))?;
+fn built_in(name: &str) -> Option<Program> {
+    let target = std::env::current_exe().ok().filter(|_| name == db::NAME || STAND_INS.contains(&name))?;
     Some(Program { name: name.to_owned(), target })
 }
 
@@ -37,7 +39,8 @@ impl Runtime for Bash {
             readable: libraries.into_iter().filter(|folder| folder.join("libreadline.so").exists()).collect(),
             programs: DATA_TOOLS
                 .iter()
-                .filter_map(|name| installed_at(name, wanted).or_else(|| stand_in(name)))
+                .filter_map(|name| installed_at(name, wanted).or_else(|| built_in(name)))
+                .chain(built_in(db::NAME))
                 .collect(),
             program,
             ..Installation::default()

@@ -20,6 +20,10 @@ function load(modules: Module[]): Promise<unknown> {
     name: "heimdall",
     setup(build) {
       for (const { path, source } of modules) build.module(path, () => ({ contents: source, loader: "ts" }));
+      build.module("heimdall", () => {
+        const { heimdall } = require("./bun-databases.ts") as typeof import("./bun-databases.ts");
+        return { exports: { ...heimdall, default: heimdall }, loader: "object" };
+      });
     },
   });
   return import(modules[0].path);

@@ -1,6 +1,7 @@
 //! A tenant's databases. Each has a worker of its own, which starts on first use and exits when idle.
 
 mod export;
+pub mod from_code;
 mod reply;
 pub mod resources;
 mod service;

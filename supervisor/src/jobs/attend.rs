@@ -1,14 +1,20 @@
 //! What the supervisor does for a job while it runs.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 
 use super::connections::Accepted;
 use super::{Connections, Worker};
+use crate::databases::from_code;
 use crate::network::GATEWAY;
 use crate::permissions::Pass;
 use crate::tenant::Tenant;
+
+/// Queries of one job that may wait their turn. Each holds a descriptor, so further ones are hung up on.
+const MOST_WAITING: usize = 256;
 
 impl Tenant {
     /// Serves the connections of the job that `worker` is about to run, for as long as the future is polled.
@@ -27,11 +33,21 @@ impl Tenant {
     }
 
     async fn serve_gateways(&self, connections: Option<Arc<Connections>>, pass: &Pass) -> std::convert::Infallible {
-        while let Some(connections) = &connections
-            && let Some(Accepted { gateway, socket, loopback }) = connections.accept().await
-        {
-            if gateway == GATEWAY {
-                pass.serve(socket, loopback);
+        let (mut queries, mut waiting) = (FuturesUnordered::new(), VecDeque::new());
+        while let Some(connections) = &connections {
+            tokio::select! {
+                accepted = connections.accept() => match accepted {
+                    Some(Accepted { gateway, socket, loopback }) if gateway == GATEWAY => pass.serve(socket, loopback),
+                    Some(Accepted { socket, .. }) if waiting.len() < MOST_WAITING => waiting.push_back(socket),
+                    Some(_) => {}
+                    None => break,
+                },
+                Some(()) = queries.next() => {}
+            }
+            while queries.len() < from_code::MOST_QUERIES
+                && let Some(socket) = waiting.pop_front()
+            {
+                queries.push(from_code::serve(self, socket));
             }
         }
         std::future::pending().await

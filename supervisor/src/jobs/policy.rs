@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use heimdall_proto::{Access, Installation, Mount, Policy};
+use heimdall_proto::{Access, Gateway, Installation, Mount, Policy, query};
 
 use super::exposure::{self, Protected};
 use super::{JobError, Language, OUTPUTS_INSIDE, Worker, worker};
@@ -45,6 +45,7 @@ impl Tenant {
         ];
         self.toolchains.lend(&mut policy).await;
         self.lend_project(&mut policy).await;
+        policy.gateways.extend(self.databases.iter().next().map(|_| Gateway::Unix(query::GATEWAY.to_owned())));
         if language == Language::Js {
             self.snippets.lend(&mut policy);
         }

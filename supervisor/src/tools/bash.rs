@@ -8,7 +8,7 @@ use heimdall_proto::{Job, Tier};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::execution::{job_reply, session_param, time_limit, timeout_param, where_code_runs};
+use super::execution::{job_reply, session_param, surroundings, time_limit, timeout_param};
 use super::{Call, Effect, Kind, Reply, Tool};
 use crate::jobs::{Language, Placement, WORKSPACE_INSIDE};
 use crate::tenant::Tenant;
@@ -31,7 +31,7 @@ pub(super) fn tool() -> Tool {
         .param(timeout_param())
         .param(session_param("one shell: its folder, variables and functions"))
         .can_run_in_background()
-        .details(where_code_runs)
+        .details(|tenant| surroundings(tenant, "`db ID SQL` prints CSV"))
 }
 
 async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Result<Reply> {

@@ -45,6 +45,13 @@ pub async fn where_code_runs(tenant: Arc<Tenant>) -> String {
     }
 }
 
+/// As [`where_code_runs`], and how this language reads a database if there is one.
+pub async fn surroundings(tenant: Arc<Tenant>, how_to_query: &str) -> String {
+    let has_database = tenant.databases.iter().next().is_some();
+    let place = where_code_runs(tenant).await;
+    if has_database { format!("{place} To read a database in bulk: {how_to_query}.") } else { place }
+}
+
 /// The reply to a finished job. `structured` holds the tool's own fields; `exitCode` and any `notes` are added.
 pub fn job_reply(done: &Completed, mut structured: Value) -> Reply {
     let status = match done.ending {

@@ -8,7 +8,7 @@ use heimdall_proto::{Ending, Job, Mode};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::execution::{job_reply, time_limit, timeout_param, where_code_runs};
+use super::execution::{job_reply, surroundings, time_limit, timeout_param};
 use super::{Call, Effect, Kind, Reply, Tool};
 use crate::jobs::{Completed, Language};
 use crate::packages::Installed;
@@ -38,7 +38,8 @@ pub(super) fn tool() -> Tool {
 }
 
 async fn engine_and_place(tenant: Arc<Tenant>) -> String {
-    let (engine, place) = tokio::join!(tenant.installation(Language::Js), where_code_runs(tenant.clone()));
+    let how_to_query = "`import { query } from \"heimdall\"`, then `await query(id, sql, params)`";
+    let (engine, place) = tokio::join!(tenant.installation(Language::Js), surroundings(tenant.clone(), how_to_query));
     match engine {
         Ok(engine) if engine.name == "bun" => {
             let installs =

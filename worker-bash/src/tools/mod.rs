@@ -1,5 +1,6 @@
-//! Commands that this binary stands in for when it is started under their name, inside a job.
+//! Commands that this binary serves as when it is started under their name, inside a job.
 
+pub mod db;
 mod jq;
 mod sqlite;
 
@@ -13,6 +14,7 @@ pub const STAND_INS: [&str; 3] = ["jq", "yq", "sqlite3"];
 pub fn run_if_named() -> Option<ExitCode> {
     let started_as = std::env::args_os().next()?;
     let command: fn() -> u8 = match Path::new(&started_as).file_name()?.to_str()? {
+        db::NAME => db::main,
         "jq" => jq::jq,
         "yq" => jq::yq,
         "sqlite3" => sqlite::main,

@@ -69,6 +69,7 @@ interface Host {
   digest(algorithm: string, data: Uint8Array): Uint8Array<ArrayBuffer> | undefined;
   randomBytes(count: number): Uint8Array<ArrayBuffer>;
   random(): number;
+  sendQuery(request: string): () => string | undefined;
   toUtf8(text: string): Uint8Array<ArrayBuffer>;
   fromUtf8(bytes: Uint8Array): string;
   encodingName(label: string): string | undefined;

@@ -1,5 +1,6 @@
 // Finds and loads what a program imports or requires.
 
+import { databases } from "../databases.ts";
 import { coded, type CommonJs, host } from "./host.ts";
 import { lacking } from "./lacking.ts";
 import { forgetRejectionsOf } from "./loop.ts";
@@ -22,6 +23,12 @@ const compiled = new Map<string, string | CommonJs>();
 const required = new Map<string, Module>();
 
 builtIn.set("node:module", { createRequire: (file: unknown): unknown => requireFrom(localPath(`${file}`)) });
+builtIn.set("heimdall", databases(exchange));
+
+function* exchange(request: string): Iterable<string> {
+  const nextLine = host.sendQuery(request);
+  for (let line = nextLine(); line !== undefined; line = nextLine()) yield line;
+}
 
 function localPath(specifier: string): string {
   return specifier.startsWith("file:") ? fileURLToPath(specifier) : specifier;

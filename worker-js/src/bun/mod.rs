@@ -17,8 +17,12 @@ use crate::prepare::{self, Engine, Plan};
 
 const RUNNER: &str = "runner.ts";
 
-pub const SUPPORT_FILES: &[(&str, &str)] =
-    &[(RUNNER, include_str!("../../runtime/runner.ts")), ("failure.ts", include_str!("../../runtime/failure.ts"))];
+pub const SUPPORT_FILES: &[(&str, &str)] = &[
+    (RUNNER, include_str!("../../runtime/runner.ts")),
+    ("bun-databases.ts", include_str!("../../runtime/bun-databases.ts")),
+    ("databases.ts", include_str!("../../runtime/databases.ts")),
+    ("failure.ts", include_str!("../../runtime/failure.ts")),
+];
 
 /// Keeps a `bunfig.toml` or `.env` in the current folder from taking effect, and Bun from fetching packages itself.
 pub const IGNORE_LOCAL_SETTINGS: [&str; 3] = ["--config=/dev/null", "--no-env-file", "--no-install"];

@@ -14,6 +14,10 @@ const MOST_ERRORS: usize = 30;
 const LONGEST_ERROR: usize = 1000;
 /// An imported file cannot see the installed packages from where it lies, although it will when it runs.
 const MODULE_NOT_FOUND: &str = "error TS2307:";
+const HEIMDALL_TYPES: &str = r#"declare module "heimdall" {
+  export function query<Row = Record<string, any>>(id: string, sql: string, params?: unknown[]): Promise<Row[]>;
+  export class QueryError extends Error {}
+}"#;
 
 pub fn check(program: &Program) -> Result<(), String> {
     let tools = PathBuf::from(env::var_os(COMPILER_VARIABLE).ok_or("the TypeScript compiler is not installed")?);
@@ -43,7 +47,8 @@ fn lay_out(program: &Program, folder: &Path, tools: &Path) -> io::Result<PathBuf
         symlink(packages, outer.join("node_modules"))?;
     }
     symlink(folder.join("node_modules"), project.join("node_modules"))?;
-    let mut files = vec![];
+    fs::write(project.join("heimdall.d.ts"), HEIMDALL_TYPES)?;
+    let mut files = vec!["heimdall.d.ts".into()];
     for module in program.modules() {
         let name = Path::new(&module.path).file_name().unwrap_or_default();
         fs::write(project.join(name), &module.source)?;

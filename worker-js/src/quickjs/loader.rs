@@ -14,6 +14,7 @@ macro_rules! sources {
 }
 
 const SOURCES: &[(&str, &str)] = sources![
+    "databases.ts",
     "failure.ts",
     "quickjs/console.ts",
     "quickjs/host.ts",

@@ -31,6 +31,8 @@ def _advice(error: BaseException) -> str:
             return f"`{error.name}` is neither in the workspace nor installed. {_INSTALL}\n"
     if isinstance(error, EOFError) and "when reading a line" in str(error):
         return "Standard input is empty. Put the data in the code or in a file.\n"
+    if isinstance(error, TypeError) and error.args == ("no numeric data to plot",) and "heimdall" in sys.modules:
+        return "A database's decimals arrive as exact Decimal objects. To plot them, use `.astype(float)`.\n"
     return ""
 
 

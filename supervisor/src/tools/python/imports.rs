@@ -17,9 +17,13 @@ pub(super) fn scan(code: &str) -> Vec<String> {
     let statements = outside_strings(code).into_iter().flat_map(|text| text.split(['\n', '\r', ';', ':']));
     let mut modules: Vec<String> =
         statements.filter_map(|text| statement(text.trim()).ok()).flat_map(|(_, names)| names).collect();
-    // The one function of ours that imports a library.
+    // These import a library without the code saying so.
     if modules.iter().any(|module| module == "heimdall") && code.contains("dataframe(") {
         modules.push("pandas".to_owned());
+    }
+    let plots = || [".plot(", ".plot.", ".hist(", ".boxplot("].iter().any(|call| code.contains(call));
+    if modules.iter().any(|module| module == "pandas") && plots() {
+        modules.push("matplotlib".to_owned());
     }
     modules
 }
@@ -35,9 +39,7 @@ pub(super) fn worth_preloading(code: &str, imported: &[String]) -> &'static str 
     if imported.is_empty() || code.contains("_NUM_THREADS") || code.contains("MPLBACKEND") {
         return "";
     }
-    let plots =
-        has("matplotlib") || has("pandas") && [".plot(", ".plot.", ".hist("].iter().any(|call| code.contains(call));
-    match (has("pandas"), plots) {
+    match (has("pandas"), has("matplotlib")) {
         _ if has("seaborn") => "numpy,pandas,matplotlib.pyplot,seaborn",
         (true, true) => "numpy,pandas,matplotlib.pyplot",
         (true, false) => "numpy,pandas",

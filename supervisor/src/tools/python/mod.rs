@@ -11,7 +11,7 @@ use heimdall_proto::Job;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::execution::{job_reply, session_param, time_limit, timeout_param, where_code_runs};
+use super::execution::{job_reply, session_param, surroundings, time_limit, timeout_param};
 use super::{Call, Effect, Kind, Reply, Tool};
 use crate::jobs::{Language, Placement};
 use crate::packages::python::package_for;
@@ -38,7 +38,9 @@ pub(super) fn tool() -> Tool {
         .param(timeout_param())
         .param(session_param("globals"))
         .can_run_in_background()
-        .details(where_code_runs)
+        .details(|tenant| {
+            surroundings(tenant, "`import heimdall`, then `heimdall.dataframe(id, sql, params)` or `.query`")
+        })
 }
 
 async fn execute(tenant: Arc<Tenant>, arguments: Arguments, call: Call) -> Result<Reply> {

@@ -1,6 +1,7 @@
 //! The primitives that `runtime/quickjs/host.ts` declares.
 
 mod crypto;
+mod databases;
 mod files;
 mod http;
 mod text;
@@ -54,6 +55,7 @@ pub fn install<'js>(ctx: &Ctx<'js>) -> Result<()> {
     host.set("promiseState", Func::from(promise_state))?;
     host.set("throwReason", Func::from(throw_reason))?;
     crypto::install(&host)?;
+    databases::install(&host)?;
     files::install(&host)?;
     http::install(&host)?;
     text::install(&host)?;
