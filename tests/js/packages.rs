@@ -305,6 +305,6 @@ fn sets_that_no_server_uses_are_removed() {
     let server = setup.start();
     install(&server, &["four"]).ok();
     let sets = setup.data_dir().join("tenants/default/packages/npm/sets");
-    wait_until("only the last two sets are left", || std::fs::read_dir(&sets).unwrap().count() == 2);
+    wait_until("only the last two sets are left, beside the link", || std::fs::read_dir(&sets).unwrap().count() == 3);
     assert_eq!(require(&server, "one"), "one@1.0.0");
 }

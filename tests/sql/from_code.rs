@@ -32,7 +32,7 @@ fn code_passes_the_same_guard_and_masks() {
     let database = Database::create(Engine::Sqlite).unwrap();
     database.execute(PEOPLE);
     for engine in engines() {
-        let settings = format!("max_rows: 1, max_export_rows: 3, operations: [SELECT, DELETE], {MASKS}");
+        let settings = format!("max_rows: 1, max_export_rows: 3, allowed_operations: [SELECT, DELETE], {MASKS}");
         let server = serve(&database, &settings, &format!("js: {{ engine: {engine} }}"));
         for reply in in_each_language(&server, "db", "SELECT id, email FROM people ORDER BY id") {
             assert_eq!(reply.ok().text, "1,[REDACTED]\n2,[REDACTED]\n3,[REDACTED]\n");
@@ -93,17 +93,24 @@ fn values_arrive_exactly_as_the_languages_own_types() {
         console.log(Object.values(row).map((value) => `${value.constructor.name} ${value.toJSON?.() ?? value}`).join('; '));";
     for database in Database::on_each_engine() {
         with_typed_rows(&database);
+        // SQLite has no decimals, and stores a float.
+        let is_float = database.engine == Engine::Sqlite;
+        let (in_python, in_js) = if is_float { ("19.99", "Number") } else { ("Decimal('19.99')", "String") };
         for engine in engines() {
             let server = serve(&database, "", &format!("js: {{ engine: {engine} }}"));
             assert_eq!(
                 server.python(python).ok()["result"],
-                "([9007199254740993, 0.1, Decimal('19.99'), datetime.date(2024, 2, 29), \
-                 datetime.datetime(2024, 2, 29, 12, 30, 0, 250000), 'é', b'\\x00\\xff'], {None})"
+                format!(
+                    "([9007199254740993, 0.1, {in_python}, datetime.date(2024, 2, 29), \
+                 datetime.datetime(2024, 2, 29, 12, 30, 0, 250000), 'é', b'\\x00\\xff'], {{None}})"
+                )
             );
             assert_eq!(
                 server.call("run_code", json!({"code": js})).ok().text,
-                "BigInt 9007199254740993; Number 0.1; String 19.99; Date 2024-02-29T00:00:00.000Z; \
+                format!(
+                    "BigInt 9007199254740993; Number 0.1; {in_js} 19.99; Date 2024-02-29T00:00:00.000Z; \
                  Date 2024-02-29T12:30:00.250Z; String é; Uint8Array 0,255\n"
+                )
             );
             assert_eq!(
                 server.bash("db db 'SELECT n, s, b FROM t WHERE s = $1' é").ok().text,
@@ -133,12 +140,12 @@ fn many_rows_and_many_queries_at_once_are_served() {
 #[test]
 fn a_dataframe_keeps_exact_types_and_becomes_a_chart() {
     let Some(science) = science_config() else { return };
-    let database = Database::create(Engine::Sqlite).unwrap();
+    let Some(database) = Database::create(Engine::Postgres) else { return };
     with_typed_rows(&database);
     database.execute(PEOPLE);
     let server = serve(&database, MASKS, &science);
     let code = "import heimdall\nframe = heimdall.dataframe('db', 'SELECT * FROM t')\n\
-        assert frame.iloc[1].isna().all() and heimdall.dataframe('db', 'SELECT * FROM t WHERE 0').shape == (0, 7)\n\
+        assert frame.iloc[1].isna().all() and heimdall.dataframe('db', 'SELECT * FROM t WHERE false').shape == (0, 7)\n\
         int(frame.n[0]), frame.d[0], [str(frame[name].dtype)[:10] for name in ('n', 'f', 'moment')]";
     assert_eq!(
         server.python(code).ok()["result"],
