@@ -38,7 +38,7 @@ fn code_passes_the_same_guard_and_masks() {
             assert_eq!(reply.ok().text, "1,[REDACTED]\n2,[REDACTED]\n3,[REDACTED]\n");
         }
         for (id, sql, complaint) in [
-            ("db", "DELETE FROM people", "DELETE"),
+            ("db", "DELETE FROM people", "only reads"),
             ("db", "SELECT id FROM people WHERE email LIKE 'a%'", "email"),
             ("db", "SELECT a.id FROM people a, people b", "more than the 3 rows of max_export_rows"),
             ("bd", "SELECT 1", "there is no database `bd`"),
