@@ -15,6 +15,7 @@ from pathlib import Path
 
 import contenders
 import measure
+import over_http
 import report
 from client import Failure
 from contenders import BASELINE, PEERS, TIERS, Contender
@@ -24,7 +25,7 @@ from workloads import Workload, fill_database, fill_workspace, workloads
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 bench", description=__doc__)
     parser.add_argument("--binary", type=Path, metavar="PATH", help="the heimdall to time (default: build a release)")
-    only = "only the rows whose name has one of these, such as bash, 'long loop', start-up or footprint"
+    only = "only the rows whose name has one of these, such as bash, 'long loop', start-up, footprint or http"
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORDS", help=only)
     parser.add_argument("--tiers", nargs="+", choices=TIERS, default=TIERS)
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), help="install and time these too (default: all)")
@@ -108,6 +109,10 @@ def run(options: argparse.Namespace, servers: Sequence[Contender]) -> dict[tuple
         report.heading("Footprint", list(columns))
         for title in next(iter(columns.values())):
             report.line(title, [column[title] for column in columns.values()])
+
+    if is_wanted("http"):
+        trivial = [next(group) for _, group in groupby(runnable, key=lambda workload: workload.language)]
+        failures |= over_http.run(servers, trivial, options.quick)
     return failures
 
 

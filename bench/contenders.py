@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from client import Answer, Client, Failure
+from client import Answer, Caller, Client, Failure
 from workloads import Workload
 
 SERVERS = Path(__file__).resolve().parent / "servers"
@@ -54,10 +54,14 @@ class Contender:
     def workspace(self) -> Path:
         return self.folder / "workspace"
 
-    def start(self) -> Client:
+    @property
+    def environment(self) -> Mapping[str, str]:
         # Every server finds the same bash, Python and Bun.
         shared = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8", "DO_NOT_TRACK": "1"}
-        client = Client(self.command, {**shared, **self.env}, self.folder / "stderr.log")
+        return {**shared, **self.env}
+
+    def start(self) -> Client:
+        client = Client(self.command, self.environment, self.folder / "stderr.log")
         try:
             client.initialize()
         except BaseException:
@@ -65,7 +69,7 @@ class Contender:
             raise
         return client
 
-    def ask(self, client: Client, workload: Workload) -> Answer:
+    def ask(self, client: Caller, workload: Workload) -> Answer:
         tool, argument = self.tools[workload.language]
         answer = client.call(tool, {argument: workload.code})
         if not workload.is_answered_by(answer.text):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from client import Client, Failure
+from client import Caller, Failure
 from contenders import Contender
 from workloads import Workload
 
@@ -19,12 +19,12 @@ FLOOD_BYTES = 100_000_000
 Row = dict[str, float | Failure]
 
 
-def latency(running: Sequence[tuple[Contender, Client]], workload: Workload, pause: float, calls: int) -> Row:
+def latency(running: Sequence[tuple[Contender, Caller]], workload: Workload, pause: float, calls: int) -> Row:
     """The median seconds of each server. They take turns in rounds, so a slow spell of the machine falls on all."""
     samples: dict[str, list[float]] = {contender.name: [] for contender, _ in running}
     failures: dict[str, Failure] = {}
 
-    def timed(contender: Contender, client: Client, count: int) -> Iterator[float]:
+    def timed(contender: Contender, client: Caller, count: int) -> Iterator[float]:
         for _ in range(count):
             workload.reset(contender.workspace)
             if pause:

@@ -3,12 +3,14 @@
 pub mod support;
 
 mod access;
+mod audit;
 mod background;
 mod bash;
 mod cli;
 mod config;
 mod files;
 mod host;
+mod http;
 mod js;
 mod mcp;
 mod project;

@@ -1,10 +1,12 @@
 //! The server. It speaks MCP, holds the settings and the state, and never runs a job's code itself.
 
+pub mod audit;
 pub mod cli;
 pub mod config;
 pub mod control;
 pub mod databases;
 pub mod files;
+pub mod http;
 pub mod jobs;
 pub mod lenient;
 pub mod mcp;

@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
+use crate::audit::AuditLog;
 use crate::config::Config;
 use crate::control::Directions;
 use crate::databases::Databases;
-use crate::jobs::{Disk, Jobs};
+use crate::jobs::{Disk, Jobs, Share};
 use crate::packages::Packages;
 use crate::permissions::Permissions;
 use crate::project::Project;
@@ -36,6 +37,9 @@ pub struct Tenant {
     pub databases: Databases,
     pub disk: Arc<Disk>,
     pub permissions: Arc<Permissions>,
+    pub audit: Arc<AuditLog>,
+    /// Set when it shares a server with others.
+    pub share: OnceLock<Arc<Share>>,
     pub history: History,
     /// Set once a person can reach this process to answer requests.
     pub desk: OnceLock<Directions>,
@@ -46,7 +50,8 @@ pub struct Tenant {
 
 impl Tenant {
     /// Must be called inside a tokio runtime.
-    pub fn open(name: &str, config: Arc<Config>) -> Result<Arc<Self>> {
+    pub fn open(config: Arc<Config>) -> Result<Arc<Self>> {
+        let name = config.tenant_name();
         let folder = config.tenant_folder(name);
         let folder = make_folder(&folder, 0o700)
             .with_context(|| format!("cannot make {}; set HEIMDALL_DATA_DIR to a writable folder", folder.display()))?;
@@ -54,19 +59,21 @@ impl Tenant {
             format!("cannot use {} as the workspace; set `workspace` or HEIMDALL_WORKSPACE", config.workspace.display())
         })?;
         let jobs = Jobs::new(&folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+        let audit = AuditLog::new(&config, Some(name), &folder);
+        let permissions = Permissions::new(&config, &folder, audit.clone())?;
+        let (history, desk) = (History::default(), OnceLock::new());
         let project =
-            config.project.as_ref().map(|real| Project::new(real, &config, &folder, &workspace)).transpose()?;
+            config.project.as_ref().map(|real| Project::new(real, &config, &folder, &workspace, &audit)).transpose()?;
         let toolchains = Toolchains::new(&config.sandbox.readable, &folder);
         let disk = Disk::new(
             vec![workspace.clone(), jobs.scratch.clone(), toolchains.cargo_home.clone()],
             config.limits.workspace_size,
         );
-        let (permissions, history, desk) = (Permissions::new(&config, &folder)?, History::default(), OnceLock::new());
         let packages = Packages::new(&folder);
-        let snippets = Snippets::new(&folder, config.js.snippets.clone().filter(|_| name == DEFAULT_TENANT));
+        let snippets = Snippets::new(&folder, config.js.snippets.clone());
         Ok(Arc::new(Self {
             name: name.to_owned(),
-            databases: Databases::new(&config.databases),
+            databases: Databases::new(config.databases.iter().filter(|database| config.may_use(database))),
             config,
             folder,
             workspace,
@@ -77,6 +84,8 @@ impl Tenant {
             snippets,
             disk,
             permissions,
+            audit,
+            share: OnceLock::new(),
             history,
             desk,
             background: Background::default(),

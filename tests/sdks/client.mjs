@@ -7,11 +7,21 @@ const { Client } = await import(older ? "@modelcontextprotocol/sdk/client/index.
 const { StdioClientTransport } = await import(
   older ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio"
 );
+const { StreamableHTTPClientTransport } = await import(
+  older ? "@modelcontextprotocol/sdk/client/streamableHttp.js" : "@modelcontextprotocol/client"
+);
 
 const client = new Client({ name: "tests", version: "0" }, older ? {} : { versionNegotiation: { mode: plan.mode } });
-const transport = new StdioClientTransport({ command: plan.command, env: process.env });
+const requestInit = { headers: { authorization: `Bearer ${plan.token}` } };
+const transport = plan.url
+  ? new StreamableHTTPClientTransport(new URL(plan.url), { requestInit })
+  : new StdioClientTransport({ command: plan.command, env: process.env });
 let revision;
-transport.setProtocolVersion = (negotiated) => (revision = negotiated);
+const tellTransport = transport.setProtocolVersion?.bind(transport);
+transport.setProtocolVersion = (negotiated) => {
+  revision = negotiated;
+  tellTransport?.(negotiated);
+};
 await client.connect(transport);
 
 const { tools } = await client.listTools();

@@ -5,11 +5,17 @@ import json
 import os
 import sys
 
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 
 async def main(plan):
-    server = StdioServerParameters(command=plan["command"], env=dict(os.environ))
+    if plan["url"]:
+        http = httpx2.AsyncClient(headers={"authorization": f"Bearer {plan['token']}"}, timeout=None)
+        server = streamable_http_client(plan["url"], http_client=http)
+    else:
+        server = StdioServerParameters(command=plan["command"], env=dict(os.environ))
     async with Client(server, mode=plan["mode"]) as client:
         tools = await client.list_tools()
         results = [await client.call_tool(name, arguments) for name, arguments in plan["calls"]]

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use crate::http::{Team, token, with_tenants};
 use crate::support::{Finished, Setup, binary, skip};
 
 const CLEAN: &str = r#"set -euo pipefail
@@ -34,8 +35,15 @@ fn untidy_csv() -> String {
 
 /// Has a client list the tools and do the job in `mode`, and compares that with the same steps run outside.
 fn check_client(setup: &Setup, client: &[&str], mode: &str, revision: &str) {
+    check_on(None, setup, client, mode, revision);
+    let team = Team::start(&setup.clone().config(with_tenants(&["a"]).to_string()));
+    check_on(Some(&team), setup, client, mode, revision);
+}
+
+/// Over HTTP if there is a `team`, and otherwise on stdio.
+fn check_on(team: Option<&Team>, setup: &Setup, client: &[&str], mode: &str, revision: &str) {
     let raw = untidy_csv();
-    setup.workspace_file("raw.csv", &raw);
+    std::fs::write(team.map_or(setup.workspace(), |team| team.workspace_of("a")).join("raw.csv"), &raw).unwrap();
     let outside = setup.file("outside/raw.csv", &raw).with_file_name("");
     for (program, code) in [("bash", CLEAN), ("python3", SUMMARISE)] {
         let mut command = std::process::Command::new(program);
@@ -47,7 +55,8 @@ fn check_client(setup: &Setup, client: &[&str], mode: &str, revision: &str) {
         ["read_file", {"path": "summary.json"}],
         ["execute_bash", {"command": "exit 3"}],
     ]);
-    let plan = json!({"command": binary("heimdall"), "mode": mode, "calls": calls});
+    let url = team.map(|team| format!("http://127.0.0.1:{}/mcp", team.port));
+    let plan = json!({"command": binary("heimdall"), "url": url, "token": token("a"), "mode": mode, "calls": calls});
     let finished = Finished::of(setup.program(client[0]).args(&client[1..]), plan.to_string());
     let report: Value = serde_json::from_str(finished.ok()).unwrap();
 

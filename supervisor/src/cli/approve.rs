@@ -9,7 +9,7 @@ use super::{Global, print};
 use crate::control::{Command, Response, Waiting, tell_all};
 use crate::permissions::approvals::{Answer, Duration};
 
-const NO_SERVER: &str = "no server is running; start the MCP client, and give this command the same HEIMDALL_DATA_DIR";
+const NO_SERVER: &str = "no server is running; start the MCP client, and give this command the same HEIMDALL_DATA_DIR (and --tenant, for a tenant of `serve --http`)";
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -23,7 +23,7 @@ use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
-use crate::tenant::{DEFAULT_TENANT, Tenant};
+use crate::tenant::Tenant;
 
 /// Runs Bash, Python, TypeScript and guarded SQL for an agent, in workers that the kernel confines.
 ///
@@ -46,10 +46,15 @@ pub struct Global {
     /// The YAML settings. None are needed [env: HEIMDALL_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Act as this one of `http.tenants`.
+    #[arg(long, global = true, value_name = "NAME")]
+    tenant: Option<String>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve MCP: on stdin and stdout, or with --http to the tenants of the configuration.
+    Serve(serve::Args),
     /// Run one confined job, and exit with its status.
     Run(run::Args),
     /// Show what confines jobs on this host, and how to fix what is missing.
@@ -77,7 +82,8 @@ enum Command {
 async fn dispatch(Cli { global, verify, command }: Cli) -> Result<ExitCode> {
     match command {
         _ if verify => verify::run(&global).await,
-        None => serve::run(&global).await,
+        None => serve::run(&global, serve::Args::default()).await,
+        Some(Command::Serve(args)) => serve::run(&global, args).await,
         Some(Command::Run(args)) => run::run(&global, args).await,
         Some(Command::Doctor(args)) => doctor::run(&global, args).await,
         Some(Command::Approve(args)) => approve::approve(&global, args),
@@ -101,17 +107,20 @@ impl Global {
     /// Reads the settings and starts the log.
     pub fn load(&self) -> Result<Arc<Config>> {
         let config = Config::load(self.config_file().as_deref())?;
-        logging::start(config.server.log_level);
-        Ok(Arc::new(config))
+        logging::start(&config.server);
+        Ok(Arc::new(match &self.tenant {
+            Some(name) => config.for_tenant(name)?,
+            None => config,
+        }))
     }
 
     /// Where the tenant keeps its state, for a command that has no need to open the tenant.
     pub fn folder_in(&self, config: &Config) -> PathBuf {
-        config.tenant_folder(DEFAULT_TENANT)
+        config.tenant_folder(config.tenant_name())
     }
 
     pub fn tenant(&self) -> Result<Arc<Tenant>> {
-        Tenant::open(DEFAULT_TENANT, self.load()?)
+        Tenant::open(self.load()?)
     }
 }
 
@@ -120,7 +129,11 @@ pub fn main() -> ExitCode {
     // One thread: a call is a few small reads and writes, and handing it between threads would cost more than those.
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let result = runtime.block_on(until_signalled(dispatch(cli)));
+            let result = match &cli.command {
+                // It drains, which takes more than a return.
+                Some(Command::Serve(args)) if args.is_http() => runtime.block_on(dispatch(cli)),
+                _ => runtime.block_on(until_signalled(dispatch(cli))),
+            };
             // A thread that is reading a terminal would never finish.
             runtime.shutdown_background();
             result

@@ -14,6 +14,7 @@ use crate::variables::check_variable;
 
 const DEFAULT_UI_PORT: u16 = 9999;
 
+#[derive(Clone)]
 pub struct Access {
     /// In force from the start.
     pub granted: Vec<Permission>,
@@ -49,31 +50,37 @@ pub struct UiSection {
 
 impl Access {
     pub(super) fn check(
-        PermissionsSection { mut granted, grantable }: PermissionsSection,
+        permissions: PermissionsSection,
         entries: Vec<SecretEntry>,
         ui: UiSection,
         context: &Context,
     ) -> Result<Self> {
+        let port = context.setting("BUN_RUNNER_HTTP_PORT").map(|port| port.trim().parse()).transpose();
+        let port = port.ok().context("BUN_RUNNER_HTTP_PORT must be a port number, from 0 to 65535")?;
+        let ui = UiSection { port: port.or(ui.port).or(Some(DEFAULT_UI_PORT)) };
+        let mut access = Self::of_tenant(permissions, entries, ui)?;
         let prefixes = context.setting("JUST_BASH_NETWORK_ALLOW").unwrap_or_default();
         for prefix in prefixes.split(',').map(str::trim).filter(|prefix| !prefix.is_empty()) {
             let rules = HttpRule::for_url_prefix(prefix).map_err(Error::msg).context("JUST_BASH_NETWORK_ALLOW")?;
-            granted.extend(rules.into_iter().map(|rule| Permission::from(Rule::Http(rule))));
+            access.granted.extend(rules.into_iter().map(|rule| Permission::from(Rule::Http(rule))));
         }
+        access.env_file = context.path_variable("BUN_RUNNER_DATA_DIR")?.map(|folder| folder.join(".bun-runner-env"));
+        Ok(access)
+    }
+
+    /// From these sections alone: the environment adds nothing.
+    pub(super) fn of_tenant(
+        PermissionsSection { granted, grantable }: PermissionsSection,
+        entries: Vec<SecretEntry>,
+        ui: UiSection,
+    ) -> Result<Self> {
         let mut secrets: Vec<Secret> = Vec::new();
         for (index, SecretEntry { name, value, hosts }) in entries.into_iter().enumerate() {
             ensure!(secrets.iter().all(|known| known.name != name), "`secrets` names {name} twice; keep one");
             let secret = check_variable(&name, &value).and_then(|()| Secret::new(&name, &value, hosts));
             secrets.push(secret.map_err(Error::msg).with_context(|| format!("`secrets[{index}]`"))?);
         }
-        let port = context.setting("BUN_RUNNER_HTTP_PORT").map(|port| port.trim().parse()).transpose();
-        let port = port.ok().context("BUN_RUNNER_HTTP_PORT must be a port number, from 0 to 65535")?;
-        Ok(Self {
-            granted,
-            grantable,
-            secrets,
-            env_file: context.path_variable("BUN_RUNNER_DATA_DIR")?.map(|folder| folder.join(".bun-runner-env")),
-            ui_port: port.or(ui.port).unwrap_or(DEFAULT_UI_PORT),
-        })
+        Ok(Self { granted, grantable, secrets, env_file: None, ui_port: ui.port.unwrap_or(0) })
     }
 }
 

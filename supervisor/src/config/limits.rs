@@ -55,44 +55,65 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 const WORKSPACE_SIZE: u64 = 10 << 30;
 const SESSIONS: usize = 8;
 const SESSION_IDLE: Duration = Duration::from_secs(30 * 60);
-const OUTPUT: u64 = 32 << 10;
+const OUTPUT: usize = 32 << 10;
 
 impl LimitsSection {
-    pub fn check(self, context: &Context) -> Result<Limits> {
-        let timeout = match (self.timeout, self.max_timeout) {
-            (Some(Span(timeout)), Some(Span(most))) => {
-                let (shown, most_shown) = (show_span(timeout), show_span(most));
-                ensure!(timeout <= most, "`limits.timeout` ({shown}) is above `limits.max_timeout` ({most_shown})");
-                timeout
-            }
-            (Some(Span(timeout)), None) => timeout,
-            (None, most) => most.map_or(TIMEOUT, |Span(most)| most.min(TIMEOUT)),
-        };
-        let timeout_from = |name| -> Result<Duration> {
-            let milliseconds = context.count_variable(name, "milliseconds")?;
-            Ok(milliseconds.map_or(timeout, Duration::from_millis).min(Span::LONGEST))
-        };
-        let size_from = |name: &str, setting: Option<Size>, default: u64| -> Result<u64> {
+    pub fn check(mut self, context: &Context) -> Result<Limits> {
+        for (name, setting) in [
+            ("HEIMDALL_MAX_FILE_SIZE", &mut self.file_size),
+            ("HEIMDALL_MAX_WORKSPACE_SIZE", &mut self.workspace_size),
+            ("JUST_BASH_MAX_OUTPUT_BYTES", &mut self.output),
+        ] {
             let variable = context.setting(name).map(Size::try_from).transpose();
-            let size = variable.map_err(|error| anyhow!(error)).with_context(|| name.to_owned())?.or(setting);
-            Ok(size.map_or(default, |Size(bytes)| bytes))
-        };
-        let bash_timeout = timeout_from("JUST_BASH_MAX_DURATION_MS")?;
-        let python_timeout = timeout_from("HEIMDALL_PYTHON_EXECUTION_TIMEOUT_MS")?;
-        let max_timeout = self.max_timeout.map_or(MAX_TIMEOUT, |Span(most)| most);
-        let defaults = heimdall_proto::Limits::default();
+            *setting = variable.map_err(|error| anyhow!(error)).context(name)?.or(*setting);
+        }
+        let heimdall_proto::Limits { memory, processes, file_size } = Default::default();
+        let mut limits = self.over(Limits {
+            timeout: TIMEOUT,
+            bash_timeout: TIMEOUT,
+            python_timeout: TIMEOUT,
+            max_timeout: MAX_TIMEOUT,
+            memory,
+            processes,
+            file_size,
+            workspace_size: WORKSPACE_SIZE,
+            output: OUTPUT,
+            sessions: SESSIONS,
+            session_idle: SESSION_IDLE,
+        })?;
+        for (name, timeout) in [
+            ("JUST_BASH_MAX_DURATION_MS", &mut limits.bash_timeout),
+            ("HEIMDALL_PYTHON_EXECUTION_TIMEOUT_MS", &mut limits.python_timeout),
+        ] {
+            let milliseconds = context.count_variable(name, "milliseconds")?;
+            *timeout = milliseconds.map_or(*timeout, Duration::from_millis).min(Span::LONGEST);
+            limits.max_timeout = limits.max_timeout.max(*timeout);
+        }
+        Ok(limits)
+    }
+
+    /// What this section does not say comes from `base`.
+    pub fn over(self, base: Limits) -> Result<Limits> {
+        let [timeout, most] = [self.timeout, self.max_timeout].map(|setting| setting.map(|Span(span)| span));
+        if let (Some(timeout), Some(most)) = (timeout, most) {
+            let (shown, most_shown) = (show_span(timeout), show_span(most));
+            ensure!(timeout <= most, "`limits.timeout` ({shown}) is above `limits.max_timeout` ({most_shown})");
+        }
+        let max_timeout = most.unwrap_or(base.max_timeout).max(timeout.unwrap_or_default());
+        let timeout_or = |inherited| timeout.unwrap_or(inherited).min(max_timeout);
+        let size = |setting: Option<Size>, inherited| setting.map_or(inherited, |Size(bytes)| bytes);
         Ok(Limits {
-            timeout,
-            bash_timeout,
-            python_timeout,
-            max_timeout: max_timeout.max(timeout).max(bash_timeout).max(python_timeout),
-            memory: self.memory.map_or(defaults.memory, |Size(bytes)| bytes),
-            processes: self.processes.map_or(defaults.processes, |count| count.get().into()),
-            file_size: size_from("HEIMDALL_MAX_FILE_SIZE", self.file_size, defaults.file_size)?,
-            workspace_size: size_from("HEIMDALL_MAX_WORKSPACE_SIZE", self.workspace_size, WORKSPACE_SIZE)?,
-            output: size_from("JUST_BASH_MAX_OUTPUT_BYTES", self.output, OUTPUT)?.try_into()?,
-            sessions: self.sessions.unwrap_or(SESSIONS),
-            session_idle: self.session_idle.map_or(SESSION_IDLE, |Span(idle)| idle),
+            timeout: timeout_or(base.timeout),
+            bash_timeout: timeout_or(base.bash_timeout),
+            python_timeout: timeout_or(base.python_timeout),
+            max_timeout,
+            memory: size(self.memory, base.memory),
+            processes: self.processes.map_or(base.processes, |count| count.get().into()),
+            file_size: size(self.file_size, base.file_size),
+            workspace_size: size(self.workspace_size, base.workspace_size),
+            output: size(self.output, base.output as u64).try_into()?,
+            sessions: self.sessions.unwrap_or(base.sessions),
+            session_idle: self.session_idle.map_or(base.session_idle, |Span(idle)| idle),
         })
     }
 }

@@ -3,14 +3,17 @@
 //! A section has a `…Section` type for what the file may say, and a function that checks it against a [`Context`].
 
 mod access;
+mod audit;
 mod context;
 mod databases;
+mod http;
 mod js;
 mod limits;
 mod packages;
 mod sandbox;
 mod secrecy;
 mod server;
+mod tenants;
 pub mod units;
 mod variables;
 mod yaml;
@@ -24,12 +27,15 @@ use heimdall_sql_client::{Database, DatabaseSettings, Defaults};
 use serde::Deserialize;
 
 pub use access::Access;
+pub use audit::Audit;
 pub use context::Context;
+pub use http::{Credential, Http, Tls};
 pub use js::Js;
 pub use limits::Limits;
 pub use packages::Packages;
 pub use sandbox::Sandbox;
-pub use server::{LogLevel, Server};
+pub use server::{LogFormat, LogLevel, Server};
+pub use tenants::{TenantSettings, workspaces_in};
 
 use crate::lenient;
 
@@ -47,6 +53,7 @@ pub struct Config {
     pub project: Option<PathBuf>,
     pub server: Server,
     pub limits: Limits,
+    /// All of them, since jobs are kept from each. [`Self::may_use`] says which are this tenant's.
     pub databases: Vec<Arc<Database>>,
     pub sandbox: Sandbox,
     pub packages: Packages,
@@ -54,6 +61,13 @@ pub struct Config {
     pub js: Js,
     pub tools: Tools,
     pub access: Access,
+    pub audit: Audit,
+    pub http: Arc<Http>,
+    /// What the top-level settings give to the tenant of stdio: its workspace, and the other host paths.
+    pub top_level_workspace: PathBuf,
+    pub top_level_paths: Vec<PathBuf>,
+    /// Which of `http.tenants` these settings are for, if any.
+    tenant: Option<usize>,
 }
 
 /// What the file may say.
@@ -75,16 +89,18 @@ struct File {
     permissions: access::PermissionsSection,
     secrets: Vec<access::SecretEntry>,
     ui: access::UiSection,
+    audit: Audit,
+    http: http::HttpSection,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Python {
     /// A command to look for on `PATH`, or an absolute path.
     pub interpreter: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
     pub disabled: Vec<String>,
@@ -119,22 +135,33 @@ impl Config {
             (None, None) => data_dir.join("workspace"),
         };
         let project = file.project.map(|path| context.path(&path)).transpose().context("`project`")?;
+        let project = context.path_variable("JUST_BASH_PROJECT_ROOT")?.or(project);
         let interpreter = file.python.interpreter.map(|program| context.program(program)).transpose();
         let (databases, dsn_variables) = databases::check(&file.databases, &file.defaults, context)?;
+        let (limits, js) = (file.limits.check(context)?, file.js.check(context)?);
+        let access = Access::check(file.permissions, file.secrets, file.ui, context)?;
+        let http =
+            file.http.check(&tenants::TopLevel { data_dir: &data_dir, limits, databases: &databases }, context)?;
+        let top_level_paths = [project.as_ref(), access.env_file.as_ref(), js.snippets.as_ref()];
         Ok(Self {
+            top_level_paths: top_level_paths.into_iter().flatten().cloned().collect(),
+            top_level_workspace: workspace.clone(),
+            tenant: None,
             file: context.file.clone(),
             holds_secrets: context.holds_secrets,
-            project: context.path_variable("JUST_BASH_PROJECT_ROOT")?.or(project),
+            project,
             variables: &context.variables | &dsn_variables,
             databases,
             server: file.server,
-            limits: file.limits.check(context)?,
+            limits,
             sandbox: file.sandbox.check(context)?,
             python: Python { interpreter: interpreter.context("`python.interpreter`")? },
-            js: file.js.check(context)?,
+            js,
             packages: file.packages.check()?,
             tools: file.tools,
-            access: Access::check(file.permissions, file.secrets, file.ui, context)?,
+            access,
+            audit: file.audit,
+            http: http.into(),
             data_dir,
             workspace,
         })

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Context;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sandbox {
     /// `None` is `auto`: the strongest tier that works on this host.
     pub tier: Option<Tier>,

@@ -2,17 +2,18 @@
 
 use serde::Deserialize;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     pub log_level: LogLevel,
-    /// Not used on stdio.
+    pub log_format: LogFormat,
+    /// For `serve --http`, when its address names no port.
     pub port: u16,
 }
 
 impl Default for Server {
     fn default() -> Self {
-        Self { log_level: LogLevel::Info, port: 3000 }
+        Self { log_level: LogLevel::Info, log_format: LogFormat::Text, port: 3000 }
     }
 }
 
@@ -24,4 +25,11 @@ pub enum LogLevel {
     #[serde(alias = "warning")]
     Warn,
     Error,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
 }

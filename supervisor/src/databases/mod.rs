@@ -25,8 +25,8 @@ use crate::tools::Call;
 pub struct Databases(Vec<Service>);
 
 impl Databases {
-    pub fn new(databases: &[Arc<Database>]) -> Self {
-        Self(databases.iter().cloned().map(Service::new).collect())
+    pub fn new<'a>(databases: impl Iterator<Item = &'a Arc<Database>>) -> Self {
+        Self(databases.cloned().map(Service::new).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Database>> {

@@ -30,7 +30,11 @@ pub(super) struct Statement {
 }
 
 pub fn all(tenant: &Tenant) -> impl Iterator<Item = Tool> {
-    tenant.databases.iter().flat_map(|database| [inspect_tool(database), read_tool(database), task_tool(database)])
+    tenant.databases.iter().flat_map(of)
+}
+
+pub fn of(database: &Arc<Database>) -> [Tool; 3] {
+    [inspect_tool(database), read_tool(database), task_tool(database)]
 }
 
 fn inspect_tool(database: &Arc<Database>) -> Tool {

@@ -8,8 +8,7 @@ use heimdall_proto::{Access, Policy};
 use heimdall_sandbox::Exposed;
 
 use super::Language;
-use crate::config::Config;
-use crate::tenant::DEFAULT_TENANT;
+use crate::config::{Config, workspaces_in};
 use crate::variables::EnvFile;
 
 /// The kernel's own file systems show other processes, devices and settings.
@@ -21,11 +20,13 @@ pub struct Protected {
     /// Completes "it contains …", as in "the configuration file".
     pub what: String,
     pub path: PathBuf,
+    /// The one entry of that folder that is this tenant's own.
+    except: Option<String>,
 }
 
 impl Protected {
     pub fn new(what: impl Into<String>, path: impl Into<PathBuf>) -> Self {
-        Self { what: what.into(), path: path.into() }
+        Self { what: what.into(), path: path.into(), except: None }
     }
 }
 
@@ -36,7 +37,35 @@ pub fn protected(config: &Config) -> Vec<Protected> {
     protected.extend(crate::databases::protected(&config.databases));
     protected.extend(crate::project::toolchains::protected());
     // Also in its usual place, where it may be a link to somewhere else.
-    protected.push(Protected::new("the env file", EnvFile::of(config, &config.tenant_folder(DEFAULT_TENANT)).path()));
+    protected
+        .push(Protected::new("the env file", EnvFile::of(config, &config.tenant_folder(config.tenant_name())).path()));
+    protected.extend(config.http.secret_files().map(|file| Protected::new("a token file or the TLS key", file)));
+    protected.extend(of_other_tenants(config));
+    protected
+}
+
+fn of_other_tenants(config: &Config) -> Vec<Protected> {
+    let (own, shelf) = (config.http_tenant(), workspaces_in(&config.data_dir));
+    let except = own.map(|tenant| tenant.name.clone());
+    let mut protected = vec![Protected { except, ..Protected::new("the tenants' workspaces", &shelf) }];
+    for other in config.http.tenants.iter().filter(|tenant| tenant.name != config.tenant_name()) {
+        let is_on_shelf = other.workspace == shelf.join(&other.name) && !other.workspace.is_symlink();
+        // The operator may use one tenant's workspace on stdio too.
+        let is_lent = own.is_none() && other.workspace == config.workspace;
+        if !is_on_shelf && !is_lent {
+            protected.push(Protected::new(format!("the workspace of tenant `{}`", other.name), &other.workspace));
+        }
+    }
+    // Tenants may be given the same project, on which each stages its own changes.
+    let is_not_own = |path: &&PathBuf| config.project.as_ref() != Some(path);
+    let projects = config.http.tenants.iter().filter_map(|tenant| tenant.project.as_ref()).filter(is_not_own);
+    let folders = projects.flat_map(|project| crate::project::Site::protected(project));
+    protected.extend(folders.map(|folder| Protected::new("another tenant's project", folder.path)));
+    if own.is_some() {
+        let workspace = Some(&config.top_level_workspace).filter(|top| !config.workspace.starts_with(top));
+        let of_stdio = config.top_level_paths.iter().filter(is_not_own).chain(workspace);
+        protected.extend(of_stdio.map(|path| Protected::new("what the top-level settings name", path)));
+    }
     protected
 }
 
@@ -44,6 +73,7 @@ pub fn protected(config: &Config) -> Vec<Protected> {
 pub fn check(policy: &Policy, protected: &[Protected], lent: &[PathBuf]) -> Result<(), String> {
     let view = heimdall_sandbox::view(policy).map_err(|error| format!("jobs cannot be given {error}"))?;
     let programs = programs_that_run_unconfined(policy);
+    let (protected, programs) = (&locate(protected), locate(&programs));
     view.iter().try_for_each(|Exposed { source, access, .. }| {
         refuse_containing(source, *access, protected)?;
         refuse_containing(source, *access, if *access == Access::Write { &programs } else { &[] })?;
@@ -55,17 +85,20 @@ pub fn check(policy: &Policy, protected: &[Protected], lent: &[PathBuf]) -> Resu
 
 /// The same check for one path that a person or the model has named. Its links must be resolved.
 pub fn check_named(source: &Path, access: Access, protected: &[Protected]) -> Result<(), String> {
+    let protected = &locate(protected);
     refuse_containing(source, access, protected).and_then(|()| refuse_inside(source, access, protected))
 }
 
-fn refuse_containing(source: &Path, access: Access, protected: &[Protected]) -> Result<(), String> {
+fn refuse_containing(source: &Path, access: Access, protected: &[Located<'_>]) -> Result<(), String> {
     if access != Access::Installed
         && !source.starts_with("/dev/shm/")
         && KERNEL_FOLDERS.iter().any(|kernel| source.starts_with(kernel))
     {
         return Err(format!("{}, which belongs to the kernel; name an ordinary folder", may_not(source, access)));
     }
-    let Some(Protected { what, path }) = protected.iter().find(|item| reaches(source, access, &item.path)) else {
+    let reached =
+        identity(source).and_then(|folder| protected.iter().find(|item| item.is_reached_from(folder, access)));
+    let Some(Protected { what, path, .. }) = reached.map(|located| located.item) else {
         return Ok(());
     };
     Err(match source.is_dir() {
@@ -76,9 +109,9 @@ fn refuse_containing(source: &Path, access: Access, protected: &[Protected]) -> 
     })
 }
 
-fn refuse_inside(source: &Path, access: Access, protected: &[Protected]) -> Result<(), String> {
-    let around = protected.iter().find(|item| real(&item.path).is_dir() && source.starts_with(real(&item.path)));
-    around.map_or(Ok(()), |Protected { what, path }| {
+fn refuse_inside(source: &Path, access: Access, protected: &[Located<'_>]) -> Result<(), String> {
+    let around = protected.iter().find(|item| item.surrounds(source));
+    around.map(|located| located.item).map_or(Ok(()), |Protected { what, path, .. }| {
         Err(format!("{}, because it is inside {what} ({}); name another", may_not(source, access), path.display()))
     })
 }
@@ -101,14 +134,41 @@ fn programs_that_run_unconfined(policy: &Policy) -> Vec<Protected> {
     own_programs().into_iter().chain(runtimes).collect()
 }
 
-/// Compares files by identity, so that a second mount of the same folder is caught too.
-fn reaches(source: &Path, access: Access, protected: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let Some(folder) = identity(source) else { return false };
-    // Whoever can rewrite a link on the way to a file decides which file the server takes next time.
-    let links = heimdall_sandbox::links_on_the_way(protected).into_iter().filter(|_| access == Access::Write);
-    let mut places = links.filter_map(|link| link.parent().map(Path::to_owned)).chain([real(protected)]);
-    places.any(|place| place.ancestors().any(|ancestor| identity(ancestor) == Some(folder)))
+/// Files are compared by device and inode, so that a second mount of the same folder is caught too.
+type Identity = (u64, u64);
+
+/// Where something protected is now. It is looked up once for all of a policy's folders.
+struct Located<'a> {
+    item: &'a Protected,
+    real: PathBuf,
+    /// Itself, and the folders above it.
+    holders: Vec<Identity>,
+    /// Whoever can rewrite a link on the way to a file decides which file the server takes next time.
+    link_holders: Vec<Identity>,
+}
+
+fn locate(protected: &[Protected]) -> Vec<Located<'_>> {
+    let located = protected.iter().map(|item| {
+        let (real, links) = (real(&item.path), heimdall_sandbox::links_on_the_way(&item.path));
+        let link_holders = links.iter().flat_map(|link| link.ancestors().skip(1)).filter_map(identity).collect();
+        Located { item, holders: real.ancestors().filter_map(identity).collect(), link_holders, real }
+    });
+    located.collect()
+}
+
+impl Located<'_> {
+    fn is_reached_from(&self, folder: Identity, access: Access) -> bool {
+        self.holders.contains(&folder) || access == Access::Write && self.link_holders.contains(&folder)
+    }
+
+    fn surrounds(&self, source: &Path) -> bool {
+        let is_excepted = |rest: &Path| self.item.except.as_ref().is_some_and(|own| rest.starts_with(own));
+        source.strip_prefix(&self.real).is_ok_and(|rest| !is_excepted(rest)) && self.real.is_dir()
+    }
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
 /// The path with its links resolved, as far as it exists.

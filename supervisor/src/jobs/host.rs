@@ -24,14 +24,22 @@ impl Tenant {
         Ok(self.host().await?.confinement.tier)
     }
 
+    /// Proves afresh that a worker can be confined in the tier in force.
+    pub async fn run_canary(&self) -> Result<Tier, JobError> {
+        let host = self.host().await?;
+        Ok(self.try_tier(host.confinement.tier, host.cgroup.clone()).await?.tier)
+    }
+
+    async fn try_tier(&self, tier: Tier, cgroup: Option<PathBuf>) -> Result<Confinement, JobError> {
+        let bare = heimdall_sandbox::standalone::bare_policy(Installation::default(), self.jobs.scratch.clone());
+        let policy = Policy { tier, limits: self.config.limits.for_jobs(), cgroup, ..bare };
+        Ok(Worker::start(Language::Bash, policy, None).await?.ready().await?)
+    }
+
     async fn probe(&self) -> Result<Host, JobError> {
         let settings = &self.config.sandbox;
         let cgroup = heimdall_sandbox::claim_cgroup(settings.cgroup.as_deref()).map_err(JobError::Cgroup)?;
-        let bare = heimdall_sandbox::standalone::bare_policy(Installation::default(), self.jobs.scratch.clone());
-        let attempt = async |tier| {
-            let policy = Policy { tier, limits: self.config.limits.for_jobs(), cgroup: cgroup.clone(), ..bare.clone() };
-            Ok(Worker::start(Language::Bash, policy, None).await?.ready().await?)
-        };
+        let attempt = async |tier| self.try_tier(tier, cgroup.clone()).await;
         let (confinement, namespaces_refused) = match attempt(settings.tier.unwrap_or(Tier::Namespaces)).await {
             Err(JobError::Unconfined { failure, .. }) if settings.tier.is_none() => {
                 let confinement = attempt(Tier::Landlock).await?;

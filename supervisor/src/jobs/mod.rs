@@ -15,6 +15,7 @@ mod pool;
 mod process;
 mod run;
 mod sessions;
+mod share;
 mod worker;
 
 use std::path::{Path, PathBuf};
@@ -35,6 +36,7 @@ pub use self::output::{Capture, Captured, Feed, OUTPUTS_INSIDE, Sink, Spills};
 pub use self::policy::WORKSPACE_INSIDE;
 pub use self::pool::Pool;
 pub use self::run::{Completed, Placement};
+pub use self::share::{Admitted, Busy, Capacity, Share};
 pub use self::worker::{Order, Worker};
 
 /// How many of a tenant's jobs run side by side. Further calls queue, and their time starts when they do.

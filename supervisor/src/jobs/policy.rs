@@ -74,7 +74,16 @@ impl Tenant {
     }
 
     pub fn check_exposure(&self, policy: &Policy) -> Result<(), JobError> {
-        exposure::check(policy, &self.protected(), &self.lent_folders()).map_err(JobError::Exposure)
+        exposure::check(policy, &self.protected(), &self.lent_folders()).map_err(|why| {
+            if self.share.get().is_none() {
+                return JobError::Exposure(why);
+            }
+            // It may name another tenant or its files.
+            tracing::warn!(tenant = self.name, "{why}");
+            JobError::Exposure(
+                "jobs would reach something private; the server's log tells the operator what".to_owned(),
+            )
+        })
     }
 
     /// Everything that no job may reach.

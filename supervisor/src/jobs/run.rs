@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::future::OptionFuture;
 use futures::{FutureExt, StreamExt};
 use heimdall_proto::{Ending, Job, MAX_CODE_BYTES, Outcome, Policy, Report, python};
 
@@ -10,6 +11,7 @@ use super::hints::Finished;
 use super::output::Passthrough;
 use super::pool::Taken;
 use super::{Capture, Captured, JobError, Language, Order, Sink, Spills, Worker};
+use crate::audit::Event;
 use crate::permissions::{NetworkReport, Pass, Permission};
 use crate::project::{Project, toolchains};
 use crate::tenant::Tenant;
@@ -87,7 +89,8 @@ impl Tenant {
                 Some(name) => Some(self.jobs.sessions.enter(self, language, name).await?),
                 None => None,
             };
-            let slot = self.jobs.slots.acquire().await;
+            let own_slot = self.jobs.slots.acquire().await;
+            let slot = (own_slot, OptionFuture::from(self.share.get().map(|share| share.place())).await);
             let visit = self
                 .visit_project(self.project.is_some() && Project::is_named_by(&job), call)
                 .await
@@ -153,6 +156,10 @@ impl Tenant {
             (None, None) => {}
         }
         let done = Completed { stdout, stderr, ending, report, notes, permission_required: required };
+        if call.feed.is_some() {
+            let event = Event::Job { language: language.name(), exit_code: ending.exit_code() };
+            self.audit.record(if done.succeeded() { "ok" } else { "failed" }, &event);
+        }
         self.history.record(PastJob::new(language, &code, started, &done, &pass));
         Ok(done)
     }
@@ -163,6 +170,19 @@ impl Tenant {
         tokio::task::spawn_blocking(move || permissions.prepare());
         self.add_worker(Language::Bash);
         self.disk.sample();
+        self.tidy_up();
+    }
+
+    /// Ends the processes that wait for its next call.
+    pub async fn rest(&self) {
+        for runtime in &self.jobs.runtimes {
+            runtime.pool.wait_for_growth().await;
+        }
+        self.jobs.discard_waiting_workers();
+    }
+
+    /// Removes what killed servers have left.
+    pub fn tidy_up(&self) {
         let scratch = self.jobs.scratch.clone();
         tokio::task::spawn_blocking(move || heimdall_sandbox::remove_abandoned_scratch(&scratch));
     }

@@ -39,7 +39,10 @@ impl ServerHandler for Handler {
         let arguments = request.arguments.unwrap_or_default();
         let (state, responses) = (request.request_state, request.input_responses);
         let form = Arc::new(ClientForm { context, state, responses, question: Default::default() });
-        let call = |call| self.registry.call(&request.name, arguments, Call { form: Some(form.clone()), ..call });
+        // Whoever holds a tenant's token could answer a form, and so give themselves the operator's files and network.
+        let may_ask = self.registry.tenant.config.http_tenant().is_none_or(|tenant| tenant.client_approves);
+        let offered = may_ask.then(|| form.clone() as _);
+        let call = |call| self.registry.call(&request.name, arguments, Call { form: offered, ..call });
         let reply = with_progress(&form.context, call).await;
         if let Some(question) = form.question.get() {
             return Ok(question.clone().into());
@@ -79,7 +82,7 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<ReadResourceResponse, ErrorData> {
         let uri = request.uri.as_str();
-        let contents = match with_progress(&context, |call| resources::read(&self.registry.tenant, uri, call)).await {
+        let contents = match with_progress(&context, |call| self.registry.read_resource(uri, call)).await {
             Ok(Contents::Text { mime_type, text }) => ResourceContents::text(text, uri).with_mime_type(mime_type),
             Ok(Contents::Binary { mime_type, bytes }) => {
                 ResourceContents::blob(BASE64_STANDARD.encode(bytes), uri).with_mime_type(mime_type)
@@ -88,7 +91,10 @@ impl ServerHandler for Handler {
                 let mut message = format!("{error:#}");
                 replace_nul(&mut message);
                 return Err(match error.is::<NotFound>() {
-                    true => ErrorData::resource_not_found(message, None),
+                    true => ErrorData::resource_not_found(
+                        message,
+                        Some(serde_json::json!({"uri": uri.replace('\0', "%00")})),
+                    ),
                     false => ErrorData::invalid_params(message, None),
                 });
             }

@@ -8,13 +8,16 @@ use rmcp::service::RequestContext;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
+use super::Client;
 use crate::tools::{Call, replace_nul};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
 /// Runs `work` as this request's call, and reports on it if the client asked for that.
 pub async fn with_progress<F: Future>(context: &RequestContext<RoleServer>, work: impl FnOnce(Call) -> F) -> F::Output {
-    let mut call = Call { cancellation: context.ct.clone(), ..Call::default() };
+    let head = context.extensions.get::<hyper::http::request::Parts>();
+    let client = head.and_then(|head| head.extensions.get()).map(|Client(address)| *address);
+    let mut call = Call { cancellation: context.ct.clone(), client, ..Call::default() };
     let Some(token) = context.meta.get_progress_token() else { return work(call).await };
     let (listener, messages) = mpsc::channel(16);
     call.listener = Some(listener);

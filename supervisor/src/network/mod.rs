@@ -22,6 +22,6 @@ pub fn is_proxy_variable(name: &str) -> bool {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with nothing more than a C compiler")]
-fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+pub(crate) fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

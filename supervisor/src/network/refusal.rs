@@ -48,6 +48,25 @@ impl Refusal {
         }
     }
 
+    /// For the audit log, which takes no path: one may hold a secret.
+    pub(super) fn cause_and_host(&self) -> (&'static str, Option<String>) {
+        let at = |cause, origin: &Origin| (cause, Some(origin.authority()));
+        match self {
+            Self::NotGranted { rule, .. } => ("not_granted", Some(rule.host.to_string())),
+            Self::Internal { rule, .. } => ("internal_address", Some(rule.host.to_string())),
+            Self::Database(origin) | Self::OwnPort(origin) => at("reserved_port", origin),
+            Self::OtherName { origin, .. } => at("other_name", origin),
+            Self::UnreadableUpgrade(origin)
+            | Self::SecretInClear { origin, .. }
+            | Self::UnreadableBody { origin, .. } => at("secret", origin),
+            Self::Revoked(origin) => at("revoked", origin),
+            Self::Unreachable { origin, .. } => at("unreachable", origin),
+            Self::Stale => ("closed", None),
+            Self::Malformed(_) => ("malformed", None),
+            Self::TooManyConnections => ("connections", None),
+        }
+    }
+
     pub(super) fn unreachable(origin: &Origin, cause: impl ToString) -> Self {
         Self::Unreachable { origin: origin.clone(), cause: cause.to_string() }
     }

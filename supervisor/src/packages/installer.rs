@@ -11,6 +11,7 @@ use url::Url;
 
 use super::store::{Store, Turn};
 use super::{Client, Folders, Requirement};
+use crate::audit::AuditLog;
 use crate::jobs::{Connections, Language, Order, Sink, Worker};
 use crate::network::{GATEWAY, Proxy, Refusal, proxy_variables};
 use crate::tenant::Tenant;
@@ -27,6 +28,7 @@ pub(super) struct Installer<'a, C> {
     client: &'a C,
     store: &'a Store,
     call: &'a Call,
+    audit: Arc<AuditLog>,
     /// The configured registries and `packages.hosts`.
     configured: Vec<Url>,
     worker: Worker,
@@ -81,7 +83,16 @@ impl<'a, C: Client> Installer<'a, C> {
             let mut worker = tenant.start_worker(Language::Bash, policy).await?;
             let connections = worker.take_connections().ok_or("the worker has no tunnel")?;
             let configured = [&setup.registries[..], &tenant.config.packages.hosts].concat();
-            Ok::<_, Failure>(Self { client, store, call, configured, worker, connections, turn })
+            Ok::<_, Failure>(Self {
+                client,
+                store,
+                call,
+                audit: tenant.audit.clone(),
+                configured,
+                worker,
+                connections,
+                turn,
+            })
         };
         start.await.map_err(|failure| failure.message)
     }
@@ -144,7 +155,7 @@ impl<'a, C: Client> Installer<'a, C> {
     }
 
     async fn run(&mut self, code: String, allowed: Vec<Url>) -> Result<Ran, Failure> {
-        let proxy = Proxy::for_registries(&allowed, self.client.setup().parent.as_ref());
+        let proxy = Proxy::for_registries(&allowed, self.client.setup().parent.as_ref(), self.audit.clone());
         let (mut printed, mut refusals, give_up) = (Printed::default(), Vec::new(), CancellationToken::new());
         let orders = futures::stream::once(give_up.cancelled()).map(|()| Order::Stop(None));
         let job = Job { code, timeout: Some(TIME_LIMIT), ..Job::default() };

@@ -7,6 +7,8 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::audit::{AuditLog, Event};
+
 const MOST_PENDING: usize = 20;
 
 /// Something that needs a person's consent. It never changes once it is pending, so what is approved is what was shown.
@@ -84,12 +86,13 @@ pub struct Pending {
 pub struct Approvals {
     pending: Mutex<Vec<Arc<Pending>>>,
     changes: watch::Sender<()>,
+    audit: Arc<AuditLog>,
 }
 
 impl Approvals {
     /// `changes` is told whenever the list changes.
-    pub fn new(changes: watch::Sender<()>) -> Self {
-        Self { pending: Mutex::default(), changes }
+    pub fn new(changes: watch::Sender<()>, audit: Arc<AuditLog>) -> Self {
+        Self { pending: Mutex::default(), changes, audit }
     }
 
     /// Asking again for the same thing gives the same request.
@@ -110,6 +113,7 @@ impl Approvals {
             outcome: watch::Sender::new(None),
         });
         pending.push(request.clone());
+        self.audit.record("asked", &Event::Approval { id: &request.id, what: request.heading() });
         self.changes.send_replace(());
         Ok(request)
     }
@@ -128,6 +132,12 @@ impl Approvals {
                 request.proposal.carry_out(duration).map_or_else(Outcome::Failed, |()| Outcome::Allowed(duration))
             }
         };
+        let word = match outcome {
+            Outcome::Allowed(_) => "approved",
+            Outcome::Denied => "denied",
+            Outcome::Failed(_) => "failed",
+        };
+        self.audit.record(word, &Event::Approval { id, what: request.heading() });
         request.outcome.send_replace(Some(outcome.clone()));
         self.changes.send_replace(());
         Some(outcome)
@@ -139,6 +149,11 @@ impl Approvals {
 }
 
 impl Pending {
+    /// The summary's first line. The others may quote what a job wrote.
+    fn heading(&self) -> String {
+        self.proposal.summary().lines().next().unwrap_or_default().to_owned()
+    }
+
     /// Resolves when a person has answered, by whichever route.
     pub async fn answered(&self) -> Outcome {
         let outcome = self.outcome.subscribe().wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone());

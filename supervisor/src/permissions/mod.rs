@@ -27,6 +27,7 @@ use self::approvals::{Approvals, Duration, Pending, Proposal};
 use self::grants::Grants;
 use self::off_limits::OffLimits;
 use self::trust::Trust;
+use crate::audit::{AuditLog, Event};
 use crate::config::Config;
 use crate::network::Outside;
 use crate::network::rules::{JobId, RuleSet};
@@ -41,6 +42,7 @@ pub struct Permissions {
     pub env_file: EnvFile,
     /// Told whenever something that the web page shows may have changed.
     pub changes: watch::Sender<()>,
+    audit: Arc<AuditLog>,
     grantable: Vec<Permission>,
     off_limits: OffLimits,
     outside: Arc<Outside>,
@@ -63,7 +65,7 @@ pub enum Requested {
 
 impl Permissions {
     /// Reads no file yet. A configured grant that would expose something private is an error.
-    pub fn new(config: &Config, tenant_folder: &Path) -> anyhow::Result<Arc<Self>> {
+    pub fn new(config: &Config, tenant_folder: &Path, audit: Arc<AuditLog>) -> anyhow::Result<Arc<Self>> {
         let (off_limits, access) = (OffLimits::of(config), &config.access);
         let check = |(index, permission): (usize, &Permission)| {
             let rule = off_limits.check(&permission.rule).map_err(Error::msg);
@@ -74,13 +76,15 @@ impl Permissions {
         };
         let granted = access.granted.iter().enumerate().map(check).collect::<Result<_, _>>()?;
         let (env_file, changes) = (EnvFile::of(config, tenant_folder), watch::Sender::new(()));
+        let offered = off_limits.passable().filter(|_| config.http_tenant().is_none());
         let state = State {
             grants: Grants::new(granted, PrivateFile::new(tenant_folder.join("permissions.json"))),
-            variables: Variables::new(off_limits.passable(), access.secrets.clone(), env_file.clone()),
+            variables: Variables::new(offered, access.secrets.clone(), env_file.clone()),
         };
         let in_force = InForce::new(&state.grants.list, &state.variables, &off_limits);
         Ok(Arc::new(Self {
-            approvals: Approvals::new(changes.clone()),
+            approvals: Approvals::new(changes.clone(), audit.clone()),
+            audit,
             env_file,
             changes,
             grantable: access.grantable.iter().cloned().map(Permission::resolved).collect(),
@@ -129,9 +133,21 @@ impl Permissions {
     /// Removes the grants whose rules are `chosen`. Jobs and connections that rely on them are ended.
     pub fn revoke(&self, chosen: impl Fn(&Rule) -> bool) -> Result<Vec<Grant>, String> {
         let mut state = self.refreshed();
+        for grant in state.grants.list.iter().filter(|grant| chosen(&grant.permission.rule)) {
+            self.record("revoked", &grant.permission.rule, grant.source);
+        }
         let removed = state.grants.remove(chosen);
         self.publish(&state);
         removed.map_err(|error| format!("it is revoked for now, but will come back: {error}"))
+    }
+
+    /// Whether this rule could be granted just as it is written, with no link to follow.
+    pub fn could_grant(&self, rule: &Rule) -> bool {
+        self.check(rule).is_ok_and(|real| real == *rule)
+    }
+
+    fn record(&self, outcome: &'static str, rule: &Rule, source: Source) {
+        self.audit.record(outcome, &Event::Grant { what: rule.to_string(), source: source.to_string() });
     }
 
     fn check(&self, rule: &Rule) -> Result<Rule, String> {
@@ -155,7 +171,9 @@ impl Permissions {
         if state.grants.list.len() >= MOST_GRANTS {
             return Err(format!("{MOST_GRANTS} permissions are granted already; revoke some first"));
         }
+        let rule = permission.rule.clone();
         state.grants.add(permission, source).map_err(|error| error.to_string())?;
+        self.record("granted", &rule, source);
         self.reload(&mut state);
         self.publish(&state);
         Ok(())

@@ -68,6 +68,7 @@ impl Pass {
                 permissions.rules.subscribe(),
                 permissions.outside.clone(),
                 permissions.trust.authority(),
+                permissions.audit.clone(),
             )
         });
         proxy.serve_with_loopback(socket, loopback);

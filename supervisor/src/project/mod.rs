@@ -32,6 +32,7 @@ pub use self::site::Site;
 use self::stage::{Side, Watcher};
 pub use self::staging::Staging;
 pub use self::visit::Visit;
+use crate::audit::AuditLog;
 use crate::config::Config;
 use crate::files::blocking;
 use crate::jobs::readable;
@@ -61,8 +62,14 @@ struct Live {
 
 impl Project {
     /// Refuses a folder that jobs must not be given. It reads nothing that grows with the project.
-    pub fn new(real: &Path, config: &Config, tenant_folder: &Path, workspace: &Path) -> Result<Arc<Self>> {
-        let site = Site::new(real, config, tenant_folder, workspace)
+    pub fn new(
+        real: &Path,
+        config: &Config,
+        tenant_folder: &Path,
+        workspace: &Path,
+        audit: &Arc<AuditLog>,
+    ) -> Result<Arc<Self>> {
+        let site = Site::new(real, config, tenant_folder, workspace, audit.clone())
             .with_context(|| format!("cannot use {} as the project", real.display()))?;
         Ok(Arc::new(Self { site, live: OnceCell::new(), progress: Arc::default() }))
     }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Error, Result, bail, ensure};
 use heimdall_proto::Access;
@@ -14,6 +15,7 @@ use super::git::Repository;
 use super::review::shown_path;
 use super::running::Running;
 use super::stage::Subject;
+use crate::audit::AuditLog;
 use crate::config::Config;
 use crate::jobs::exposure::{self, Protected};
 
@@ -30,10 +32,17 @@ pub struct Site {
     pub(super) subjects: Vec<Subject>,
     pub(super) settings_file: Option<PathBuf>,
     pub(super) may_overlay: bool,
+    pub(super) audit: Arc<AuditLog>,
 }
 
 impl Site {
-    pub(super) fn new(named: &Path, config: &Config, tenant_folder: &Path, workspace: &Path) -> Result<Self> {
+    pub(super) fn new(
+        named: &Path,
+        config: &Config,
+        tenant_folder: &Path,
+        workspace: &Path,
+        audit: Arc<AuditLog>,
+    ) -> Result<Self> {
         let real = named.canonicalize()?;
         ensure!(real.is_dir(), "it is not a folder");
         ensure!(real.parent().is_some(), "it is the root folder, /; name one project's own folder");
@@ -60,7 +69,14 @@ impl Site {
         subjects.extend(repository.outside.iter().map(|git| subject(git, folder.join(format!("git-{}", key(git))))));
         let paths = repository.paths(&subjects[subjects.len() - 1].view());
         subjects.iter_mut().zip(paths).for_each(|(subject, git)| subject.git = git);
-        Ok(Self { real, folder, subjects, settings_file: config.file.clone(), may_overlay: config.sandbox.overlay })
+        Ok(Self {
+            real,
+            folder,
+            subjects,
+            settings_file: config.file.clone(),
+            may_overlay: config.sandbox.overlay,
+            audit,
+        })
     }
 
     /// The real folders, which nothing that jobs can write to may overlap.

@@ -1,5 +1,6 @@
 //! One call in progress.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -20,6 +21,8 @@ pub struct Call {
     pub form: Option<Arc<dyn Form>>,
     /// In the background, a job's output goes here as it comes.
     pub feed: Option<Arc<Feed>>,
+    /// Where it came from, over HTTP.
+    pub client: Option<SocketAddr>,
 }
 
 impl Call {

@@ -25,7 +25,7 @@ pub use registry::{Registry, UnknownTool};
 pub(crate) use reply::replace_nul;
 pub use reply::{Image, Reply};
 pub use schema::{Kind, Param};
-pub use tool::{Effect, Tool};
+pub use tool::{Effect, InvalidArguments, Tool};
 
 use crate::tenant::Tenant;
 

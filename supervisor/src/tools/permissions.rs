@@ -64,6 +64,14 @@ struct Arguments {
 async fn grant_permission(tenant: Arc<Tenant>, Arguments { permission }: Arguments, call: Call) -> Result<Reply> {
     let granted = |text: String| Reply::new(text, json!({"granted": true}));
     let refused = |why: String| Reply::new(&why, json!({"granted": false, "error": why})).failed_if(true);
+    if tenant.share.get().is_some() && !tenant.permissions.could_grant(&permission.rule) {
+        // One answer for every cause, which would otherwise tell what exists, and whose it is.
+        return Ok(refused(format!(
+            "This cannot be granted here: {}. A path must exist, be written without links or `..`, and lie outside \
+             what is private; a variable must not be one that the server uses. Ask the operator.",
+            permission.rule
+        )));
+    }
     if let Rule::File(file) = &permission.rule
         && let (Ok(file), Ok(mut policy)) = (file.resolved(), tenant.policy(Language::Bash).await)
     {
@@ -100,10 +108,11 @@ async fn grant_permission(tenant: Arc<Tenant>, Arguments { permission }: Argumen
 
 /// What the model should tell the person about a pending request. `None` if this process cannot be reached.
 pub(super) fn how_to_answer(tenant: &Tenant, Pending { id, .. }: &Pending) -> Option<String> {
-    let page =
-        tenant.desk.get()?.page.as_ref().map(|url| format!(", or to answer on {url} (`heimdall ui` signs them in)"));
+    let [approve, deny, ui] = ["approve", "deny", "ui"].map(|words| tenant.config.command(words));
+    let page = tenant.desk.get()?.page.as_ref().map(|url| format!(", or to answer on {url} (`{ui}` signs them in)"));
+    let who = if tenant.share.get().is_some() { "The server's operator" } else { "A person" };
     Some(format!(
-        "A person has to decide. Ask them to run `heimdall approve {id}` or `heimdall deny {id}` in their own \
+        "{who} has to decide. Ask them to run `{approve} {id}` or `{deny} {id}` in their own \
          terminal{}. Then try again.",
         page.unwrap_or_default()
     ))
@@ -165,9 +174,8 @@ async fn list_env_vars(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<Re
     };
     let mut lines = Vec::from_iter(names.iter().map(line));
     if lines.is_empty() {
-        lines.push(
-            "No variables are set. A person can add them with `heimdall env set`, or on the web page.".to_owned(),
-        );
+        let set = tenant.config.command("env set");
+        lines.push(format!("No variables are set. A person can add them with `{set}`, or on the web page."));
     }
     lines.extend(in_force.problems.iter().map(|problem| format!("Note: {problem}.")));
     Ok(Reply::new(lines.join("\n"), json!({"envVars": names})))
@@ -177,7 +185,7 @@ async fn get_web_ui_url(tenant: Arc<Tenant>, _: IgnoredAny, _: Call) -> Result<R
     let url = tenant.desk.get().and_then(|desk| desk.page.as_ref());
     let url = url.context("this process serves no page; a person can run `heimdall ui` to open a running server's")?;
     Ok(Reply::new(
-        format!("{url}\nA person signs in by running `heimdall ui` in their own terminal."),
+        format!("{url}\nA person signs in by running `{}` in their own terminal.", tenant.config.command("ui")),
         json!({"url": url}),
     ))
 }

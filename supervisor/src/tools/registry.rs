@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Call, Reply, Tool};
+use crate::jobs::{Admitted, Busy};
 use crate::lenient::{excerpt, suggest};
+use crate::resources::{self, Contents};
 use crate::tenant::Tenant;
 
 /// One client caps the server's and the tool's names together at 60 characters.
@@ -16,6 +18,7 @@ const LONGEST_NAME: usize = 60 - "heimdall_".len();
 pub struct Registry {
     pub tenant: Arc<Tenant>,
     tools: Vec<Tool>,
+    turned_off: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,13 +37,19 @@ impl Registry {
             );
         }
         let disabled = &tenant.config.tools.disabled;
-        for name in disabled {
+        // Another tenant's database has tools that this one lacks.
+        let is_elsewhere = |name: &&String| {
+            let others = tenant.config.databases.iter().filter(|database| !tenant.config.may_use(database));
+            others.flat_map(crate::databases::tools::of).any(|tool| tool.name == **name)
+        };
+        for name in disabled.iter().filter(|name| !is_elsewhere(name)) {
             // A misspelt name would leave the tool on.
             let advice = || suggest(name, names.iter().copied());
             ensure!(names.contains(name.as_str()), "`tools.disabled`: there is no tool `{name}`; {}", advice());
         }
+        let turned_off = disabled.iter().filter(|name| names.contains(name.as_str())).cloned().collect();
         tools.retain(|tool| tool.available && !disabled.contains(&tool.name));
-        Ok(Self { tenant, tools })
+        Ok(Self { tenant, tools, turned_off })
     }
 
     pub fn tools(&self) -> &[Tool] {
@@ -54,16 +63,60 @@ impl Registry {
     }
 
     pub async fn call(&self, name: &str, arguments: Map<String, Value>, call: Call) -> Result<Reply, UnknownTool> {
-        let tool = self.tools.iter().find(|tool| tool.name == name).ok_or_else(|| self.unknown(name))?;
-        let reply = tool.call(self.tenant.clone(), arguments, call).await;
-        let reply = reply.unwrap_or_else(|error| Reply::error(format!("{error:#}")));
-        tracing::debug!(tool = name, failed = reply.is_error, "answered");
+        let Some(tool) = self.tools.iter().find(|tool| tool.name == name) else {
+            self.tenant.audit.begin_call("(unknown)", call.client).refused("tool");
+            return Err(self.unknown(name));
+        };
+        let record = self.tenant.audit.begin_call(name, call.client);
+        let _admitted = match self.admit() {
+            Ok(admitted) => admitted,
+            Err(busy) => {
+                record.refused("busy");
+                let (error, wait) = (busy.to_string(), busy.retry_after.as_millis() as u64);
+                return Ok(
+                    Reply::new(&error, json!({"success": false, "error": error, "retryAfterMs": wait})).failed_if(true)
+                );
+            }
+        };
+        let cancellation = call.cancellation.clone();
+        let reply = match tool.call(self.tenant.clone(), arguments, call).await {
+            Ok(reply) => {
+                record.answered(&reply, cancellation.is_cancelled());
+                reply
+            }
+            Err(error) => {
+                record.gave_error(&error, cancellation.is_cancelled());
+                Reply::error(format!("{error:#}"))
+            }
+        };
         self.tenant.permissions.changes.send_replace(());
         Ok(reply.conform())
     }
 
+    pub async fn read_resource(&self, uri: &str, call: Call) -> Result<Contents> {
+        let (record, cancellation) =
+            (self.tenant.audit.begin_call("resources/read", call.client), call.cancellation.clone());
+        let _admitted = match self.admit() {
+            Ok(admitted) => admitted,
+            Err(busy) => {
+                record.refused("busy");
+                return Err(busy.into());
+            }
+        };
+        let contents = resources::read(&self.tenant, uri, call).await;
+        match &contents {
+            Ok(_) => record.succeeded(),
+            Err(error) => record.gave_error(error, cancellation.is_cancelled()),
+        }
+        contents
+    }
+
+    fn admit(&self) -> Result<Option<Admitted<'_>>, Busy> {
+        self.tenant.share.get().map(|share| share.admit()).transpose()
+    }
+
     fn unknown(&self, name: &str) -> UnknownTool {
-        UnknownTool(if self.tenant.config.tools.disabled.iter().any(|disabled| disabled == name) {
+        UnknownTool(if self.turned_off.iter().any(|disabled| disabled == name) {
             format!("the tool `{name}` is turned off by `tools.disabled`")
         } else {
             let advice = suggest(name, self.tools.iter().map(|tool| tool.name.as_str()));

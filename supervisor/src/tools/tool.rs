@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use serde::de::DeserializeOwned;
@@ -16,6 +16,10 @@ type Handler = Box<dyn Fn(Arc<Tenant>, Value, Call) -> BoxFuture<'static, Result
 type Details = Box<dyn Fn(Arc<Tenant>) -> BoxFuture<'static, String> + Send + Sync>;
 
 const BACKGROUND: &str = "background";
+
+#[derive(Debug, thiserror::Error)]
+#[error("invalid arguments")]
+pub struct InvalidArguments;
 
 pub struct Tool {
     pub name: String,
@@ -55,7 +59,7 @@ impl Tool {
     {
         let handler: Handler = Box::new(move |tenant, arguments, call| match lenient::from_value(arguments) {
             Ok(arguments) => handler(tenant, arguments, call).boxed(),
-            Err(error) => ready(Err(anyhow::Error::new(error).context("invalid arguments"))).boxed(),
+            Err(error) => ready(Err(anyhow::Error::new(error).context(InvalidArguments))).boxed(),
         });
         let (name, description) = (name.into(), description.into());
         Self { name, description, params: vec![], effect, open_world: false, available: true, details: None, handler }
@@ -137,7 +141,9 @@ impl Tool {
         });
         if let Some(name) = arguments.keys().find(|name| param(name).is_none()) {
             let advice = suggest(name, self.params.iter().map(|param| param.name));
-            bail!("invalid arguments: `{}` has no argument `{}`; {advice}", self.name, excerpt(name));
+            return Err(
+                anyhow!("`{}` has no argument `{}`; {advice}", self.name, excerpt(name)).context(InvalidArguments)
+            );
         }
         Ok(arguments)
     }

@@ -21,6 +21,7 @@ use url::Host;
 use super::exchange::Upstream;
 use super::tunnel::splice;
 use super::{PORT, Shared, lock};
+use crate::audit::Event;
 use crate::network::Refusal;
 use crate::network::outside::{Carrying, Io, Link, Route};
 use crate::network::rules::{Need, Origin, RuleSet};
@@ -110,8 +111,20 @@ impl Connection {
         response
     }
 
-    /// Checks a need against the rules of this moment, and keeps it under watch.
+    /// The last check before something is sent.
     pub fn admit(&self, need: &Need, address: Option<IpAddr>) -> Result<(), Refusal> {
+        self.watch(need, address)?;
+        // A job can make a method up, and put anything in it.
+        let known = |method: &&str| ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].contains(method);
+        let method = need.request.as_ref().map(|(method, _)| method.as_str()).filter(known);
+        self.shared
+            .audit
+            .record("allowed", &Event::Network { host: Some(need.origin.authority()), method, cause: None });
+        Ok(())
+    }
+
+    /// Checks a need against the rules of this moment, and keeps it under watch.
+    fn watch(&self, need: &Need, address: Option<IpAddr>) -> Result<(), Refusal> {
         // Held while judging, so that a change of the rules is either seen here or finds the need recorded.
         let mut in_use = lock(&self.in_use);
         self.judge(&self.shared.rules(), need, address)?;
@@ -136,7 +149,7 @@ impl Connection {
 
     /// Connects on behalf of a need. Nothing is looked up unless the rules allow the name.
     pub async fn dial(&self, need: &Need, carrying: Carrying) -> Result<Link, Refusal> {
-        self.admit(need, None)?;
+        self.watch(need, None)?;
         let admit = |address| self.judge(&self.shared.rules(), need, Some(address));
         let link = self.shared.outside.dial(&need.origin, carrying, admit).await?;
         self.admit(need, link.route.address)?;

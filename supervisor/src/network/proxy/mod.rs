@@ -19,6 +19,7 @@ use url::Url;
 use self::connection::Connection;
 use super::rules::{Allowance, HostPattern, HttpRule, JobId, Origin, RuleSet, Scheme, parse_host};
 use super::{Authority, Outside, ParentProxy, Refusal};
+use crate::audit::{AuditLog, Event};
 
 /// Below the ephemeral range, and not a port that programs pick for servers of their own.
 const PORT: u16 = 1087;
@@ -62,6 +63,7 @@ struct Shared {
     /// Without one, HTTPS works only to whole hosts that have no secret.
     authority: Option<Arc<Authority>>,
     refusals: Mutex<Vec<Refusal>>,
+    audit: Arc<AuditLog>,
 }
 
 impl Proxy {
@@ -71,14 +73,19 @@ impl Proxy {
         rules: watch::Receiver<Arc<RuleSet>>,
         outside: Arc<Outside>,
         authority: Option<Arc<Authority>>,
+        audit: Arc<AuditLog>,
     ) -> Self {
-        let shared = Arc::new(Shared { job, rules, outside, authority, refusals: Mutex::default() });
+        let shared = Arc::new(Shared { job, rules, outside, authority, refusals: Mutex::default(), audit });
         Self { shared, slots: Arc::new(Semaphore::new(MOST_CONNECTIONS)), dropped: CancellationToken::new() }
     }
 
     /// A proxy that reaches the hosts and ports of these URLs, which may be private, and nothing else.
     /// It never ends TLS, so its job keeps the user's own certificate settings.
-    pub fn for_registries<'a>(urls: impl IntoIterator<Item = &'a Url>, parent: Option<&ParentProxy>) -> Self {
+    pub fn for_registries<'a>(
+        urls: impl IntoIterator<Item = &'a Url>,
+        parent: Option<&ParentProxy>,
+        audit: Arc<AuditLog>,
+    ) -> Self {
         let allowance = |url: &Url| {
             let (scheme, host) = (Scheme::named(url.scheme())?, parse_host(url.host_str()?)?);
             let origin = Origin { scheme, host, port: url.port_or_known_default()? };
@@ -91,6 +98,7 @@ impl Proxy {
             watch::channel(Arc::new(rules)).1,
             Arc::new(parent.map(Outside::through).unwrap_or_default()),
             None,
+            audit,
         )
     }
 
@@ -131,6 +139,9 @@ impl Shared {
     }
 
     fn record(&self, refusal: Refusal) {
+        let (cause, host) = refusal.cause_and_host();
+        let outcome = if matches!(refusal, Refusal::Unreachable { .. }) { "failed" } else { "refused" };
+        self.audit.record(outcome, &Event::Network { host, method: None, cause: Some(cause) });
         let mut refusals = lock(&self.refusals);
         let same_rule =
             |known: &Refusal| known.missing_rule().is_some() && known.missing_rule() == refusal.missing_rule();

@@ -18,6 +18,7 @@ use super::review::{Review, Version, count, id_of, list, shown_path};
 use super::stage::{Aside, Base, Side, TOP};
 use super::staging::Staging;
 use super::tree::remove_all;
+use crate::audit::Event;
 
 const PREPARING: &str = "preparing";
 const COMMITTING: &str = "committing";
@@ -36,6 +37,13 @@ impl Staging {
     /// Applies the changes at `named`, if their review still has the id `seen`. Returns what to tell the person.
     pub fn commit(&mut self, named: &[PathBuf], seen: Option<&str>) -> Result<String> {
         let review = self.review(named)?;
+        let done = self.commit_reviewed(&review, seen);
+        let outcome = if done.is_ok() { "ok" } else { "failed" };
+        self.site.audit.record(outcome, &Event::Commit { review: review.id(), files: review.files().count() });
+        done
+    }
+
+    fn commit_reviewed(&mut self, review: &Review, seen: Option<&str>) -> Result<String> {
         ensure!(seen.is_none_or(|seen| seen == review.id()), Outdated);
         review.refuse_conflicts()?;
         ensure!(
@@ -92,6 +100,7 @@ impl Staging {
             fs::rename(preparing, self.site.folder.join(UNDOABLE))?;
         }
         self.stages.iter_mut().take(stages).try_for_each(|stage| stage.discard(tops))?;
+        self.site.audit.record("ok", &Event::Reset { files: dropped });
         Ok(match dropped {
             0 => NOTHING_STAGED.to_owned(),
             _ => format!("Dropped {}. `heimdall project undo` brings that back.", count(dropped, "staged change")),
@@ -104,7 +113,12 @@ impl Staging {
             folder.exists() && !self.stages.is_empty(),
             "there is nothing to undo; only the last commit or reset can be taken back"
         );
-        if folder.join("0").exists() { self.undo_reset(&folder) } else { self.undo_commit(&folder) }
+        let (of, done) = match folder.join("0").exists() {
+            true => ("reset", self.undo_reset(&folder)),
+            false => ("commit", self.undo_commit(&folder)),
+        };
+        self.site.audit.record(if done.is_ok() { "ok" } else { "failed" }, &Event::Undo { of });
+        done
     }
 
     /// What [`Self::undo`] would take back.

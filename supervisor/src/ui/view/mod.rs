@@ -34,17 +34,18 @@ pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup
         variables::variables(&in_force, form_token),
         activity::jobs(&tenant.history.jobs()),
         library::snippets(&tenant.snippets),
-        library::databases(&tenant.config.databases),
+        library::databases(&Vec::from_iter(tenant.databases.iter().cloned())),
     ];
     sections.splice(1..1, tenant.project.iter().map(|project| project::changes(project, form_token)));
+    let name = tenant.config.http_tenant().map_or("Heimdall".to_owned(), |tenant| format!("Heimdall: {}", tenant.name));
     let title = match sections[0].items.len() {
-        0 => "Heimdall".to_owned(),
-        waiting => format!("({waiting}) Heimdall"),
+        0 => name.clone(),
+        waiting => format!("({waiting}) {name}"),
     };
     let body = html! {
         a.skip href="#requests" { "Skip to requests" }
         header {
-            (brand())
+            (brand(&name))
             nav aria-label="Sections" {
                 @for section in &sections {
                     a href={ "#" (section.id) } {
@@ -91,12 +92,12 @@ pub fn signed_out(why: Option<&str>) -> Markup {
 fn how_to_sign_in(why: Option<&str>) -> Markup {
     html! {
         main.door {
-            (brand())
+            (brand("Heimdall"))
             h2 { "Sign in from a terminal" }
             @if let Some(why) = why { p.problem { (why) } }
             p { "This page can approve what the model asks for, so its address alone does not open it. Run:" }
             pre { "heimdall ui" }
-            p.about { "That prints a link, and opens it. The link works once." }
+            p.about { "That prints a link, and opens it. The link works once. For a tenant of a shared server, add --tenant NAME." }
         }
     }
 }
@@ -118,8 +119,8 @@ fn document(title: &str, role: &str, body: &Markup) -> Markup {
     }
 }
 
-fn brand() -> Markup {
-    html! { h1 { img src="/assets/icon.svg" alt="" width="26" height="26"; "Heimdall" } }
+fn brand(name: &str) -> Markup {
+    html! { h1 { img src="/assets/icon.svg" alt="" width="26" height="26"; (name) } }
 }
 
 /// The fields with which every form begins.
