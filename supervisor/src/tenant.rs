@@ -46,6 +46,8 @@ pub struct Tenant {
     pub background: Background,
     /// Held while a file tool changes a file.
     pub file_changes: tokio::sync::Mutex<()>,
+    /// Set once the workspace is known to hold nothing private.
+    pub workspace_checked: tokio::sync::OnceCell<()>,
 }
 
 impl Tenant {
@@ -90,6 +92,7 @@ impl Tenant {
             desk,
             background: Background::default(),
             file_changes: Default::default(),
+            workspace_checked: Default::default(),
         }))
     }
 }

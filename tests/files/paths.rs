@@ -131,3 +131,27 @@ fn output_that_did_not_fit_can_be_read_but_not_changed() {
     assert_contains(server.call("delete_file", json!({"path": path})).error(), "is read-only");
     assert_contains(read(&server, &format!("{}/../x", path.rsplit_once('/').unwrap().0)).error(), "is outside");
 }
+
+#[test]
+fn a_workspace_that_holds_something_private_is_refused_as_it_is_for_jobs() {
+    let with_database = "workspace: w\ndatabases: [{ id: shop, type: sqlite, dsn: 'file:w/shop.db' }]";
+    for (yaml, private, message) in [
+        ("workspace: .\n# text", "heimdall.yaml", "because it contains"),
+        ("workspace: data", "data/tenants/default/f", "the server's private state"),
+        ("workspace: data/tenants/default", "data/tenants/default/f", "the workspace cannot be used"),
+        (with_database, "w/shop.db", "shop.db"),
+    ] {
+        let setup = Setup::new();
+        setup.file(private, "text");
+        let server = setup.config(yaml).start();
+        let file = server.root().join(private);
+        let (path, before) = (file.to_str().unwrap(), fs::read(&file).unwrap());
+        let others = ["delete_file", "list_files"].map(|tool| server.call(tool, json!({"path": path})));
+        use_file(&server, path).iter().chain(&others).for_each(|reply| assert_contains(reply.error(), message));
+        for uri in ["workspace://files".to_owned(), format!("workspace://file/{path}")] {
+            let response = server.request("resources/read", json!({"uri": uri}));
+            assert_contains(response["error"]["message"].as_str().unwrap(), message);
+        }
+        assert_eq!(fs::read(&file).unwrap(), before);
+    }
+}

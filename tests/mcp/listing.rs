@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Server, Setup, assert_contains};
+use crate::support::{Server, Setup, assert_contains};
 
 /// The subset of JSON Schema that every known client and model API accepts.
 fn lint(schema: &Value, place: &str) {
@@ -22,11 +22,26 @@ fn lint(schema: &Value, place: &str) {
     }
 }
 
+/// Settings under which every kind of tool is listed.
+fn with_every_tool() -> Setup {
+    let database =
+        "{ id: shop, type: sqlite, dsn: 'file:shop.db', allowed_operations: [SELECT, INSERT, UPDATE, DELETE] }";
+    let setup = Setup::new().config(format!("project: project\ndatabases: [{database}]"));
+    setup.file("shop.db", "");
+    setup.file("project/f", "");
+    setup
+}
+
 #[test]
-fn the_tool_list_suits_every_client() {
+fn the_default_tool_list_is_small() {
     let tools = Server::start().tools();
     let size = json!(tools).to_string().len();
     assert!(size < 10_000 && tools.len() <= 25, "{} tools in {size} bytes", tools.len());
+}
+
+#[test]
+fn every_tool_suits_every_client() {
+    let tools = with_every_tool().start().tools();
     for tool in &tools {
         let name = tool["name"].as_str().unwrap();
         assert!(name.len() <= 51 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), "{name}");
@@ -70,7 +85,7 @@ fn disabled_file_tools_take_their_resources_with_them() {
 #[test]
 fn the_tool_reference_matches_the_code() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tools.md");
-    let printed = Finished::of(Setup::new().command().arg("tools"), "");
+    let printed = with_every_tool().run(&["tools"]);
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, printed.ok()).unwrap();
     }

@@ -47,4 +47,5 @@ __heimdall_abandon() {
 
 trap '[[ -z $__heimdall_in_call ]] || __heimdall_abandon 124' URG
 # Under `set -e`, a failure ends the call and not the session.
+# shellcheck disable=SC2154 # The trap itself assigns it.
 trap '__heimdall_failed=$?; [[ $- != *e* || $BASHPID != "$$" ]] || __heimdall_abandon "$__heimdall_failed"' ERR

@@ -28,7 +28,7 @@ pub(super) async fn save(
         Some("xlsx") => Format::Xlsx,
         _ => bail!("`save_as` must end in .csv, .jsonl or .xlsx"),
     };
-    let roots = crate::tools::files::roots(tenant).await;
+    let roots = crate::tools::files::roots(tenant).await?;
     let (location, old_size) = blocking(move || {
         let location = roots.resolve(&path, Last::Target)?;
         let old_size = location.replaceable_size()?;

@@ -33,14 +33,14 @@ pub fn resources(tenant: &Tenant) -> Vec<Resource> {
 }
 
 async fn tree(tenant: Arc<Tenant>, _: String, _: Call) -> Result<Contents> {
-    let (roots, most_bytes) = (roots(&tenant).await, tenant.config.limits.output);
+    let (roots, most_bytes) = (roots(&tenant).await?, tenant.config.limits.output);
     let text = blocking(move || Ok(files::tree(&roots.resolve("", Last::Target)?, most_bytes)?)).await?;
     Ok(Contents::Text { mime_type: "text/plain", text })
 }
 
 /// A resource has no pages and cannot say that it was cut, so it is whole or refused.
 async fn file(tenant: Arc<Tenant>, path: String, _: Call) -> Result<Contents> {
-    let (roots, most) = (roots(&tenant).await, MOST_IMAGE_BYTES.max(tenant.config.limits.output as u64));
+    let (roots, most) = (roots(&tenant).await?, MOST_IMAGE_BYTES.max(tenant.config.limits.output as u64));
     blocking(move || {
         let mut file = match roots.resolve(&path, Last::Target).and_then(|location| location.open()) {
             Err(error @ FileError { problem: Problem::Missing, .. }) => return Err(NotFound(error.to_string()).into()),

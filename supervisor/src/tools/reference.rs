@@ -7,7 +7,7 @@ const HEADING: &str = "# Tools
 
 This page is printed by `heimdall tools`, and a test keeps it equal to the code. A client's list also says what
 depends on the host, such as the workspace's path, and leaves out the tools that cannot work there.
-[Replies](mcp.md#replies) have the same form for every tool.
+Each [database](databases.md) has tools named after its `id`. [Replies](mcp.md#replies) have one form for every tool.
 ";
 
 pub fn reference(tenant: &Tenant) -> String {
