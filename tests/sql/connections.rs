@@ -130,10 +130,13 @@ fn pgbouncers_other_clients_are_not_affected() {
         let other = postgres.psql(&dsn, "UPDATE people SET name = 'x'; SHOW statement_timeout");
         assert_eq!(other, Ok(vec![vec![Some("0".into())]]));
     }
-    let slow = server.send("read_db", json!({"sql": endless()}));
-    wait_until("the statement runs", || running(&database) == Some(1));
-    server.cancel(slow);
-    wait_until("the statement is gone", || running(&database) == Some(0));
+    // Several times, since the cancellation may land at any stage of the statement.
+    for _ in 0..6 {
+        let slow = server.send("read_db", json!({"sql": endless()}));
+        wait_until("the statement runs", || running(&database) == Some(1));
+        server.cancel(slow);
+        wait_until("the statement is gone", || running(&database) == Some(0));
+    }
     assert_eq!(server.task("DELETE FROM people WHERE id = 3").ok()["affected"], 1);
 }
 

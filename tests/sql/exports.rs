@@ -95,8 +95,8 @@ fn a_failed_export_leaves_no_file_and_keeps_the_old_one() {
 fn a_sort_too_large_for_sqlites_cache_spills_and_leaves_nothing() {
     let database = Database::create(Engine::Sqlite).unwrap();
     let server = database.serve("read_timeout: 3m, max_rows: 1");
-    let sql = format!("SELECT count(*) FROM (SELECT DISTINCT i, b FROM ({}))", counting_to(100_000));
-    assert_eq!(server.read(&sql).ok()["rows"], json!([[100_000]]));
+    let sql = format!("SELECT count(*) FROM (SELECT DISTINCT i, zeroblob(900) FROM ({}))", counting_to(50_000));
+    assert_eq!(server.read(&sql).ok()["rows"], json!([[50_000]]));
     assert_eq!(fs::read_dir(server.data_dir().join("tenants/default/sql/db")).unwrap().count(), 0);
 }
 

@@ -20,6 +20,8 @@ use super::catalog::{self, Row};
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, error, literal, quoted, value_from_text};
 use crate::guard::{Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble};
 
+/// It also bounds a sort in memory. At the default of 2 MiB, an ordinary GROUP BY spills to disk.
+const CACHE_KIB: i32 = 32 << 10;
 const STEPS_BETWEEN_CANCEL_CHECKS: i32 = 10_000;
 
 struct Sqlite {
@@ -58,6 +60,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     }))?;
     // This is the first read of the file, so it is what notices that it is no database.
     connection.pragma_query(None, "schema_version", |_| Ok(()))?;
+    connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone() }))
 }
 
