@@ -16,6 +16,7 @@ SERVERS = Path(__file__).resolve().parent / "servers"
 PEERS_FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heimdall-bench"
 BASELINE = "unconfined"
 TIERS = ("namespaces", "landlock")
+EXECUTE_SQL = {"sql": ("execute_sql", "sql")}
 TOOLS = {
     "bash": ("execute_bash", "command"),
     "python": ("execute_python", "code"),
@@ -106,17 +107,19 @@ def other(name: str, folder: Path, database: Path) -> Contender:
         },
     }
     if name == "dbhub":
-        guard = 'name = "execute_sql"\nsource = "shop"\nreadonly = true\nmax_rows = 1000'
-        (folder / "dbhub.toml").write_text(
-            f'[[sources]]\nid = "shop"\ndsn = "sqlite://{database}"\n[[tools]]\n{guard}\n'
-        )
-        command = [PEERS_FOLDER / name / "node_modules/.bin/dbhub", "--transport=stdio", "--config=dbhub.toml"]
-        return Contender(name, folder, [str(word) for word in command], {}, {"sql": ("execute_sql", "sql")})
+        return dbhub(folder, f"sqlite://{database}")
     if peer and peer.installer == "npm":
         # Node looks for packages from the script's folder.
         script = shutil.copy(SERVERS / "on_node.mjs", PEERS_FOLDER / name)
         return Contender(name, folder, ["node", script, json.dumps(plan)], {}, tools)
     return Contender(name, folder, [sys.executable, SERVERS / "on_python.py", json.dumps(plan)], {}, tools)
+
+
+def dbhub(folder: Path, dsn: str) -> Contender:
+    guard = 'name = "execute_sql"\nsource = "shop"\nreadonly = true\nmax_rows = 1000'
+    (folder / "dbhub.toml").write_text(f'[[sources]]\nid = "shop"\ndsn = "{dsn}"\n[[tools]]\n{guard}\n')
+    program = install("dbhub", PEERS["dbhub"]) / "node_modules/.bin/dbhub"
+    return Contender("dbhub", folder, [str(program), "--transport=stdio", "--config=dbhub.toml"], {}, EXECUTE_SQL)
 
 
 def install(name: str, peer: Peer) -> Path:

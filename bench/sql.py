@@ -18,10 +18,9 @@ from urllib.parse import urlsplit
 import measure
 import report
 from client import Failure
-from contenders import PEERS, Contender, Peer, install
+from contenders import EXECUTE_SQL, Contender, Peer, dbhub, install
 from workloads import SALES, fill_database, workloads
 
-EXECUTE_SQL = {"sql": ("execute_sql", "sql")}
 # A masked column that no timed query uses, which is the usual case.
 MASKING = {"rules": [{"table": "people", "column": "email", "action": "redact"}]}
 PEOPLE = "CREATE TABLE people (id INTEGER PRIMARY KEY, email TEXT);"
@@ -87,13 +86,6 @@ def heimdall(binary: Path, folder: Path, dsn: str, settings: Mapping[str, object
     (folder / "heimdall.yaml").write_text(json.dumps(config))
     command = [str(binary.resolve()), "--config", "heimdall.yaml"]
     return Contender(folder.name, folder, command, {"HEIMDALL_DATA_DIR": str(folder / "data")})
-
-
-def dbhub(folder: Path, dsn: str) -> Contender:
-    guard = 'name = "execute_sql"\nsource = "shop"\nreadonly = true\nmax_rows = 1000'
-    (folder / "dbhub.toml").write_text(f'[[sources]]\nid = "shop"\ndsn = "{dsn}"\n[[tools]]\n{guard}\n')
-    program = install("dbhub", PEERS["dbhub"]) / "node_modules/.bin/dbhub"
-    return Contender("dbhub", folder, [str(program), "--transport=stdio", "--config=dbhub.toml"], {}, EXECUTE_SQL)
 
 
 def toolbox(folder: Path, dsn: str, closed_port: int) -> Contender:

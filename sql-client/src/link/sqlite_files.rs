@@ -83,3 +83,35 @@ fn perform(database: &Path, FileRequest { suffix, action }: FileRequest, writabl
     };
     if file.metadata()?.is_file() { Ok(Some(file)) } else { refused(libc::EISDIR) }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use heimdall_proto::sql::FileAction::{Create, Read, Remove, Write as Change};
+
+    use super::*;
+
+    #[test]
+    fn a_subverted_service_gets_no_more_than_its_rules_allow() {
+        for (writable, suffix, action, expected) in [
+            (true, "", Change, Ok(true)),
+            (false, "", Read, Ok(false)),
+            (false, "", Change, Err(libc::EACCES)),
+            (false, "-wal", Create, Ok(false)),
+            (false, "-journal", Create, Err(libc::EACCES)),
+            (true, "-journal", Create, Ok(true)),
+            (true, "", Remove, Err(libc::EACCES)),
+            (false, "-shm", Remove, Err(libc::EACCES)),
+            (true, "-shm", Create, Err(libc::ELOOP)),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let database = folder.path().join("a.db");
+            fs::write(&database, "").unwrap();
+            std::os::unix::fs::symlink("neighbour", folder.path().join("a.db-shm")).unwrap();
+            let opened = perform(&database, FileRequest { suffix, action }, writable);
+            let can_write = opened.map(|file| file.unwrap().write(b"x").is_ok());
+            assert_eq!(can_write.map_err(|error| error.raw_os_error().unwrap()), expected, "{suffix} {action:?}");
+        }
+    }
+}

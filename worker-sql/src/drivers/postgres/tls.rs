@@ -127,3 +127,38 @@ impl Verifier {
         if self.checks_signatures { check() } else { Ok(HandshakeSignatureValid::assertion()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    /// As `openssl req -x509` makes it.
+    fn self_signed(last_year: i32) -> CertificateDer<'static> {
+        let mut params = CertificateParams::new(["db".to_owned()]).unwrap();
+        (params.is_ca, params.not_after) = (IsCa::Ca(BasicConstraints::Unconstrained), date_time_ymd(last_year, 1, 1));
+        params.self_signed(&KeyPair::generate().unwrap()).unwrap().der().clone()
+    }
+
+    #[test]
+    fn a_self_signed_server_is_trusted_only_as_itself() {
+        let (good, other, expired) = (self_signed(4000), self_signed(4000), self_signed(2000));
+        for (shown, trusted, name, accepted) in [
+            (&good, &good, "db", true),
+            (&good, &good, "x", false),
+            (&other, &good, "db", false),
+            (&expired, &expired, "db", false),
+        ] {
+            let algorithms = crate::drivers::crypto().signature_verification_algorithms;
+            let verifier = Verifier {
+                trusted: Some(vec![trusted.clone()]),
+                checks_name: true,
+                checks_signatures: true,
+                algorithms,
+            };
+            let verdict = verifier.verify_server_cert(shown, &[], &name.try_into().unwrap(), &[], UnixTime::now());
+            assert_eq!(verdict.is_ok(), accepted, "{verdict:?}");
+        }
+    }
+}
