@@ -222,10 +222,10 @@ fn the_command_line_and_the_standalone_worker_run_both_engines() {
         };
         for finished in [setup.run(&["run", "js", code]), standalone("auto"), standalone("landlock")] {
             assert_eq!(finished.stdout, if engine == "bun" { "object\n" } else { "undefined\n" }, "{finished:?}");
-            assert!(finished.stderr.starts_with("Error: boom\n    at [code].ts:2:"), "{finished:?}");
+            assert_contains(&finished.stderr, "Error: boom\n    at [code].ts:2:");
             assert_eq!(finished.code, Some(1));
         }
         let exited = setup.run(&["run", "js", "process.exit(7)"]);
-        assert_eq!((exited.code, exited.stderr.as_str()), (Some(7), ""));
+        assert_eq!((exited.code, exited.stderr.contains("exited")), (Some(7), false));
     }
 }

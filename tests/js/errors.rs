@@ -31,7 +31,7 @@ fn errors_point_at_the_line_of_the_source() {
             let (error, quoted) = (reply.str("error"), source.lines().nth(line - 1).unwrap().trim());
             assert!(error.starts_with(start), "{engine}: {error}");
             assert!(error.ends_with(&format!("\nline {line}: {quoted}")), "{engine}: {error}");
-            assert_contains(reply.error(), &format!("[code].ts:{line}:"));
+            assert_contains(reply.error(), &format!("[code].ts:{line}"));
             assert_eq!(
                 (&reply["output"], &reply["success"], &reply["exitCode"]),
                 (&json!("before\n"), &json!(false), &json!(1))

@@ -178,6 +178,20 @@ fn the_tunnel_reaches_the_registrys_download_host_and_no_other() {
 }
 
 #[test]
+fn a_mirror_may_redirect_downloads_to_its_storage() {
+    let Some((setup, registry)) = with_registry("") else { return };
+    let storage = Registry::start();
+    registry.publish("stored", "1.0.0");
+    registry.move_archives_to(&storage);
+    let host = registry.url.trim_start_matches("http:");
+    setup.file("home/.npmrc", format!("registry={}\n{host}/:_authToken=token", registry.url));
+    let server = setup.start();
+    install(&server, &["stored"]).ok();
+    assert_eq!(require(&server, "stored"), "stored@1.0.0");
+    assert!(storage.requests().iter().all(|(_, login)| login.is_empty()), "{:?}", storage.requests());
+}
+
+#[test]
 fn credentials_reach_the_registry_and_no_job() {
     const TOKEN: &str = "s3cret-token";
     let bearer = format!("Bearer {TOKEN}");

@@ -23,6 +23,8 @@ struct State {
     bodies: BTreeMap<String, Vec<u8>>,
     /// Each request's path and `Authorization` header.
     requests: Vec<(String, String)>,
+    /// Where requests for archives are sent on to, if they carry a login.
+    storage: Option<String>,
 }
 
 /// Requests for a path with this in it are never answered.
@@ -85,6 +87,14 @@ impl Registry {
         if path.contains(STALLS) {
             return drop(stream.read(&mut [0]));
         }
+        let storage =
+            self.state.lock().unwrap().storage.clone().filter(|_| path.ends_with(".tgz") && !login.is_empty());
+        if let Some(storage) = storage {
+            let head = format!(
+                "HTTP/1.1 302 Found\r\nLocation: {storage}{path}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+            );
+            return drop(stream.write_all(head.as_bytes()));
+        }
         let body = self.state.lock().unwrap().bodies.get(path.trim_start_matches(&self.url)).cloned();
         let (status, body) = body.map_or(("404 Not Found", b"{}".to_vec()), |body| ("200 OK", body));
         let kind = if body.starts_with(b"<") { "Content-Type: text/html\r\n" } else { "" };
@@ -99,6 +109,13 @@ impl Registry {
 
     pub fn requests(&self) -> Vec<(String, String)> {
         self.state.lock().unwrap().requests.clone()
+    }
+
+    /// Moves the archives published so far to another host, and redirects to them from now on.
+    pub fn move_archives_to(&self, storage: &Self) {
+        let mut state = self.state.lock().unwrap();
+        storage.state.lock().unwrap().bodies.extend(state.bodies.extract_if(.., |path, _| path.ends_with(".tgz")));
+        state.storage = Some(storage.url.clone());
     }
 
     pub fn was_asked_for(&self, name: &str) -> bool {

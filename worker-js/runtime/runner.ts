@@ -14,12 +14,14 @@ const UNSETTLED_STATUS = 13;
 
 const fs: typeof import("node:fs") = require("node:fs");
 const sources = new Map<string, string>();
+/** Older Buns silently skip CommonJS that is not on disk. There, this makes everything an ES module. */
+let ending = "";
 
-function load(modules: Module[]): Promise<unknown> {
+function load(modules: Module[]): Promise<Record<string, unknown>> {
   Bun.plugin({
     name: "heimdall",
     setup(build) {
-      for (const { path, source } of modules) build.module(path, () => ({ contents: source, loader: "ts" }));
+      for (const { path, source } of modules) build.module(path, () => ({ contents: source + ending, loader: "ts" }));
       build.module("heimdall", () => {
         const { heimdall } = require("./bun-databases.ts") as typeof import("./bun-databases.ts");
         return { exports: { ...heimdall, default: heimdall }, loader: "object" };
@@ -68,7 +70,12 @@ function run(text: string): void {
 process.on("uncaughtException", (thrown) => process.listenerCount("uncaughtException") > 1 || fail(thrown));
 process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") > 1 || uncaught(reason));
 
-// Loading a module of our own first takes the loader's start-up off the job. The read then blocks the whole engine,
-// so that no timer of Bun's wakes while it waits.
-const warmUp = "export const a: string = Bun.inspect({ a: [1] });";
-load([{ path: `${import.meta.dir}/[warm].ts`, source: warmUp }]).then(() => run(fs.readFileSync(REQUEST_FD, "utf8")));
+// Loading a module of our own first takes the loader's start-up off the job. It is CommonJS, to see if that works.
+const probe = 'require("node:fs"); module.exports = { ran: Bun.inspect({ a: [1] }) as string };';
+load([{ path: `${import.meta.dir}/[probe].ts`, source: probe }])
+  .catch(() => undefined)
+  .then((loaded) => {
+    if (!loaded?.ran) ending = "\nexport {};";
+    // This blocks the whole engine, so that no timer of Bun's wakes while it waits.
+    run(fs.readFileSync(REQUEST_FD, "utf8"));
+  });

@@ -35,7 +35,8 @@ pub trait Client: Send + Sync {
     /// `None` if the user's settings name the registry.
     fn probe_script(&self) -> Option<String>;
 
-    /// Prints the URLs from which the registry says that these are downloaded. It is run once a host has been refused.
+    /// Prints, or tries to fetch, the URLs from which the registry says that these are downloaded. Every such host is
+    /// then allowed, so it must not follow dependencies. It is run once a host has been refused.
     fn downloads_script(&self, wanted: &[Requirement]) -> String;
 }
 

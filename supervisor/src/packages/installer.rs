@@ -13,6 +13,7 @@ use super::store::{Store, Turn};
 use super::{Client, Folders, Requirement};
 use crate::audit::AuditLog;
 use crate::jobs::{Connections, Language, Order, Sink, Worker};
+use crate::network::rules::HttpRule;
 use crate::network::{GATEWAY, Proxy, Refusal, proxy_variables};
 use crate::tenant::Tenant;
 use crate::tools::Call;
@@ -20,6 +21,8 @@ use crate::tools::Call;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// How often the tunnel is asked whether a registry is down. Left alone, a client would retry for minutes.
 const TUNNEL_CHECK: Duration = Duration::from_millis(200);
+/// How many hosts in turn a download may be sent on to.
+const MOST_REDIRECTS: usize = 3;
 const KEPT_BYTES: usize = 64 << 10;
 const SHOWN_LINES: usize = 8;
 const LONGEST_LINE: usize = 300;
@@ -131,7 +134,7 @@ impl<'a, C: Client> Installer<'a, C> {
             return Ok(());
         };
         let ran = self.run(script, vec![]).await?;
-        let Some(registry) = ran.refused_hosts().find_map(|host| format!("https://{host}").parse().ok()) else {
+        let Some(registry) = ran.refused_urls().next() else {
             return Err(Failure { may_be_one_package: false, ..ran.failure(&self.client.setup().secrets) });
         };
         self.store.learned().push(registry);
@@ -142,12 +145,17 @@ impl<'a, C: Client> Installer<'a, C> {
     async fn learn_download_hosts(&mut self, wanted: &[Requirement]) -> Result<bool, Failure> {
         let mut known = self.allowed();
         let before = known.len();
-        let ran = self.run(self.client.downloads_script(wanted), known.clone()).await?;
-        for url in
-            String::from_utf8_lossy(&ran.printed.stdout).split_whitespace().filter_map(|word| Url::parse(word).ok())
-        {
-            if url.origin().is_tuple() && known.iter().all(|known| known.origin() != url.origin()) {
-                known.push(url);
+        for _ in 0..MOST_REDIRECTS {
+            let count = known.len();
+            let ran = self.run(self.client.downloads_script(wanted), known.clone()).await?;
+            let printed = String::from_utf8_lossy(&ran.printed.stdout);
+            for url in printed.split_whitespace().filter_map(|word| Url::parse(word).ok()).chain(ran.refused_urls()) {
+                if url.origin().is_tuple() && known.iter().all(|known| known.origin() != url.origin()) {
+                    known.push(url);
+                }
+            }
+            if known.len() == count || ran.refused_hosts().next().is_none() {
+                break;
             }
         }
         self.store.learned().extend_from_slice(&known[before..]);
@@ -191,6 +199,12 @@ impl Ran {
 
     fn refused_hosts(&self) -> impl Iterator<Item = String> {
         self.refusals.iter().filter_map(Refusal::missing_rule).map(|rule| rule.host.to_string())
+    }
+
+    /// Only of a plain request does the tunnel see the method.
+    fn refused_urls(&self) -> impl Iterator<Item = Url> {
+        let url = |rule: &HttpRule| format!("http{}://{}", if rule.methods.is_some() { "" } else { "s" }, rule.host);
+        self.refusals.iter().filter_map(Refusal::missing_rule).filter_map(move |rule| url(rule).parse().ok())
     }
 
     fn failure(&self, secrets: &[String]) -> Failure {

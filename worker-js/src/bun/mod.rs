@@ -25,7 +25,7 @@ pub const SUPPORT_FILES: &[(&str, &str)] = &[
 ];
 
 /// Keeps a `bunfig.toml` or `.env` in the current folder from taking effect, and Bun from fetching packages itself.
-pub const IGNORE_LOCAL_SETTINGS: [&str; 3] = ["--config=/dev/null", "--no-env-file", "--no-install"];
+pub const IGNORE_LOCAL_SETTINGS: [&str; 3] = ["--config=/dev/null", "--env-file=/dev/null", "--no-install"];
 
 pub fn launch(bun: PathBuf) -> Launch {
     Launch::Call(Box::new(move |pipes| {

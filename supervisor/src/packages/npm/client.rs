@@ -15,6 +15,9 @@ pub const BUN: &str = "bun";
 /// They say what a set holds. Its files are linked anew from the cache, so no installer touches a set in use.
 const MANIFESTS: [&str; 3] = ["package.json", "bun.lock", "package-lock.json"];
 
+/// Bun has no command that downloads a package without its dependencies.
+const FETCH_ARCHIVE: &str = include_str!("fetch_archive.ts");
+
 pub struct Npm {
     tool: Tool,
     npmrc: String,
@@ -92,7 +95,13 @@ impl Client for Npm {
     }
 
     fn downloads_script(&self, wanted: &[Requirement]) -> String {
-        self.script("~", wanted.iter().map(|requirement| self.run(&["info", &requirement.name, "dist.tarball"])))
+        let download = |Requirement { name, .. }: &Requirement| match self.tool {
+            Tool::Bun(_) => {
+                format!("{} \"$({})\"", self.run(&["-e", FETCH_ARCHIVE]), self.run(&["info", name, "dist.tarball"]))
+            }
+            Tool::Npm { .. } => self.run(&["cache", "add", name]),
+        };
+        self.script("~", wanted.iter().map(download))
     }
 }
 

@@ -15,7 +15,7 @@ use nom::bytes::complete::{is_not, tag};
 use nom::character::complete::char;
 use nom::sequence::delimited;
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::network::ParentProxy;
@@ -87,17 +87,39 @@ impl<'a> Settings<'a> {
         for authority in &self.authorities {
             let _ = writeln!(npmrc, "ca[]={}", Value::from(authority.as_str()));
         }
-        setup.readable.extend(self.entries.get("cafile").map(PathBuf::from));
+        setup.env.insert("NPM_LOGINS".to_owned(), json!(self.authorizations()).to_string());
         for name in CERTIFICATE_VARIABLES {
             let Some(paths) = self.variable(name) else { continue };
             setup.readable.extend(std::env::split_paths(&paths));
             setup.env.insert(name.to_owned(), paths);
+        }
+        if let Some(file) = self.entries.get("cafile") {
+            setup.readable.push(file.into());
+            // Bun's `fetch`, and its older installers behind a proxy, go by this alone.
+            setup.env.insert("NODE_EXTRA_CA_CERTS".to_owned(), file.clone());
         }
         let unchecked = self.entries.get("strict-ssl").is_some_and(|strict| strict == "false");
         if unchecked || self.variable("NODE_TLS_REJECT_UNAUTHORIZED").as_deref() == Some("0") {
             setup.env.insert("NODE_TLS_REJECT_UNAUTHORIZED".to_owned(), "0".to_owned());
         }
         Ok((npmrc, setup))
+    }
+
+    /// The header that each credential gives, by the start of the URLs that it is for.
+    fn authorizations(&self) -> BTreeMap<&str, String> {
+        let header = |start: &str, field, value: &String| match field {
+            "_authToken" => Some(format!("Bearer {value}")),
+            "_auth" => Some(format!("Basic {value}")),
+            "_password" => {
+                let user = self.entries.get(&format!("{start}:username"))?;
+                let login = [user.as_bytes(), b":", &BASE64_STANDARD.decode(value).ok()?].concat();
+                Some(format!("Basic {}", BASE64_STANDARD.encode(login)))
+            }
+            _ => None,
+        };
+        let scoped = self.entries.iter().filter_map(|(key, value)| Some((key.rsplit_once(':')?, value)));
+        let scoped = scoped.filter(|((start, _), _)| start.starts_with("//") && start.ends_with('/'));
+        scoped.filter_map(|((start, field), value)| Some((start, header(start, field, value)?))).collect()
     }
 
     /// Returns the registries. A login in one's URL becomes an entry, since clients print and record the URL.
