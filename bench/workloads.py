@@ -1,5 +1,6 @@
 """The jobs that are timed, the files that they work on, and their answers, which are worked out here."""
 
+import hashlib
 import importlib.util
 import io
 import shutil
@@ -87,6 +88,20 @@ for (const line of readFileSync("sales.csv", "utf8").trimEnd().split("\\n")) {
 }
 console.log(Math.max(...totals.values()));"""
 
+JS_ORDERS = """enum State { Open, Paid }
+interface Order { id: number; state: State }
+const orders: Order[] = Array.from({ length: 1000 }, (_, id) => ({ id, state: id % 4 ? State.Paid : State.Open }));
+const copy: Order[] = JSON.parse(JSON.stringify(orders));
+console.log(copy.filter((order) => order.state === State.Paid).length);"""
+
+JS_FILES = """import { mkdir, readdir, writeFile } from "node:fs/promises";
+await mkdir("notes");
+await Promise.all(Array.from({ length: 20 }, (_, n) => writeFile(`notes/${n}.txt`, "note")));
+console.log((await readdir("notes")).length);"""
+
+JS_HASH = """import { createHash } from "node:crypto";
+console.log(createHash("sha256").update("hello").digest("hex"));"""
+
 
 def workloads() -> Iterator[Workload]:
     totals: Counter[str] = Counter()
@@ -109,6 +124,9 @@ def workloads() -> Iterator[Workload]:
     yield Workload("python", "long loop", loop, sum_of_remainders(20_000_000), 5)
 
     yield Workload("js", "log", "console.log(1)", "1", 200)
+    yield Workload("js", "types and JSON", JS_ORDERS, "750", 100)
+    yield Workload("js", "files", JS_FILES, "20", 100, leaves="notes")
+    yield Workload("js", "hash", JS_HASH, hashlib.sha256(b"hello").hexdigest(), 100)
     yield Workload("js", "csv", JS_TOTALS, most, 30)
     loop = "let s = 0; for (let n = 0; n < 1e9; n++) s += n % 7; console.log(s)"
     yield Workload("js", "long loop", loop, sum_of_remainders(10**9), 5)
