@@ -16,6 +16,7 @@ from pathlib import Path
 import contenders
 import measure
 import over_http
+import proxy
 import report
 from client import Failure
 from contenders import BASELINE, PEERS, TIERS, Contender
@@ -25,7 +26,7 @@ from workloads import Workload, fill_database, fill_workspace, workloads
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 bench", description=__doc__)
     parser.add_argument("--binary", type=Path, metavar="PATH", help="the heimdall to time (default: build a release)")
-    only = "only the rows whose name has one of these, such as bash, 'long loop', start-up, footprint or http"
+    only = "only the rows whose name has one of these, such as bash, 'long loop', start-up, proxy, footprint or http"
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORDS", help=only)
     parser.add_argument("--tiers", nargs="+", choices=TIERS, default=TIERS)
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), help="install and time these too (default: all)")
@@ -103,6 +104,9 @@ def run(options: argparse.Namespace, servers: Sequence[Contender]) -> dict[tuple
         for workload in (next(group) for _, group in groupby(runnable, key=lambda workload: workload.language)):
             starts = 1 if options.quick else 7
             record(workload.name, {it.name: measure.first_answer(it, workload, starts) for it in able(workload)})
+
+    if is_wanted("proxy"):
+        failures |= proxy.run(servers, options.quick)
 
     if is_wanted("footprint"):
         columns = {server.name: measure.footprint(server) for server in servers if server.name in TIERS}

@@ -38,7 +38,7 @@ async function sandboxRuntime() {
   const { SandboxManager: manager } = await load("@anthropic-ai/sandbox-runtime");
   await manager.initialize({
     filesystem: { allowWrite: [plan.workspace], denyWrite: [], denyRead: [] },
-    network: { allowedDomains: [], deniedDomains: [] },
+    network: { allowedDomains: [process.env.BENCH_ALLOWED_HOST].filter(Boolean), deniedDomains: [] },
   });
   return async (tool, code) => {
     const quoted = [...plan.programs[tool], code].map((word) => `'${word.replaceAll("'", String.raw`'\''`)}'`);
