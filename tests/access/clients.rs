@@ -48,6 +48,24 @@ fn git_urllib_requests_and_httpx() {
 }
 
 #[test]
+fn pip_and_npm_reach_a_granted_index() {
+    let web = Web::start();
+    let server = granting(&[json!({"type": "http", "host": web.host(), "methods": ["GET"]})]).start();
+    let url = format!("https://{}", web.host());
+    for (client, arguments, expected) in [
+        ("python3 -m pip", format!("download --disable-pip-version-check --retries 0 -i {url} absent"), "GET /absent/"),
+        ("npm", format!("view --no-update-notifier --fetch-retries 0 --registry {url} absent"), "GET /absent"),
+    ] {
+        let command = format!("{client} --version >/dev/null || exit 99; {client} {arguments}");
+        let reply = server.call("execute_bash", json!({"command": command, "timeout": 170_000}));
+        match reply["exitCode"] == 99 {
+            true => skip(&format!("jobs cannot run {client} here")),
+            false => assert!(web.requests().iter().any(|request| request == expected), "{client}: {}", reply.text),
+        }
+    }
+}
+
+#[test]
 fn fetch_on_both_engines() {
     for engine in js_engines() {
         let (whole, other, refused) = (Web::start(), Web::start(), Web::start());
