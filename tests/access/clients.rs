@@ -50,8 +50,10 @@ fn git_urllib_requests_and_httpx() {
 #[test]
 fn pip_and_npm_reach_a_granted_index() {
     let web = Web::start();
-    let server = granting(&[json!({"type": "http", "host": web.host(), "methods": ["GET"]})]).start();
-    let url = format!("https://{}", web.host());
+    // By name: through any proxy, npm checks an address's certificate against `localhost`.
+    let name = format!("api.local.test:{}", web.port);
+    let server = granting(&[json!({"type": "http", "host": name, "methods": ["GET"]}), http(&web.host())]).start();
+    let url = format!("https://{name}");
     for (client, arguments, expected) in [
         ("python3 -m pip", format!("download --disable-pip-version-check --retries 0 -i {url} absent"), "GET /absent/"),
         ("npm", format!("view --no-update-notifier --fetch-retries 0 --registry {url} absent"), "GET /absent"),

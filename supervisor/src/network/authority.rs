@@ -23,14 +23,15 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// How OpenSSL, curl, requests, git, pip, Node, Bun, cargo and the AWS clients are each told what to trust.
-pub(super) const TRUST_VARIABLES: [&str; 8] = [
+/// How OpenSSL, curl, requests, git, pip, Node, Bun, npm, cargo and the AWS clients are each told what to trust.
+pub(super) const TRUST_VARIABLES: [&str; 9] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "PIP_CERT",
     "NODE_EXTRA_CA_CERTS",
+    "npm_config_cafile",
     "CARGO_HTTP_CAINFO",
     "AWS_CA_BUNDLE",
 ];
