@@ -72,7 +72,10 @@ class Contender:
 
     def ask(self, client: Caller, workload: Workload) -> Answer:
         tool, argument = self.tools[workload.language]
-        answer = client.call(tool, {argument: workload.code})
+        if self.name in TIERS:
+            answer = client.call(tool, {argument: workload.code, **workload.arguments})
+        else:
+            answer = client.call(tool, {argument: workload.elsewhere or workload.code})
         if not workload.is_answered_by(answer.text):
             raise Failure(f"expected {workload.answer!r}, got {answer.text[:200]!r}")
         return answer

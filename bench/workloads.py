@@ -7,9 +7,9 @@ import shutil
 import sqlite3
 import tarfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 CITIES = ["São Paulo", "Zürich", "東京", "Київ", "Lagos", "Reykjavík", "Đà Nẵng"]
@@ -27,6 +27,9 @@ class Workload:
     calls: int
     # A folder that the job makes. It is removed before each call, off the clock.
     leaves: str | None = None
+    # More arguments for Heimdall's tool, and the code that does the same without Heimdall if that differs.
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    elsewhere: str | None = None
 
     @property
     def name(self) -> str:
@@ -80,6 +83,21 @@ PANDAS_TOTALS = """import pandas
 sales = pandas.read_csv("sales.csv", names=["id", "city", "amount"])
 print(sales.groupby("city").amount.sum().max())"""
 
+SMALL_PANDAS = """import pandas
+frame = pandas.DataFrame({"city": list("abab"), "amount": [1, 2, 3, 4]})
+print(frame.groupby("city").amount.sum().max())"""
+
+PLOT = """import matplotlib.pyplot as plt
+plt.bar(list("abc"), [3, 1, 2])
+plt.savefig("plot.png")
+plt.close()
+print("saved")"""
+
+MILLION_ROWS = "SELECT sales.* FROM sales, (SELECT id FROM sales WHERE id < 10) AS times"
+FRAME_FROM_HEIMDALL = f"import heimdall\nprint(heimdall.dataframe('shop', '{MILLION_ROWS}').amount.sum())"
+FRAME_FROM_SQLITE = f"""import os, pandas, sqlite3
+print(pandas.read_sql("{MILLION_ROWS}", sqlite3.connect(os.environ["SHOP_FILE"])).amount.sum())"""
+
 JS_TOTALS = """import { readFileSync } from "node:fs";
 const totals = new Map<string, number>();
 for (const line of readFileSync("sales.csv", "utf8").trimEnd().split("\\n")) {
@@ -110,6 +128,7 @@ def workloads() -> Iterator[Workload]:
     most = str(max(totals.values()))
 
     yield Workload("bash", "echo", "echo hi", "hi", 200)
+    yield Workload("bash", "echo in a session", "echo hi", "hi", 200, arguments={"session": "bench"})
     yield Workload("bash", "pipeline", "cut -d, -f2 sales.csv | sort | uniq | wc -l", str(len(totals)), 30)
     yield Workload("bash", "200 processes", "for i in {1..200}; do cat /dev/null; done; echo $i", "200", 20)
     loop = "for ((n = s = 0; n < 700000; n++)); do ((s += n % 7)); done; echo $s"
@@ -117,9 +136,17 @@ def workloads() -> Iterator[Workload]:
     yield Workload("bash", "unpack and commit", UNPACK_AND_COMMIT, str(ARCHIVED_FILES), 5, leaves="repo")
 
     yield Workload("python", "print", "print(1)", "1", 200)
+    yield Workload("python", "print in a session", "print(1)", "1", 200, arguments={"session": "bench"})
+    # The lines add up to less than a reply holds.
+    yield Workload("python", "30,000 prints", "for _ in range(30_000):\n    print()\nprint(1)", "1", 30)
     yield Workload("python", "csv", PYTHON_TOTALS, most, 30)
     if importlib.util.find_spec("pandas"):
         yield Workload("python", "pandas", PANDAS_TOTALS, most, 15)
+        yield Workload("python", "small pandas", SMALL_PANDAS, "6", 15)
+        total = str(10 * sum(totals.values()))
+        yield Workload("python", "million rows", FRAME_FROM_HEIMDALL, total, 10, elsewhere=FRAME_FROM_SQLITE)
+    if importlib.util.find_spec("matplotlib"):
+        yield Workload("python", "plot", PLOT, "saved", 15)
     loop = "s = 0\nfor n in range(20_000_000):\n    s += n % 7\nprint(s)"
     yield Workload("python", "long loop", loop, sum_of_remainders(20_000_000), 5)
 

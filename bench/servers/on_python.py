@@ -86,6 +86,7 @@ def serve(run: Runner) -> None:
 
 
 os.chdir(WORKSPACE)
+os.environ["SHOP_FILE"] = PLAN["database"]
 if PLAN["packages"]:
     sys.path.append(PLAN["packages"])
     os.environ["PATH"] += f":{PLAN['packages']}/bin"
