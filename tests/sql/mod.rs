@@ -5,6 +5,7 @@ mod from_code;
 
 mod connections;
 mod exports;
+mod guard;
 mod live;
 mod schema;
 mod settings;

@@ -35,6 +35,8 @@ pub struct Table {
     pub parents: Vec<TableName>,
     /// The text of the partitioning key, if the table is partitioned. Only the names in it matter.
     pub partition_key: Option<String>,
+    /// SQLite: a constraint says `ON CONFLICT REPLACE`, so that a plain INSERT or UPDATE can delete rows.
+    pub replaces_on_conflict: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

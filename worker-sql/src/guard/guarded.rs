@@ -31,8 +31,8 @@ pub enum StatementKind {
 pub enum OutputMask {
     /// Show [`REDACTED`], for NULL too.
     Redact,
-    /// NULL stays NULL. Drop the first `skip` bytes of the value's text, and hash the salt and the rest.
-    Hash { skip: usize },
+    /// Hash the salt and the value's text, after [`unscramble`](super::unscramble) if need be. NULL stays NULL.
+    Hash { scrambled: bool },
 }
 
 impl GuardedQuery {

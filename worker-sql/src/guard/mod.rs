@@ -32,7 +32,7 @@ pub use guarded::{GuardedQuery, OutputMask, REDACTED, StatementKind};
 pub use refusal::Refusal;
 pub use rules::{Mask, MaskRule, Operation, RuleError, Rules};
 use schema::{Schema, TableId};
-pub use scramble::{SCRAMBLE_FUNCTION, scramble};
+pub use scramble::{SCRAMBLE_FUNCTION, scramble, unscramble};
 pub use text::MAX_SQL_BYTES;
 use walk::{HashUse, Walker};
 

@@ -24,6 +24,8 @@ pub enum Refusal {
     EveryRow(Operation),
     #[error("table `{name}` is not available; readable tables: {available}")]
     Table { name: String, available: String },
+    #[error("`{0}` is not a table or an alias in reach here; add it to the FROM, or use the alias that it has there")]
+    Source(String),
     #[error("there is no column `{name}`{hint}")]
     Column { name: String, hint: String },
     #[error("`{0}` is ambiguous; give each table its own alias, and write the column as alias.column")]

@@ -4,6 +4,7 @@
 //! Each value therefore gets a keyed digest in front before the engine compares it. The key is random and
 //! is not the salt, which never reaches a server.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
@@ -14,13 +15,24 @@ use super::Dialect;
 pub const SCRAMBLE_FUNCTION: &str = "heimdall_scramble";
 
 /// The length of the digest, in hex digits.
-pub(super) const PREFIX: usize = 32;
+const PREFIX: usize = 32;
+/// Goes before the stand-in of a float, which servers and the worker write differently.
+const FLOAT: char = '~';
 
 static KEY: LazyLock<String> = LazyLock::new(|| hex::encode(rand::random::<[u8; 16]>()));
 
 pub fn scramble(text: &str) -> String {
     let digest = Sha256::new().chain_update(&*KEY).chain_update(text).finalize();
     hex::encode(&digest[..PREFIX / 2]) + text
+}
+
+/// The text that the worker would have had for the value behind a stand-in.
+pub fn unscramble(stand_in: &str) -> Cow<'_, str> {
+    let text = stand_in.strip_prefix(FLOAT).unwrap_or(stand_in).get(PREFIX..).unwrap_or_default();
+    match text.parse::<f64>() {
+        Ok(number) if stand_in.starts_with(FLOAT) && number.is_finite() => format!("{number:?}").into(),
+        _ => text.into(),
+    }
 }
 
 /// SQL for the stand-in of `column`. Its text must be what the driver would have shown for the value.
@@ -51,6 +63,12 @@ pub(super) fn scrambled(dialect: Dialect, column: &str, data_type: &str) -> Stri
         ),
         Dialect::Oracle => format!("RAWTOHEX(STANDARD_HASH('{key}' || {text}, 'MD5')) || {text}"),
         Dialect::Postgres | Dialect::Sqlite => format!("md5('{key}' || {text}) || {text}"),
+    };
+    let is_float =
+        ["real", "float", "double"].iter().any(|word| data_type.starts_with(word)) && !data_type.ends_with(']');
+    let stand_in = match dialect {
+        Dialect::Postgres | Dialect::MySql if is_float => format!("CONCAT('{FLOAT}', {stand_in})"),
+        _ => stand_in,
     };
     format!("CASE WHEN {column} IS NOT NULL THEN {stand_in} END")
 }

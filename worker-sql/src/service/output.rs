@@ -94,9 +94,9 @@ impl Sink for Output<'_> {
 }
 
 fn masked(value: &Value, mask: OutputMask, salt: &str) -> Value {
-    let OutputMask::Hash { skip } = mask else { return Value::Text(REDACTED.into()) };
+    let OutputMask::Hash { scrambled } = mask else { return Value::Text(REDACTED.into()) };
     value.text().map_or(Value::Null, |text| {
-        let clear = text.as_bytes().get(skip..).unwrap_or_default();
-        Value::Text(hex::encode(Sha256::new_with_prefix(salt).chain_update(clear).finalize()))
+        let clear = if scrambled { crate::guard::unscramble(&text) } else { text };
+        Value::Text(hex::encode(Sha256::new_with_prefix(salt).chain_update(clear.as_bytes()).finalize()))
     })
 }

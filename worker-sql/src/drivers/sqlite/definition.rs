@@ -9,10 +9,14 @@ use crate::guard::Table;
 /// whole, which names every column, where that cannot be done.
 pub fn narrow(table: &mut Table) {
     let Some(statement) = table.checks.first() else { return };
+    table.replaces_on_conflict = true;
     let Ok(mut tokens) = Tokenizer::new(&SQLiteDialect {}, statement).with_unescape(false).tokenize() else { return };
     tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
     let body = tokens.iter().position(|token| *token == Token::LParen).map_or(&[][..], |at| enclosed(&tokens[at..]));
     table.checks = expressions_after("CHECK", body).collect();
+    let is =
+        |token: &Token, keyword: &str| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(keyword));
+    table.replaces_on_conflict = body.windows(2).any(|pair| is(&pair[0], "CONFLICT") && is(&pair[1], "REPLACE"));
     let mut depth = 0;
     let definitions = body.split(|token| {
         depth += nesting(token);

@@ -71,6 +71,18 @@ impl Sqlite {
         Ok(rows)
     }
 
+    /// The plan depends on the parameters' values, so they are bound as they will be.
+    fn plan(&self, sql: &str, statement: &Statement<'_>) -> Result<String> {
+        let explained = sql.strip_prefix("EXPLAIN QUERY PLAN ").or(sql.strip_prefix("EXPLAIN ")).unwrap_or(sql);
+        let mut prepared = self.connection.prepare(&format!("EXPLAIN QUERY PLAN {explained}"))?;
+        bind(&mut prepared, statement)?;
+        let steps = prepared
+            .raw_query()
+            .mapped(|step| step.get::<_, String>("detail"))
+            .collect::<rusqlite::Result<Vec<_>>>()?;
+        Ok(steps.join("\n"))
+    }
+
     fn unless_cancelled<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| if self.cancel.is_cancelled() { DriverError::Cancelled } else { error })
     }
@@ -110,16 +122,15 @@ impl Driver for Sqlite {
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let write = matches!(statement.query.kind(), StatementKind::Write { .. });
         let tables = statement.query.tables().iter().map(|table| table.name.clone()).collect();
+        let sql = statement.query.sql_with_safe_indexes(|sql| self.plan(sql, statement))?;
         self.set_permit(Some(Permit { tables, write }));
-        let prepared = self.connection.prepare(statement.query.sql());
+        let prepared = self.connection.prepare(&sql);
         self.set_permit(None);
         let mut prepared = self.unless_cancelled(prepared.map_err(Into::into))?;
         if !write && !prepared.readonly() {
             return Err(DriverError::Other("SQLite says that this statement writes, so it was not run".into()));
         }
-        for (index, param) in statement.params.iter().enumerate() {
-            prepared.raw_bind_parameter(index + 1, ToSqlOutput::Borrowed(bound(param)))?;
-        }
+        bind(&mut prepared, statement)?;
         self.unless_cancelled(stream(&mut prepared, sink))?;
         Ok(if write { self.connection.changes() } else { 0 })
     }
@@ -146,6 +157,13 @@ impl Driver for Sqlite {
     fn server(&mut self) -> Result<Server> {
         Ok(Server { version: format!("SQLite {}", rusqlite::version()), privileged: false })
     }
+}
+
+fn bind(prepared: &mut rusqlite::Statement<'_>, statement: &Statement<'_>) -> Result<()> {
+    for (index, param) in statement.params.iter().enumerate() {
+        prepared.raw_bind_parameter(index + 1, ToSqlOutput::Borrowed(bound(param)))?;
+    }
+    Ok(())
 }
 
 fn stream(statement: &mut rusqlite::Statement<'_>, sink: &mut dyn Sink) -> Result<()> {

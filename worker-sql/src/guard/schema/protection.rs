@@ -165,7 +165,8 @@ fn protect_references(schema: &Schema, masks: &Masks, protections: &mut HashMap<
             let sides = [(id, &key.columns), (target, &key.target_columns)];
             let masked = sides.iter().filter(|(side, _)| masks.contains_key(side)).find_map(|&(side, names)| {
                 let columns: Vec<_> = names.iter().flat_map(|name| positions(schema.table(side), name)).collect();
-                protections.get(&side)?.first_masked(&columns)
+                let label = protections.get(&side)?.first_masked(&columns)?;
+                Some(if schema.is_visible(side) { label } else { "(the key that it refers to)".into() })
             });
             let Some(masked) = masked else { continue };
             let protection = protections.entry(id).or_insert_with(|| unprotected(schema, id));

@@ -3,6 +3,7 @@
 //! In between, quoted text is disguised: its punctuation is moved to private code points. So nothing
 //! depends on how the parser's printer escapes, and no quoted text can come out as SQL.
 
+pub(super) mod idioms;
 mod limits;
 mod parse;
 mod print;
@@ -20,9 +21,11 @@ const PARAMETER: char = '\u{F0080}';
 const BAN_START: char = '\u{F0081}';
 const BAN_INDEX: char = '\u{F0082}';
 const BAN_END: char = '\u{F0083}';
+/// Within a name, starts a phrase that rides along with it.
+const RIDER: char = '\u{F0084}';
 
 fn is_reserved(c: char) -> bool {
-    (DISGUISE..=BAN_END as u32).contains(&(c as u32))
+    (DISGUISE..=RIDER as u32).contains(&(c as u32))
 }
 
 pub(super) fn disguise(text: &str) -> String {
@@ -39,6 +42,7 @@ fn reveal_char(c: char) -> char {
     match (c as u32).checked_sub(DISGUISE) {
         Some(code @ 0..0x80) => char::from(code as u8),
         _ if c == PARAMETER => '?',
+        _ if c == RIDER => ' ',
         _ => c,
     }
 }

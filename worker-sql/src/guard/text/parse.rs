@@ -6,7 +6,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 use super::limits::{self, MAX_NESTING, MAX_PARAMETERS, MAX_SQL_BYTES, TOO_DEEP};
-use super::{PARAMETER, disguise, is_reserved};
+use super::{PARAMETER, disguise, idioms, is_reserved};
 use crate::guard::dialect::closing_quote;
 use crate::guard::refusal::excerpt;
 use crate::guard::{Dialect, Refusal};
@@ -94,39 +94,10 @@ impl Reader {
         let mut tokens = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
         while let Some(TokenWithSpan { token, span }) = tokens.next() {
             let token = match (token, tokens.peek().map(|next| &next.token)) {
-                (Token::Word(word), Some(Token::Word(_)))
-                    if word.keyword == Keyword::TABLE && self.query_may_start() =>
-                {
-                    self.tokens
-                        .extend([Token::make_keyword("SELECT"), Token::Mul].map(|token| TokenWithSpan { token, span }));
-                    Token::make_keyword("FROM")
-                }
-                // Oracle's `EXPLAIN PLAN FOR` is read as a plain EXPLAIN.
-                (Token::Word(plan), Some(Token::Word(next)))
-                    if self.tokens.len() == 1 && (plan.keyword, next.keyword) == (Keyword::PLAN, Keyword::FOR) =>
-                {
-                    tokens.next();
-                    continue;
-                }
                 (Token::Colon, Some(Token::Number(digits, false))) if self.dialect == Dialect::Oracle => {
                     let placeholder = self.placeholder(&format!(":{digits}"))?;
                     tokens.next();
                     placeholder
-                }
-                // The parser's SQL Server grammar lacks these, so they go through as a call and a constant.
-                (Token::Word(grouping), Some(Token::Word(sets)))
-                    if self.dialect == Dialect::SqlServer
-                        && (grouping.keyword, sets.keyword) == (Keyword::GROUPING, Keyword::SETS) =>
-                {
-                    tokens.next();
-                    Token::make_word("GROUPING SETS", None)
-                }
-                (Token::LParen, Some(Token::RParen))
-                    if self.dialect == Dialect::SqlServer
-                        && matches!(self.tokens.last().map(|last| &last.token), Some(Token::Comma | Token::LParen)) =>
-                {
-                    tokens.next();
-                    Token::Number("()".into(), false)
                 }
                 // `0x1F` and `X'1F'` make the same token, and mean different things. Only their lengths differ.
                 (Token::HexStringLiteral(digits), _) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
@@ -138,20 +109,9 @@ impl Reader {
                 (token, _) => self.normalize(token)?,
             };
             self.tokens.push(TokenWithSpan { token, span });
+            idioms::adapt(self.dialect, &mut self.tokens, tokens.peek().map(|next| &next.token));
         }
         Ok(())
-    }
-
-    fn query_may_start(&self) -> bool {
-        use Keyword::*;
-        match self.tokens.last().map(|token| &token.token) {
-            None | Some(Token::LParen | Token::RParen) => true,
-            Some(Token::Word(word)) => {
-                limits::is_set_operator(word.keyword)
-                    || matches!(word.keyword, ALL | DISTINCT | EXPLAIN | ANALYZE | VERBOSE)
-            }
-            _ => false,
-        }
     }
 
     fn normalize(&mut self, token: Token) -> Result<Token, Refusal> {

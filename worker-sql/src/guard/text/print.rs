@@ -45,6 +45,9 @@ pub(in crate::guard) fn print(dialect: Dialect, tree: &str, parameters: usize) -
                 if after.starts_with(closing_quote(c)) {
                     return Err(unprintable());
                 }
+                if text.contains([super::RIDER, PARAMETER, BAN_START]) {
+                    return Err(unprintable());
+                }
                 write_quoted(dialect, c, text, sql);
                 rest = after;
             }

@@ -6,7 +6,7 @@ use super::scope::{Scope, parts};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::text::{reveal, verbatim};
+use crate::guard::text::{idioms, reveal, verbatim};
 use crate::guard::{Refusal, functions};
 
 const FUNCTION: &str = "a function";
@@ -159,19 +159,25 @@ impl Walker<'_> {
     }
 
     pub(super) fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<()> {
-        let WindowSpec { window_name: _, partition_by, order_by, window_frame } = window;
+        let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
+        let exclusion = window_name.as_mut().and_then(idioms::take_rider);
         for key in partition_by {
             let taint = self.value(key, scope)?;
             self.use_identity(&taint, "PARTITION BY", HashUse::Grouped)?;
         }
-        if let Some(WindowFrame { units: _, start_bound, end_bound, .. }) = window_frame {
+        if let Some(WindowFrame { units: _, start_bound, end_bound }) = window_frame {
             for bound in std::iter::once(start_bound).chain(end_bound) {
                 if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) = bound {
                     self.clear(offset, scope, "a window frame")?;
                 }
             }
         }
-        self.sort_keys(order_by, scope)
+        self.sort_keys(order_by, scope)?;
+        if let Some(exclusion) = exclusion {
+            let window_name = Some(Ident::new(format!("{window} {exclusion}")));
+            *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };
+        }
+        Ok(())
     }
 
     /// Checks that the function is allowed, and makes sure that the server will call that one.

@@ -38,7 +38,7 @@ impl Walker<'_> {
                 return Ok(source);
             }
         }
-        Err(Refusal::Syntax(format!("`{}` is not a table or an alias in reach here", names.join("."))))
+        Err(Refusal::Source(names.join(".")))
     }
 
     fn column_of(&mut self, source: &Source, name: &str) -> Result<Bound> {

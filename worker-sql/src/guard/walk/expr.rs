@@ -7,7 +7,7 @@ use super::scope::{Scope, parts};
 use super::{HashUse, Result, Taint, Walker, descend};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::Refusal;
-use crate::guard::text::{is_parameter, verbatim};
+use crate::guard::text::{idioms, is_parameter, verbatim};
 
 const EXPRESSION: &str = "an expression";
 
@@ -91,8 +91,11 @@ impl Walker<'_> {
             | Expr::Floor {
                 expr,
                 field: CeilFloorKind::Scale(_) | CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            } => (vec![expr], EXPRESSION),
+            Expr::Extract { expr, field, syntax: ExtractSyntax::From } => {
+                idioms::restore_unit(dialect, field);
+                (vec![expr], EXPRESSION)
             }
-            | Expr::Extract { expr, field: _, syntax: ExtractSyntax::From } => (vec![expr], EXPRESSION),
             Expr::IsUnknown(expr)
             | Expr::IsNotUnknown(expr)
             | Expr::IsJson { expr, kind: _, unique_keys: _, negated: _ }
@@ -143,9 +146,14 @@ impl Walker<'_> {
             }
             Expr::Tuple(items) => (items.iter_mut().collect(), "a row"),
             Expr::Array(Array { elem, named: _ }) if dialect == Postgres => (elem.iter_mut().collect(), "an array"),
-            Expr::Interval(Interval { value, .. })
-                if dialect == MySql || (matches!(dialect, Postgres | Oracle) && is_string(value)) =>
-            {
+            Expr::Interval(Interval {
+                value,
+                leading_field,
+                leading_precision: _,
+                last_field: _,
+                fractional_seconds_precision: _,
+            }) if dialect == MySql || (matches!(dialect, Postgres | Oracle) && is_string(value)) => {
+                leading_field.iter_mut().for_each(|unit| idioms::restore_unit(dialect, unit));
                 (vec![value], "an interval")
             }
             Expr::Prefixed { prefix, value } if dialect == MySql && is_character_set(prefix) => {
@@ -197,7 +205,9 @@ impl Walker<'_> {
     fn is_operator(&self, operator: &BinaryOperator) -> bool {
         match operator {
             BinaryOperator::Assignment => false,
-            BinaryOperator::Custom(_) => self.dialect == Postgres,
+            BinaryOperator::Custom(symbol) => {
+                self.dialect == Postgres || idioms::CARRIED_OPERATORS.contains(&symbol.as_str())
+            }
             BinaryOperator::PGCustomBinaryOperator(_) => self.in_view(),
             _ => true,
         }

@@ -51,11 +51,7 @@ impl Walker<'_> {
         let plain =
             after_columns.is_empty() && multi_table_into_clauses.is_empty() && multi_table_when_clauses.is_empty();
         forbid([(!plain, "this form of INSERT")])?;
-        if *replace_into {
-            self.require(Operation::Delete)?;
-        } else {
-            self.conflict_policy(or)?;
-        }
+
         let request = Request::aliased(table_alias.take().map(|alias| alias.alias));
         let ordered_by = self.findings.ordered_by.take();
         let (target, sql) = self.stored_table(self.find_table(&parts(name)?)?, request, Role::BareTarget)?;
@@ -63,6 +59,11 @@ impl Walker<'_> {
         self.findings.ordered_by = ordered_by;
         *name = Ident::new(sql).into();
         let targets = Relation::from(target.clone());
+        if *replace_into {
+            self.require(Operation::Delete)?;
+        } else {
+            self.conflict_policy(or, &targets)?;
+        }
 
         let mut written = Vec::new();
         if let Some(source) = source {

@@ -22,26 +22,37 @@ enum Kept {
 impl Walker<'_> {
     pub(super) fn from(&mut self, tables: &mut [TableWithJoins], outer: Outer, role: Role) -> Result<Relation> {
         let mut all = Relation::default();
+        let mut conditions = Vec::new();
         for table in tables {
-            // In SQLite a comma binds as tightly as JOIN.
+            // In SQLite a comma binds as tightly as JOIN, and an ON sees all the tables.
             if self.dialect == Sqlite {
-                all = self.joined(table, all, outer, outer, role)?;
+                all = self.joined(table, all, outer, outer, role, &mut conditions)?;
             } else {
-                let joined = self.joined(table, Relation::default(), Some(&Scope::new(&all, outer)), outer, role)?;
+                let joined = self.joined(
+                    table,
+                    Relation::default(),
+                    Some(&Scope::new(&all, outer)),
+                    outer,
+                    role,
+                    &mut conditions,
+                )?;
                 all.append(joined);
             }
         }
+        self.all_clear(conditions, &Scope::new(&all, outer), "a join")?;
         Ok(all)
     }
 
     /// `beside` adds the earlier items of the FROM to `outer`, for the sources that are lateral.
-    fn joined(
+    /// `postponed` gets the conditions that the caller has to walk.
+    fn joined<'t>(
         &mut self,
-        table: &mut TableWithJoins,
+        table: &'t mut TableWithJoins,
         mut left: Relation,
         beside: Outer,
         outer: Outer,
         role: Role,
+        postponed: &mut Vec<&'t mut Expr>,
     ) -> Result<Relation> {
         let TableWithJoins { relation, joins } = table;
         let first = self.factor(relation, &Scope::new(&left, beside), outer, role)?;
@@ -58,14 +69,22 @@ impl Walker<'_> {
                 StraightJoin(on) if self.dialect == MySql => (on, Kept::Left),
                 Right(on) | RightOuter(on) => (on, Kept::Right),
                 FullOuter(on) if self.dialect != MySql => (on, Kept::Either),
-                _ if applies => (&mut JoinConstraint::None, Kept::Left),
+                _ if applies => {
+                    left.append(right);
+                    continue;
+                }
                 _ => return Err(Refusal::unsupported("this kind of join")),
             };
             let names = match constraint {
-                JoinConstraint::None | JoinConstraint::On(_) => {
+                JoinConstraint::None => {
                     left.append(right);
-                    if let JoinConstraint::On(condition) = constraint {
-                        self.clear(condition, &Scope::new(&left, outer), "a join")?;
+                    continue;
+                }
+                JoinConstraint::On(condition) => {
+                    left.append(right);
+                    match self.dialect {
+                        Sqlite => postponed.push(condition),
+                        _ => self.clear(condition, &Scope::new(&left, outer), "a join")?,
                     }
                     continue;
                 }
@@ -98,7 +117,10 @@ impl Walker<'_> {
                 self.aliased(shape, alias, "").map(Relation::from)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                let inner = self.joined(table_with_joins, Relation::default(), Some(lateral), outer, role)?;
+                let mut conditions = Vec::new();
+                let inner =
+                    self.joined(table_with_joins, Relation::default(), Some(lateral), outer, role, &mut conditions)?;
+                self.all_clear(conditions, &Scope::new(&inner, outer), "a join")?;
                 let Some(mut alias) = alias.take() else { return Ok(inner) };
                 if inner.open_source().is_some() {
                     return Err(Refusal::UnknownColumns("a function in a join with an alias".into()));

@@ -39,10 +39,20 @@ impl Walker<'_> {
         }
         let outputs = shape.fields.iter().map(|field| Output { field: field.clone(), column: None }).collect();
         let projection = Projection { outputs, open: shape.open };
-        for key in keys.iter_mut() {
-            if let (Expr::CompoundIdentifier(idents), Sqlite) = (&mut key.expr, self.dialect) {
-                key.expr = idents.pop().map_or(Expr::value(Value::Null), Expr::Identifier);
+        if self.dialect == Sqlite {
+            // SQLite matches such a key with an item of the select list, which may have been qualified.
+            for key in keys {
+                let key = match sort_expr(key)? {
+                    Expr::Collate { expr, collation: _ } => &mut **expr,
+                    key => key,
+                };
+                if let Expr::CompoundIdentifier(idents) = key {
+                    *key = idents.pop().map_or(Expr::value(Value::Null), Expr::Identifier);
+                }
+                let taint = self.sort_key(key, &projection, &Scope::new(&Relation::default(), None))?;
+                self.use_clear(&taint, ORDER_BY)?;
             }
+            return Ok(());
         }
         let from = Relation::default();
         self.order_by(
@@ -152,7 +162,7 @@ impl Walker<'_> {
 
     /// Rows grouped by hashed values come in a secret, arbitrary order. Sorting them by their clear
     /// columns as well makes the answer repeatable.
-    pub(super) fn break_ties(&self, query: &mut Query, shape: &Shape, position: Position) {
+    pub(super) fn break_ties(&mut self, query: &mut Query, shape: &Shape, position: Position) {
         let sortable = match &*query.body {
             SetExpr::Select(select) => !matches!(select.distinct, Some(Distinct::On(_))),
             SetExpr::SetOperation { right, .. } => position == Position::Top && matches!(**right, SetExpr::Select(_)),
@@ -167,7 +177,8 @@ impl Walker<'_> {
         if !(applies && sortable && matters) || rolls_up || shape.open || query.fetch.is_some() {
             return;
         }
-        let clear = (1..).zip(&shape.fields).filter(|(_, field)| field.sortable && field.taint == Taint::Clear);
+        let clear = (1..).zip(&shape.fields).filter(|(_, field)| field.sortable && field.taint.mask().is_none());
+        self.findings.avoid_index_scans |= shape.fields.iter().any(|field| field.taint == Taint::Indexed);
         let key = |(number, _): (usize, _)| OrderByExpr {
             expr: verbatim(number.to_string()),
             options: Default::default(),

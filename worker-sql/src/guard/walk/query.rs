@@ -5,6 +5,7 @@ use sqlparser::ast::*;
 use super::scope::{Field, Outer, Relation, Scope, Shape};
 use super::{HashUse, Result, Taint, Walker, descend};
 use crate::guard::refusal::forbid;
+use crate::guard::text::idioms;
 use crate::guard::{Dialect, Refusal};
 
 pub(super) struct Cte {
@@ -107,7 +108,8 @@ impl Walker<'_> {
         let recursive = *recursive || matches!(self.dialect, Dialect::Sqlite | Dialect::SqlServer | Dialect::Oracle);
         let first = self.ctes.len();
         let mut ahead = Vec::new();
-        for cte in cte_tables.iter() {
+        for cte in cte_tables.iter_mut() {
+            cte.materialized = idioms::take_materialization(&mut cte.alias.name).or(cte.materialized);
             self.count_columns(50)?;
             let name = self.dialect.name(&cte.alias.name);
             let listed = cte.alias.columns.iter().map(|column| self.dialect.name(&column.name)).collect();
@@ -235,13 +237,14 @@ impl Walker<'_> {
     }
 
     pub(super) fn values(&mut self, values: &mut Values, outer: Outer) -> Result<Shape> {
-        let Values { explicit_row: _, value_keyword: _, rows } = values;
+        let Values { explicit_row, value_keyword: _, rows } = values;
         let from = Relation::default();
         let scope = Scope::new(&from, outer);
         let taint = self
             .derived(|walker| walker.all_clear(rows.iter_mut().flat_map(|row| &mut row.content), &scope, "VALUES"))?;
         let field = |at: usize| match self.dialect {
             Dialect::Sqlite | Dialect::Postgres => Field::new(&format!("column{}", at + 1), taint.clone()),
+            Dialect::MySql if *explicit_row => Field::new(&format!("column_{at}"), taint.clone()),
             _ => Field::new("", taint.clone()),
         };
         Ok(Shape { fields: (0..rows.first().map_or(0, |row| row.content.len())).map(field).collect(), open: false })

@@ -276,13 +276,9 @@ impl Walker<'_> {
     /// Whether every column of the source has a name of its own.
     fn can_spell_out(&self, source: &Source) -> bool {
         let mut seen = HashSet::new();
-        !source.open
-            && source.columns.iter().all(|column| {
-                // The stand-ins of redacted columns are all alike, and need no name.
-                !column.field.name.is_empty()
-                    && (seen.insert(&column.sql)
-                        || matches!(column.field.taint, Taint::Redacted(_)) && source.table.is_some())
-            })
+        // The stand-ins for masked columns are strings, which may be all alike.
+        let mut stands_alone = |column: &Bound| column.sql.starts_with('\'') || seen.insert(column.sql.clone());
+        !source.open && source.columns.iter().all(|column| !column.field.name.is_empty() && stands_alone(column))
     }
 
     /// The name that the engine would give to an expression. Empty leaves the naming to the server.

@@ -8,7 +8,7 @@ use super::{HashUse, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Parsed, comma_separated, print, verbatim};
-use crate::guard::{GuardedQuery, Operation, OutputMask, Refusal, StatementKind, TableName, scramble};
+use crate::guard::{GuardedQuery, Operation, OutputMask, Refusal, StatementKind, TableName};
 
 impl Walker<'_> {
     /// Also returns what the statement does with hashed columns, which its tables may not be prepared for.
@@ -149,9 +149,8 @@ impl Walker<'_> {
 }
 
 fn output_masks(shape: &Shape, prepared: HashUse) -> Vec<Option<OutputMask>> {
-    let skip = if prepared == HashUse::Shown { 0 } else { scramble::PREFIX };
     let mask = |taint: &Taint| match taint {
-        Taint::Hashed(_) => Some(OutputMask::Hash { skip }),
+        Taint::Hashed(_) => Some(OutputMask::Hash { scrambled: prepared > HashUse::Shown }),
         Taint::Redacted(_) => Some(OutputMask::Redact),
         Taint::Null | Taint::Clear | Taint::Indexed | Taint::PartlyRedacted(_) => None,
     };

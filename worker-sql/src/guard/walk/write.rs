@@ -59,7 +59,7 @@ impl Walker<'_> {
             settings,
         } = update;
         forbid([(on_cluster.is_some() || settings.is_some(), "another engine's clause")])?;
-        self.conflict_policy(or)?;
+
         let (targets, all) = match from {
             None => {
                 let targets = self.from(std::slice::from_mut(table), None, Role::Target)?;
@@ -69,6 +69,7 @@ impl Walker<'_> {
             Some(UpdateTableFromKind::BeforeSet(_)) => return Err(Refusal::unsupported("FROM before SET")),
         };
         let scope = Scope::new(&all, None);
+        self.conflict_policy(or, &targets)?;
         self.assignments(assignments, &targets, &scope)?;
         self.choose_rows(Operation::Update, selection, order_by, limit, &scope)?;
         self.returning(returning, output, &targets, &scope, position)
@@ -158,12 +159,15 @@ impl Walker<'_> {
     }
 
     /// SQLite replaces rows if the statement says so, and also if a constraint of the table does.
-    pub(super) fn conflict_policy(&self, policy: &mut Option<SqliteOnConflict>) -> Result<()> {
+    pub(super) fn conflict_policy(&self, policy: &mut Option<SqliteOnConflict>, targets: &Relation) -> Result<()> {
+        let replaces = targets
+            .sources
+            .iter()
+            .filter_map(|source| source.table)
+            .any(|id| self.schema.table(id).replaces_on_conflict);
         match policy {
             Some(SqliteOnConflict::Replace) => return self.require(Operation::Delete),
-            None if self.dialect == Sqlite && self.require(Operation::Delete).is_err() => {
-                *policy = Some(SqliteOnConflict::Abort)
-            }
+            None if replaces && self.require(Operation::Delete).is_err() => *policy = Some(SqliteOnConflict::Abort),
             _ => {}
         }
         Ok(())
@@ -255,7 +259,6 @@ impl Walker<'_> {
         let Some(protection) = self.schema.protection(self.target_table(source)?) else { return Ok(()) };
         let column = &protection.columns[at];
         match if operation == Operation::Insert { &column.insert_reveals } else { &column.update_reveals } {
-            // The other side of a foreign key may be a hidden table.
             Some(masked) => {
                 Err(Refusal::RevealingWrite { written: column.label.to_string(), column: masked.to_string() })
             }

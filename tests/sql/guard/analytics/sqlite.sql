@@ -1,0 +1,16 @@
+-- One query a line. Each must answer as it does unguarded, headings included.
+SELECT user_id, COUNT(*), total(amount) > 0 AS any, group_concat(id, '/' ORDER BY id) AS ids FROM orders GROUP BY user_id ORDER BY 1
+SELECT price * 2 AS twice FROM products WHERE twice > 5000 ORDER BY twice + 0
+SELECT id, sum(amount) FILTER (WHERE id > 1) OVER (ORDER BY id ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING EXCLUDE TIES) AS s FROM orders ORDER BY id
+SELECT strftime('%Y-%m', created_at) AS month, max(amount), id FROM orders GROUP BY month HAVING month > '2024-02' ORDER BY month
+SELECT date(created_at, 'start of month', '+1 month') AS next, CAST(julianday(created_at) AS INT) AS day FROM orders ORDER BY id
+SELECT e.id, j.value, j.key FROM events e, json_each(e.data, '$.tags') j WHERE data ->> '$.kind' IS NOT NULL ORDER BY 1, 2
+SELECT name FROM products WHERE EXISTS (SELECT 1 FROM json_each('["Fan"]') WHERE value = name)
+SELECT rowid AS r, NAME, 0x10 + id AS n FROM Products WHERE name NOT GLOB '[A-H]*' AND price NOT NULL AND id == id ORDER BY rowid
+SELECT * FROM (SELECT * FROM products a JOIN products b ON a.price = b.price AND a.id < b.id)
+SELECT * FROM products FULL JOIN (SELECT id + 10 AS id, amount FROM orders) USING (id) ORDER BY id
+SELECT p.name FROM products p UNION SELECT u.name FROM users u ORDER BY p.name COLLATE NOCASE DESC LIMIT 4
+SELECT a.id FROM products a JOIN orders b ON b.user_id = c.id JOIN users c ON a.price = b.amount ORDER BY 1
+WITH n (i) AS NOT MATERIALIZED (VALUES (1), (2), (3)), big AS MATERIALIZED (SELECT * FROM n WHERE i > 1) SELECT * FROM big
+WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 4) SELECT i, (SELECT count(*) FROM cheap WHERE id > i) AS c FROM n
+VALUES (1, 'a'), (2, 'b')

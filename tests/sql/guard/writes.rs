@@ -1,0 +1,85 @@
+//! Writes do what they do unguarded, and no more than the allowed operations.
+
+use super::{SHOP_MASKS, as_text, is_refusal, shop_schema};
+use crate::sql::fixtures::{Database, Engine};
+use crate::support::assert_contains;
+
+/// With the first letters of the engines that have the form: `s`, `p`, `m` for MariaDB, and `y` for MySQL.
+const WRITES: &[(&str, &str)] = &[
+    ("spmy", "INSERT INTO users (id, name, email) VALUES (20, 'New', 'new@example.org')"),
+    ("spmy", "INSERT INTO products SELECT id + 100, name, price FROM products WHERE id < 3"),
+    ("spmy", "UPDATE users SET country = (SELECT MAX(name) FROM products WHERE products.id = users.id) WHERE id > 9"),
+    ("spmy", "UPDATE products AS p SET price = p.price + 1 WHERE 1 = 1"),
+    ("spmy", "DELETE FROM users WHERE id = 20"),
+    ("spmy", "DELETE FROM orders WHERE NOT EXISTS (SELECT 1 FROM products p WHERE p.id = orders.id AND price > 100)"),
+    (
+        "sp",
+        "UPDATE products SET price = o.amount FROM orders o WHERE o.id = products.id AND o.id < 4 RETURNING products.id",
+    ),
+    ("sp", "UPDATE products SET (name, price) = ('Pair', 2) WHERE id = 7 RETURNING *, price * 2 AS twice"),
+    (
+        "sp",
+        "INSERT INTO products VALUES (1, 'x', 5) ON CONFLICT (id) DO UPDATE SET price = products.price + excluded.price WHERE excluded.price > 0",
+    ),
+    (
+        "sp",
+        "WITH cheap AS (SELECT id FROM products WHERE price < 400) UPDATE products SET price = 400 WHERE id IN (SELECT id FROM cheap)",
+    ),
+    ("spm", "DELETE FROM products WHERE id = 101 RETURNING id, name"),
+    (
+        "p",
+        "INSERT INTO products AS p VALUES (2, 'x', DEFAULT) ON CONFLICT ON CONSTRAINT products_pkey DO UPDATE SET name = p.name || '!'",
+    ),
+    ("p", "DELETE FROM orders o USING users u WHERE u.id = o.user_id AND u.country = 'JP' RETURNING u.name"),
+    (
+        "p",
+        "WITH gone AS (DELETE FROM products WHERE id = 102 RETURNING *) INSERT INTO products SELECT id + 1, name, price FROM gone",
+    ),
+    (
+        "p",
+        "MERGE INTO products p USING (VALUES (3, 1), (50, 2)) v(id, n) ON p.id = v.id WHEN MATCHED THEN UPDATE SET price = n WHEN NOT MATCHED THEN INSERT VALUES (v.id, 'm', n)",
+    ),
+    ("smy", "REPLACE INTO products VALUES (4, 'Replaced', 1)"),
+    ("my", "INSERT INTO products SET id = 60, name = 'Set'"),
+    ("my", "INSERT INTO products VALUES (1, 'x', 5) ON DUPLICATE KEY UPDATE price = price + VALUES(price)"),
+    ("y", "INSERT INTO products VALUES (1, 'x', 5) AS new ON DUPLICATE KEY UPDATE price = products.price + new.price"),
+    ("my", "UPDATE users u JOIN orders o ON o.user_id = u.id SET u.country = 'XX', amount = 0 WHERE o.id = 2"),
+    ("my", "DELETE o FROM orders o JOIN users u ON u.id = o.user_id WHERE u.country = 'JP'"),
+    ("my", "DELETE FROM products WHERE price > 0 ORDER BY price, id LIMIT 1"),
+];
+
+#[test]
+fn writes_do_what_they_do_unguarded() {
+    for (engine, letter) in Engine::ALL.into_iter().zip(['s', 'p', 'm', 'y']) {
+        for masks in ["max_rows: 100", SHOP_MASKS] {
+            let (Some(guarded), Some(plain)) = (Database::create(engine), Database::create(engine)) else { continue };
+            guarded.execute(&shop_schema(engine, false));
+            plain.execute(&shop_schema(engine, false));
+            let server = guarded.serve(&format!("allowed_operations: [SELECT, INSERT, UPDATE, DELETE], {masks}"));
+            for (_, sql) in WRITES.iter().filter(|(engines, _)| engines.contains(letter)) {
+                println!("{engine:?}: {sql}");
+                let (reply, returned) = (server.task(sql).ok(), plain.direct(sql).unwrap());
+                if !returned.is_empty() {
+                    assert_eq!(as_text(&reply["rows"]), returned);
+                }
+            }
+            for sql in ["users", "orders", "products"].map(|table| format!("SELECT * FROM {table} ORDER BY id")) {
+                assert_eq!(guarded.direct(&sql), plain.direct(&sql));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_table_that_replaces_on_conflict_needs_delete() {
+    let database = Database::create(Engine::Sqlite).unwrap();
+    database
+        .execute("CREATE TABLE t (id INTEGER PRIMARY KEY ON CONFLICT REPLACE, n); INSERT INTO t VALUES (1, 'kept');");
+    let sql = "INSERT INTO t VALUES (1, 'replaced')";
+    let reply = database.serve("allowed_operations: [SELECT, INSERT]").task(sql);
+    assert!(!is_refusal(&reply));
+    assert_contains(reply.error(), "UNIQUE");
+    assert_eq!(database.value("SELECT n FROM t"), "kept");
+    database.serve("allowed_operations: [INSERT, DELETE]").task(sql).ok();
+    assert_eq!(database.value("SELECT n FROM t"), "replaced");
+}

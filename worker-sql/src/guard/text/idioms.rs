@@ -1,0 +1,195 @@
+//! Forms that an engine has and the parser's grammar for it lacks. Each is a fixed phrase, which is carried
+//! through the tree inside a token that the parser does know.
+
+use sqlparser::ast::{CteAsMaterialized, DateTimeField, Ident};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+
+use super::RIDER;
+use super::limits::is_set_operator;
+use crate::guard::Dialect::{self, MySql, Oracle, Postgres, SqlServer, Sqlite};
+
+/// MySQL's compound units, each with a unit that MySQL lacks to stand in for it.
+const UNITS: [(&str, Keyword, DateTimeField); 11] = [
+    ("YEAR_MONTH", Keyword::CENTURY, DateTimeField::Century),
+    ("DAY_HOUR", Keyword::DECADE, DateTimeField::Decade),
+    ("DAY_MINUTE", Keyword::DOW, DateTimeField::Dow),
+    ("DAY_SECOND", Keyword::DOY, DateTimeField::Doy),
+    ("DAY_MICROSECOND", Keyword::EPOCH, DateTimeField::Epoch),
+    ("HOUR_MINUTE", Keyword::ISODOW, DateTimeField::Isodow),
+    ("HOUR_SECOND", Keyword::ISOYEAR, DateTimeField::Isoyear),
+    ("HOUR_MICROSECOND", Keyword::JULIAN, DateTimeField::Julian),
+    ("MINUTE_SECOND", Keyword::MILLENNIUM, DateTimeField::Millennium),
+    ("MINUTE_MICROSECOND", Keyword::TIMEZONE_HOUR, DateTimeField::TimezoneHour),
+    ("SECOND_MICROSECOND", Keyword::TIMEZONE_MINUTE, DateTimeField::TimezoneMinute),
+];
+
+/// Operators that travel as custom ones.
+pub(in crate::guard) const CARRIED_OPERATORS: [&str; 3] = ["NOT GLOB", "NOT MATCH", "SOUNDS LIKE"];
+
+/// How far back the start of a window or of a CTE's column list is looked for.
+const LONGEST_BRACKET: usize = 2_000;
+
+/// Called after each token is added, so every phrase is matched by its end. `next` is the token to come.
+pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Option<&Token>) {
+    let mut tail = Tail(tokens);
+    let call_follows = next == Some(&Token::LParen);
+    let word = |text: &str| Token::make_word(text, None);
+    let operator = |text: &str| Token::CustomBinaryOperator(text.into());
+    match dialect {
+        _ if tail.is(&["TABLE"]) && matches!(next, Some(Token::Word(_))) && tail.query_may_start() => {
+            tail.replace(1, [word("SELECT"), Token::Mul, word("FROM")]);
+        }
+        Oracle if tail.is(&["EXPLAIN", "PLAN", "FOR"]) => tail.replace(2, []),
+        SqlServer if tail.is(&["GROUPING", "SETS"]) => tail.replace(2, [word("GROUPING SETS")]),
+        SqlServer if tail.is(&[",", "(", ")"]) || tail.is(&["(", "(", ")"]) => {
+            tail.replace(2, [Token::Number("()".into(), false)])
+        }
+        Sqlite | Postgres if tail.is(&["ISNULL"]) && !call_follows && !tail.is(&["AS", ""]) && !tail.is(&[".", ""]) => {
+            tail.replace(1, [word("IS"), word("NULL")]);
+        }
+        Sqlite if tail.is(&["NOT", "GLOB"]) && !call_follows => tail.replace(2, [operator("NOT GLOB")]),
+        Sqlite if tail.is(&["NOT", "MATCH"]) && !call_follows => tail.replace(2, [operator("NOT MATCH")]),
+        Sqlite if call_follows && tail.is(&["AS", "MATERIALIZED"]) => tail.mark_cte(1, "MATERIALIZED"),
+        Sqlite if call_follows && tail.is(&["AS", "NOT", "MATERIALIZED"]) => tail.mark_cte(2, "NOT"),
+        Postgres if tail.is(&["BETWEEN", "SYMMETRIC"]) => {
+            tail.replace(1, [Token::Number("SYMMETRIC".into(), false), operator("")])
+        }
+        Postgres
+            if tail.is(&["'", "::", "INTERVAL", "PRECEDING"]) || tail.is(&["'", "::", "INTERVAL", "FOLLOWING"]) =>
+        {
+            let [text, .., side] = &tail.last(4)[..] else { return };
+            tail.replace(4, [word("INTERVAL"), text.clone(), side.clone()]);
+        }
+        MySql if tail.is(&["SOUNDS", "LIKE"]) => tail.replace(2, [operator("SOUNDS LIKE")]),
+        MySql if tail.is(&["MOD"]) && !call_follows && !tail.is(&[".", ""]) => tail.replace(1, [Token::Mod]),
+        MySql if next == Some(&Token::RParen) && tail.fold_character_set() => {}
+        MySql => tail.substitute_unit(),
+        Sqlite | Postgres | Oracle if next == Some(&Token::RParen) => tail.mark_window(),
+        _ => {}
+    }
+}
+
+pub(in crate::guard) fn restore_unit(dialect: Dialect, field: &mut DateTimeField) {
+    if let (MySql, Some((name, ..))) = (dialect, UNITS.iter().find(|(.., stand_in)| stand_in == field)) {
+        *field = DateTimeField::Custom(Ident::new(*name));
+    }
+}
+
+/// Takes a phrase off the name that carried it.
+pub(in crate::guard) fn take_rider(name: &mut Ident) -> Option<String> {
+    let at = name.value.find(RIDER)?;
+    Some(name.value.split_off(at)[RIDER.len_utf8()..].into())
+}
+
+pub(in crate::guard) fn take_materialization(name: &mut Ident) -> Option<CteAsMaterialized> {
+    take_rider(name)
+        .map(|rider| if rider == "NOT" { CteAsMaterialized::NotMaterialized } else { CteAsMaterialized::Materialized })
+}
+
+struct Tail<'t>(&'t mut Vec<TokenWithSpan>);
+
+impl Tail<'_> {
+    /// Whether the tokens end in this pattern of bare words and punctuation. `'` is a string, `1` a number,
+    /// `a` a bare word, and an empty text any token.
+    fn is(&self, pattern: &[&str]) -> bool {
+        let matches = |(wanted, token): (&&str, &TokenWithSpan)| match (&token.token, *wanted) {
+            (_, "") | (Token::SingleQuotedString(_), "'") | (Token::Number(..), "1") | (Token::DoubleColon, "::") => {
+                true
+            }
+            (Token::LParen, "(") | (Token::RParen, ")") | (Token::Comma, ",") | (Token::Period, ".") => true,
+            (Token::Word(Word { value, quote_style: None, .. }), wanted) => {
+                wanted == "a" || value.eq_ignore_ascii_case(wanted)
+            }
+            _ => false,
+        };
+        self.0.len() >= pattern.len() && pattern.iter().rev().zip(self.0.iter().rev()).all(matches)
+    }
+
+    fn last(&self, count: usize) -> Vec<Token> {
+        self.0[self.0.len() - count..].iter().map(|token| token.token.clone()).collect()
+    }
+
+    fn replace<const N: usize>(&mut self, count: usize, tokens: [Token; N]) {
+        let start = self.0.len() - count;
+        let span = self.0[start].span;
+        self.0.splice(start.., tokens.map(|token| TokenWithSpan { token, span }));
+    }
+
+    fn query_may_start(&self) -> bool {
+        use Keyword::{ALL, ANALYZE, DISTINCT, EXPLAIN, VERBOSE};
+        match self.0.iter().rev().nth(1).map(|token| &token.token) {
+            None | Some(Token::LParen | Token::RParen) => true,
+            Some(Token::Word(word)) => {
+                is_set_operator(word.keyword) || matches!(word.keyword, ALL | DISTINCT | EXPLAIN | ANALYZE | VERBOSE)
+            }
+            _ => false,
+        }
+    }
+
+    /// The bracket that is open just before `end`.
+    fn opening(&self, end: usize) -> Option<usize> {
+        let mut depth = 1;
+        (0..end).rev().take(LONGEST_BRACKET).find(|&at| {
+            depth += i32::from(self.0[at].token == Token::RParen) - i32::from(self.0[at].token == Token::LParen);
+            depth == 0
+        })
+    }
+
+    /// `c (a, b) AS MATERIALIZED`: the CTE's name carries the last words.
+    fn mark_cte(&mut self, words: usize, rider: &str) {
+        let Some(before) = self.0.len().checked_sub(words + 2) else { return };
+        let name = if self.0[before].token == Token::RParen {
+            self.opening(before).and_then(|at| at.checked_sub(1))
+        } else {
+            Some(before)
+        };
+        if let Some(Token::Word(name)) = name.map(|at| &mut self.0[at].token) {
+            name.value += &format!("{RIDER}{rider}");
+            self.replace(words, []);
+        }
+    }
+
+    /// `(w ROWS … EXCLUDE TIES)`: the name of the window that it extends, if need be an empty one, carries the end.
+    fn mark_window(&mut self) {
+        let endings: [&[&str]; 4] =
+            [&["EXCLUDE", "CURRENT", "ROW"], &["EXCLUDE", "GROUP"], &["EXCLUDE", "TIES"], &["EXCLUDE", "NO", "OTHERS"]];
+        let Some(ending) = endings.into_iter().find(|ending| self.is(ending)) else { return };
+        let Some(first) = self.opening(self.0.len()).map(|at| at + 1) else { return };
+        let rider = format!("{RIDER}{}", ending.join(" "));
+        self.replace(ending.len(), []);
+        match self.0.get_mut(first).map(|token| &mut token.token) {
+            Some(Token::Word(name)) if name.keyword == Keyword::NoKeyword => name.value += &rider,
+            _ => self.0.insert(first, TokenWithSpan::wrap(Token::make_word(&rider, None))),
+        }
+    }
+
+    /// `CHAR(9) CHARACTER SET x` becomes the name of a type.
+    fn fold_character_set(&mut self) -> bool {
+        let forms: [&[&str]; 4] = [
+            &["CHAR", "CHARSET", "a"],
+            &["CHAR", "CHARACTER", "SET", "a"],
+            &["CHAR", "(", "1", ")", "CHARSET", "a"],
+            &["CHAR", "(", "1", ")", "CHARACTER", "SET", "a"],
+        ];
+        let Some(form) = forms.into_iter().find(|form| self.is(form)) else { return false };
+        let words: Vec<_> = self.last(form.len()).iter().map(Token::to_string).collect();
+        self.replace(form.len(), [Token::make_word(&words.join(" "), None)]);
+        true
+    }
+
+    fn substitute_unit(&mut self) {
+        let Some(Token::Word(word @ Word { quote_style: None, .. })) = self.0.last_mut().map(|token| &mut token.token)
+        else {
+            return;
+        };
+        for (name, stand_in, _) in &UNITS {
+            if word.value.eq_ignore_ascii_case(name) {
+                word.keyword = *stand_in;
+                return;
+            } else if word.keyword == *stand_in {
+                word.keyword = Keyword::NoKeyword;
+            }
+        }
+    }
+}
