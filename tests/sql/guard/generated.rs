@@ -17,8 +17,10 @@ fn twins_give_the_same_replies() {
         Engine::ALL.into_iter().filter_map(|engine| Twins::new(engine, CLINIC_RULES, |twin| clinic(engine, twin)))
     {
         for statements in [Style::Unordered, Style::Hashing].map(statements) {
-            let answered =
-                statements.iter().filter(|sql| !twins.ask(Server::read, &twins.repeatable(sql)).is_error).count();
+            let answered = statements
+                .iter()
+                .filter(|sql| twins.is_repeatable(sql) && !twins.ask(Server::read, sql).is_error)
+                .count();
             assert!(3 * answered > statements.len(), "only {answered} queries were answered, which tests little");
         }
     }

@@ -68,6 +68,8 @@ fn the_order_of_rows_tells_nothing() {
         "SELECT id, ROW_NUMBER() OVER () AS n FROM people",
         "SELECT (SELECT id FROM people WHERE team > 't0' LIMIT 1) AS first",
         "SELECT id, code FROM visits",
+        "SELECT id FROM visits WHERE code IS NOT NULL",
+        "SELECT p.score FROM people p LEFT JOIN cards c ON c.person = p.id WHERE c.amount IN (1, 2) AND p.id < 9",
         "SELECT person FROM cards LIMIT 5",
         "SELECT person, amount FROM cards WHERE amount > 0",
         "SELECT member FROM roster",
@@ -82,8 +84,8 @@ fn the_order_of_rows_tells_nothing() {
     for twins in
         Engine::ALL.into_iter().filter_map(|engine| Twins::new(engine, CLINIC_RULES, |twin| clinic(engine, twin)))
     {
-        for sql in queries {
-            twins.ask(Server::read, &twins.repeatable(sql)).ok();
+        for sql in queries.into_iter().filter(|sql| twins.is_repeatable(sql)) {
+            twins.ask(Server::read, sql).ok();
         }
         let leaks_unguarded =
             |sql: &&&str| twins.databases[0].direct(sql).unwrap() != twins.databases[1].direct(sql).unwrap();
@@ -168,6 +170,28 @@ fn masks_follow_generated_columns_and_inheritance() {
             assert_eq!(rows["rows"], json!([[row], [null]]));
         }
     }
+}
+
+#[test]
+fn sqlite_cannot_be_made_to_sort_or_search_by_a_masked_column() {
+    let documents = "CREATE VIRTUAL TABLE notes USING fts4(title, body); INSERT INTO notes VALUES ('a', 'CANARY');";
+    let rules = CLINIC_RULES.replace("rules: [", "rules: [{ table: notes, column: body, action: redact },");
+    let twins = Twins::new(Engine::Sqlite, &rules, |twin| clinic(Engine::Sqlite, twin) + documents).unwrap();
+    let sql = "SELECT code, id FROM visits ORDER BY 5 IS NOT NULL";
+    assert_ne!(twins.databases[0].direct(sql).unwrap()[0][1], Some("1".into()));
+    assert_eq!(twins.ask(Server::read, sql).ok()["rows"][0][1], 1);
+    let sql = "SELECT title FROM notes WHERE title MATCH 'body:can*'";
+    assert_eq!(twins.databases[0].value(sql), "a");
+    assert_contains(twins.ask(Server::read, sql).error(), "MATCH could reveal the masked column `notes.body`");
+}
+
+#[test]
+fn which_error_a_write_meets_first_tells_nothing() {
+    let settings = format!("allowed_operations: [SELECT, UPDATE], {CLINIC_RULES}");
+    let twins = Twins::new(Engine::Sqlite, &settings, |twin| clinic(Engine::Sqlite, twin)).unwrap();
+    let sql = "UPDATE cards SET amount = CASE WHEN person = 5 THEN zeroblob(1e10) ELSE json('{') END WHERE 1 = 1";
+    assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+    assert_contains(twins.ask(Server::task, sql).error(), "withheld");
 }
 
 #[test]

@@ -29,13 +29,9 @@ impl Twins {
         Some(Self { servers: databases.each_ref().map(|database| database.serve(settings)), databases })
     }
 
-    /// MariaDB numbers unordered rows by their addresses in memory, which differ from run to run.
-    fn repeatable(&self, sql: &str) -> String {
-        if self.databases[0].engine == Engine::MariaDb {
-            sql.replace("ROW_NUMBER() OVER ()", "COUNT(*) OVER ()")
-        } else {
-            sql.into()
-        }
+    /// After a window, MariaDB gives unordered rows in the order of their addresses in memory.
+    fn is_repeatable(&self, sql: &str) -> bool {
+        self.databases[0].engine != Engine::MariaDb || !sql.contains(" OVER (")
     }
 
     /// Asserts that both give the same reply, hashes aside, and returns the first one's.

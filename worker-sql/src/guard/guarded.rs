@@ -15,6 +15,7 @@ pub struct GuardedQuery {
     pub(super) tables: Vec<TableName>,
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
+    pub(super) scrub_error_kinds: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,5 +97,11 @@ impl GuardedQuery {
     /// Whether the server's message could quote a masked value or name a hidden table.
     pub fn scrub_errors(&self) -> bool {
         self.scrub_errors
+    }
+
+    /// Whether even the kind of error must be withheld: a write meets its rows in the order of a masked
+    /// column, so which of two errors comes first would show that order.
+    pub fn scrub_error_kinds(&self) -> bool {
+        self.scrub_error_kinds
     }
 }

@@ -49,7 +49,9 @@ pub enum Refusal {
     Revealing { what: &'static str, column: String },
     #[error("`{name}` could also mean the masked column `{column}`; use another alias, or repeat the expression")]
     Confusable { name: String, column: String },
-    #[error("`{0}` cannot be read, because its definition does not show whether it holds masked columns; query tables")]
+    #[error(
+        "`{0}` cannot be read, because the masks cannot be followed through its definition; query its tables instead"
+    )]
     OpaqueView(String),
     #[error("the plan of `{0}` would show what the view is built on; run the query without EXPLAIN")]
     HiddenPlan(String),

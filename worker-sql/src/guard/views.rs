@@ -82,7 +82,10 @@ impl Guard {
         if fields.len() != table.columns.len() {
             return None;
         }
-        let findings = walker.finish().ok()?;
+        let mut findings = walker.finish().ok()?;
+        if findings.has_index_hints && findings.unrepeatable {
+            (findings.has_index_hints, findings.ordered_by) = (false, findings.masked.clone());
+        }
         let inlined = findings.has_index_hints.then(|| {
             if fields.iter().zip(&table.columns).all(|(field, column)| *field.name == column.name) {
                 return query.to_string();

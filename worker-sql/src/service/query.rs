@@ -30,6 +30,9 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
                     continue;
                 }
                 let shown = match guarded.scrub_errors() || names_hidden_table(&snapshot, &message, &query.sql) {
+                    _ if guarded.scrub_error_kinds() => {
+                        "an error, which is withheld, since it could show protected data".into()
+                    }
                     true => format!("{kind} ({code}). Its own message is withheld, since it could show protected data"),
                     false => format!("{message} ({code})"),
                 };

@@ -24,8 +24,8 @@ const UNITS: [(&str, Keyword, DateTimeField); 11] = [
     ("SECOND_MICROSECOND", Keyword::TIMEZONE_MINUTE, DateTimeField::TimezoneMinute),
 ];
 
-/// Operators that travel as custom ones.
-pub(in crate::guard) const CARRIED_OPERATORS: [&str; 3] = ["NOT GLOB", "NOT MATCH", "SOUNDS LIKE"];
+/// Operators that travel as custom ones. The empty one ties a prefix, which travels as a number, to its operand.
+pub(in crate::guard) const CARRIED_OPERATORS: [&str; 4] = ["NOT GLOB", "NOT MATCH", "SOUNDS LIKE", ""];
 
 /// How far back the start of a window or of a CTE's column list is looked for.
 const LONGEST_BRACKET: usize = 2_000;
@@ -63,7 +63,8 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         }
         MySql if tail.is(&["SOUNDS", "LIKE"]) => tail.replace(2, [operator("SOUNDS LIKE")]),
         MySql if tail.is(&["MOD"]) && !call_follows && !tail.is(&[".", ""]) => tail.replace(1, [Token::Mod]),
-        MySql if next == Some(&Token::RParen) && tail.fold_character_set() => {}
+        MySql if tail.is(&["!"]) => tail.replace(1, [Token::Number("!".into(), false), operator("")]),
+        MySql if ends_type(next) && tail.fold_character_set() => {}
         MySql => tail.substitute_unit(),
         Sqlite | Postgres | Oracle if next == Some(&Token::RParen) => tail.mark_window(),
         _ => {}
@@ -87,6 +88,10 @@ pub(in crate::guard) fn take_materialization(name: &mut Ident) -> Option<CteAsMa
         .map(|rider| if rider == "NOT" { CteAsMaterialized::NotMaterialized } else { CteAsMaterialized::Materialized })
 }
 
+fn ends_type(next: Option<&Token>) -> bool {
+    matches!(next, Some(Token::RParen | Token::Word(Word { keyword: Keyword::PATH | Keyword::EXISTS, .. })))
+}
+
 struct Tail<'t>(&'t mut Vec<TokenWithSpan>);
 
 impl Tail<'_> {
@@ -97,6 +102,7 @@ impl Tail<'_> {
             (_, "") | (Token::SingleQuotedString(_), "'") | (Token::Number(..), "1") | (Token::DoubleColon, "::") => {
                 true
             }
+            (Token::ExclamationMark, "!") => true,
             (Token::LParen, "(") | (Token::RParen, ")") | (Token::Comma, ",") | (Token::Period, ".") => true,
             (Token::Word(Word { value, quote_style: None, .. }), wanted) => {
                 wanted == "a" || value.eq_ignore_ascii_case(wanted)
@@ -166,14 +172,17 @@ impl Tail<'_> {
 
     /// `CHAR(9) CHARACTER SET x` becomes the name of a type.
     fn fold_character_set(&mut self) -> bool {
-        let forms: [&[&str]; 4] = [
-            &["CHAR", "CHARSET", "a"],
-            &["CHAR", "CHARACTER", "SET", "a"],
-            &["CHAR", "(", "1", ")", "CHARSET", "a"],
-            &["CHAR", "(", "1", ")", "CHARACTER", "SET", "a"],
-        ];
-        let Some(form) = forms.into_iter().find(|form| self.is(form)) else { return false };
+        let types: [&[&str]; 2] = [&["a"], &["a", "(", "1", ")"]];
+        let sets: [&[&str]; 3] =
+            [&["CHARSET", "a"], &["CHARACTER", "SET", "a"], &["CHARACTER", "SET", "a", "COLLATE", "a"]];
+        let Some(set) = sets.into_iter().find(|set| self.is(set)) else { return false };
+        let Some(form) = types.into_iter().map(|name| [name, set].concat()).find(|form| self.is(form)) else {
+            return false;
+        };
         let words: Vec<_> = self.last(form.len()).iter().map(Token::to_string).collect();
+        if !["char", "varchar", "text", "mediumtext", "longtext"].contains(&&*words[0].to_lowercase()) {
+            return false;
+        }
         self.replace(form.len(), [Token::make_word(&words.join(" "), None)]);
         true
     }

@@ -224,6 +224,14 @@ impl Walker<'_> {
         if !self.in_view() {
             return Err(Refusal::Function(reveal(&name.to_string())));
         }
+        // MySQL writes these into a definition that has WITH ROLLUP, and does not read them back.
+        if self.dialect == MySql
+            && namesakes.is_empty()
+            && matches!(&*lower, "rollup_group_item" | "rollup_sum_switcher")
+        {
+            self.findings.unrepeatable = true;
+            return Ok(None);
+        }
         // The function could read a masked table by itself.
         if self.schema.has_masks() {
             let label: std::sync::Arc<str> = format!("the result of {last}()").into();

@@ -11,6 +11,7 @@ const COLUMNS_IN_HINT: usize = 40;
 
 impl Walker<'_> {
     pub(super) fn column(&mut self, parts: &[Ident], scope: &Scope) -> Result<Bound> {
+        self.count_lookups(scope.levels().map(|level| level.from.columns.len() + level.aliases.len()).sum())?;
         match parts {
             [ident] => self.bare_column(ident, scope),
             [source @ .., ident] => {
@@ -27,6 +28,10 @@ impl Walker<'_> {
         for level in scope.levels() {
             let found = match &names[..] {
                 [name] => level.from.source(self.dialect, name)?,
+                // MySQL puts the schema before a view's alias too.
+                [_, name] if self.in_view() && self.dialect == Dialect::MySql => {
+                    level.from.source(self.dialect, name)?
+                }
                 [schema, name] => {
                     let table = self.schema.find_in(schema, name);
                     let is_it = |source: &&Source| source.table == table && self.dialect.same_name(&source.name, name);
@@ -44,7 +49,7 @@ impl Walker<'_> {
     fn column_of(&mut self, source: &Source, name: &str) -> Result<Bound> {
         match (find(self.dialect, &source.columns, name)?, &source.qualifier) {
             (Some(column), _) => Ok(column.clone()),
-            (None, Some(qualifier)) if source.open => Ok(match self.dialect {
+            (None, Some(qualifier)) if source.open && self.dialect != Dialect::Oracle => Ok(match self.dialect {
                 // Where there is no such column, PostgreSQL takes `t.name` for the call `name(t)`.
                 Dialect::Postgres if !self.schema.is_plain_field(name) => self.loose(name),
                 _ => clear(name, format!("{qualifier}.{}", self.dialect.quote(name))),
@@ -92,6 +97,8 @@ impl Walker<'_> {
             return self.whole_row(source);
         }
         match open {
+            // Oracle would take an unknown name for a call of a function.
+            Some(source) if dialect == Dialect::Oracle => Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
             Some(_) => Ok(self.loose(&name)),
             None => Err(no_such_column(name, &scope.from.columns)),
         }

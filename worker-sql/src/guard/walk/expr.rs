@@ -72,7 +72,10 @@ impl Walker<'_> {
         }
         let dialect = self.dialect;
         let (operands, place): (Vec<&mut Expr>, _) = match expr {
-            Expr::BinaryOp { left, op, right } if self.is_operator(op) => (vec![left, right], EXPRESSION),
+            Expr::BinaryOp { left, op, right } if self.is_operator(op) => {
+                self.searches |= dialect == Sqlite && matches!(op, BinaryOperator::Match | BinaryOperator::Custom(_));
+                (vec![left, right], EXPRESSION)
+            }
             Expr::AnyOp { left, compare_op, right, is_some: _ } | Expr::AllOp { left, compare_op, right }
                 if dialect != Sqlite && self.is_operator(compare_op) =>
             {

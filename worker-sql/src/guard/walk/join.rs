@@ -144,7 +144,7 @@ impl Walker<'_> {
         if let Some(source) = left.open_source().or(right.open_source()) {
             return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
         }
-        self.count_columns(left.columns.len() * right.columns.len() / 100)?;
+        self.count_lookups(left.columns.len() * (left.columns.len() + right.columns.len()))?;
         let shown = |relation: &'_ Relation, name: &str| {
             relation
                 .columns
@@ -163,6 +163,7 @@ impl Walker<'_> {
     fn merge(&mut self, left: &mut Relation, mut right: Relation, names: Vec<String>, kept: Kept) -> Result<String> {
         let mut conditions = Vec::new();
         let mut merged = Vec::new();
+        self.count_lookups(names.len() * (left.columns.len() + right.columns.len()))?;
         for name in names {
             let (ours, theirs) = (self.join_column(left, &name)?, self.join_column(&right, &name)?);
             let other = right.columns.remove(theirs);

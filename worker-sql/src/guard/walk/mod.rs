@@ -28,13 +28,14 @@ pub(super) use scope::Shape;
 pub(super) use table::taints_of;
 pub(super) use taint::{HashUse, Taint};
 
-use super::schema::{Schema, TableId};
-use super::{Dialect, Guard, Refusal, Request};
+use super::schema::{Protection, Schema, TableId};
+use super::{Dialect, Guard, Refusal, Request, TableKind};
 
 type Result<T> = std::result::Result<T, Refusal>;
 
 /// Bounds the columns that a statement's sources and stars add up to, which can double with each CTE.
 const MAX_COLUMNS: usize = 200_000;
+const MAX_LOOKUPS: usize = 20_000_000;
 const STACK_RESERVE: usize = 512 << 10;
 
 pub(super) struct Walker<'g> {
@@ -50,16 +51,19 @@ pub(super) struct Walker<'g> {
     /// Names left for the server to resolve, and every name under which it could find a masked value.
     loose_names: BTreeSet<String>,
     masked_names: BTreeMap<Arc<str>, Arc<str>>,
-    /// What the statement was found to do with hashed columns, and how many times it used one.
+    /// What the statement was found to do with hashed columns.
     hash_use: HashUse,
-    hash_uses: usize,
     /// In a view: how many times a masked value went into a computation, and the last such column.
     derivations: (usize, Option<Arc<str>>),
     /// In a view: the masked column that a named window depends on.
     window_input: Option<Arc<str>>,
     columns: usize,
+    lookups: usize,
     /// The masked column for which the text holds the scrambling key.
     keyed_for: Option<Arc<str>>,
+    /// Whether a table is read through a subquery that sorts it, and whether SQLite's MATCH is used.
+    reorders: bool,
+    searches: bool,
     explains: bool,
     writes: bool,
 }
@@ -83,6 +87,8 @@ pub(super) struct Findings {
     /// Rows may come in the order of this masked column.
     pub ordered_by: Option<Arc<str>>,
     pub has_index_hints: bool,
+    /// The definition cannot be sent back to the server.
+    pub unrepeatable: bool,
     pub avoid_index_only_scans: bool,
     pub avoid_index_scans: bool,
     /// A view that may be built on hidden tables.
@@ -112,28 +118,40 @@ impl<'g> Walker<'g> {
             loose_names: BTreeSet::new(),
             masked_names: BTreeMap::new(),
             hash_use: HashUse::Shown,
-            hash_uses: 0,
+
             derivations: (0, None),
             window_input: None,
             columns: 0,
+            lookups: 0,
             keyed_for: None,
+            reorders: false,
+            searches: false,
             explains: false,
             writes: false,
         }
     }
 
     /// Refuses if a name that was left to the server could lead it to a masked value.
-    pub fn finish(self) -> Result<Findings> {
+    pub fn finish(mut self) -> Result<Findings> {
         // SQLite takes these for columns if there are such columns.
         let keywords: &[&str] = if self.dialect == Dialect::Sqlite { &["true", "false"] } else { &[] };
-        if self.loose_names.len().saturating_mul(self.masked_names.len()) > 10 * MAX_COLUMNS {
-            return Err(Refusal::TooLarge { what: "columns in all its parts", limit: MAX_COLUMNS });
-        }
+        self.count_lookups(self.loose_names.len().saturating_mul(self.masked_names.len()))?;
         for name in self.loose_names.iter().map(String::as_str).chain(keywords.iter().copied()) {
             if let Some((_, column)) =
                 self.masked_names.iter().find(|(masked, _)| self.dialect.may_confuse(name, masked))
             {
                 return Err(Refusal::Confusable { name: name.into(), column: column.to_string() });
+            }
+        }
+        // A full-text query can name any column of its table.
+        for &id in self.findings.tables.iter().filter(|_| self.searches) {
+            if let (TableKind::Virtual { .. }, Some(column)) =
+                (&self.schema.table(id).kind, self.schema.protection(id).and_then(Protection::any_masked))
+            {
+                return Err(Refusal::Revealing {
+                    what: "MATCH",
+                    column: if self.schema.is_visible(id) { column.to_string() } else { "under this view".into() },
+                });
             }
         }
         Ok(self.findings)
@@ -154,6 +172,14 @@ impl<'g> Walker<'g> {
         self.columns += more;
         match self.columns > MAX_COLUMNS {
             true => Err(Refusal::TooLarge { what: "columns in all its parts", limit: MAX_COLUMNS }),
+            false => Ok(()),
+        }
+    }
+
+    fn count_lookups(&mut self, more: usize) -> Result<()> {
+        self.lookups = self.lookups.saturating_add(more);
+        match self.lookups > MAX_LOOKUPS {
+            true => Err(Refusal::TooLarge { what: "names times the columns that each could mean", limit: MAX_LOOKUPS }),
             false => Ok(()),
         }
     }

@@ -58,7 +58,11 @@ impl Walker<'_> {
         self.order_by(
             keys,
             &projection,
-            &Scope { from: &from, aliases: &projection.outputs, outer: outer.filter(|_| is_set) },
+            &Scope {
+                from: &from,
+                aliases: if self.dialect == MySql { &projection.outputs } else { &[] },
+                outer: outer.filter(|_| is_set),
+            },
         )
     }
 
@@ -66,13 +70,25 @@ impl Walker<'_> {
     pub(super) fn sort_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
         match self.selected(key, projection, true)? {
             Some(taint) => Ok(taint),
-            None => self.value(key, scope),
+            None => self.computed_key(key, projection, scope),
         }
+    }
+
+    fn computed_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
+        let is_column = matches!(key, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        let taint = self.value(key, scope)?;
+        // SQLite reduces keys such as `5 IS NOT NULL` to a number first, and then takes that for a position.
+        let shows_hashes = projection.outputs.iter().any(|output| matches!(output.field.taint, Taint::Hashed(_)));
+        if self.dialect == Sqlite && shows_hashes && !is_column {
+            *key = verbatim(format!("coalesce({key}, NULL)"));
+        }
+        Ok(taint)
     }
 
     /// Resolves a key that stands for an item of the select list.
     fn selected(&mut self, key: &mut Expr, projection: &Projection, by_name: bool) -> Result<Option<Taint>> {
         let outputs = &projection.outputs;
+        self.count_lookups(outputs.len())?;
         let mut inner = &*key;
         while let Expr::Nested(nested) = inner {
             inner = nested;
@@ -152,7 +168,7 @@ impl Walker<'_> {
                 let taint = match self.selected(key, projection, by_name)? {
                     Some(taint) => taint,
                     None if is_column => self.value(key, &Scope { aliases: &[], ..*scope })?,
-                    None => self.value(key, scope)?,
+                    None => self.computed_key(key, projection, scope)?,
                 };
                 return self.use_identity(&taint, "GROUP BY", HashUse::Grouped);
             }

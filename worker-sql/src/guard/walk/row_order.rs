@@ -5,6 +5,9 @@
 
 use std::sync::Arc;
 
+use sqlparser::ast::*;
+
+use super::scope::{Relation, Source};
 use super::table::{Request, Role};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -111,6 +114,7 @@ impl Walker<'_> {
         if !(by_key && self.prepared() == HashUse::Shown) {
             self.keyed_for = taints.iter().find_map(Taint::masked_column).cloned().or(self.keyed_for.take());
         }
+        self.reorders |= reorders;
         let order = if reorders && !keys.is_empty() { format!(" ORDER BY {}", keys.join(", ")) } else { String::new() };
         // A limit keeps the engine from merging the subquery away, and lets it index the result for a join.
         let fenced = reorders || (self.prepared() == HashUse::Joined && matches!(dialect, Sqlite | MySql));
@@ -124,4 +128,46 @@ impl Walker<'_> {
         let head = format!("(SELECT {top}{} FROM {from}", items.join(", "));
         (format!("{head}{order}{limit})"), head.len())
     }
+}
+
+/// Copies the plain conditions of a WHERE into the subqueries that reorder tables, where indexes still help.
+/// No other condition may run there: which row makes it fail first would show the order.
+pub(super) fn filter_before_reordering(tables: &mut [TableWithJoins], from: &Relation, filter: &Expr) {
+    for source in &from.sources {
+        let (Some(at), Some(qualifier)) = (source.filter_at, &source.qualifier) else { continue };
+        let (mut plain, mut pending) = (Vec::new(), vec![filter]);
+        while let Some(condition) = pending.pop() {
+            match condition {
+                Expr::BinaryOp { left, op: BinaryOperator::And, right } => pending.extend([&**right, &**left]),
+                Expr::Nested(inner) => pending.push(inner),
+                _ if is_plain(condition, source) => plain.push(condition.to_string()),
+                _ => {}
+            }
+        }
+        let factors = tables.iter_mut().flat_map(|table| {
+            std::iter::once(&mut table.relation).chain(table.joins.iter_mut().map(|join| &mut join.relation))
+        });
+        for factor in factors.filter(|_| !plain.is_empty()) {
+            if let TableFactor::Table { name, args: None, .. } = factor
+                && let [ObjectNamePart::Identifier(text)] = &mut name.0[..]
+                && text.value.ends_with(qualifier)
+            {
+                text.value.insert_str(at, &format!(" WHERE {}", plain.join(" AND ")));
+            }
+        }
+    }
+}
+
+/// A column of the source against constants. It is false for NULL, so it holds through outer joins too.
+fn is_plain(condition: &Expr, source: &Source) -> bool {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
+    let (column, constants): (_, Vec<&Expr>) = match condition {
+        Expr::BinaryOp { left, op: Eq | Lt | LtEq | Gt | GtEq, right } => (left, vec![right]),
+        Expr::Between { expr, negated: false, low, high } => (expr, vec![low, high]),
+        Expr::In { expr, target: InTarget::List(list), negated: false, .. } => (expr, list.iter().collect()),
+        _ => return false,
+    };
+    let is_constant = |expr: &&Expr| matches!(expr, Expr::Value(value) if super::expr::literal(&value.value).is_ok());
+    let Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) = &**column else { return false };
+    constants.iter().all(is_constant) && source.columns.iter().any(|column| *column.sql == **sql)
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use sqlparser::ast::{Ident, ObjectName, ObjectNamePart, TableAlias};
 
+use super::query::Position;
 use super::{Result, Taint, Walker};
+use crate::guard::refusal::forbid;
 use crate::guard::schema::TableId;
 use crate::guard::{Dialect, Refusal};
 
@@ -144,9 +146,17 @@ pub(super) fn parts(name: &ObjectName) -> Result<Vec<Ident>> {
 }
 
 impl Walker<'_> {
+    /// The name that a column is given. One that the server would replace by its own is refused.
+    pub(super) fn column_alias(&self, alias: &Ident, position: Position) -> Result<String> {
+        let name = self.dialect.name(alias);
+        let too_long = self.dialect == Dialect::MySql && position != Position::Top && name.chars().count() > 64;
+        forbid([(name.is_empty(), "an empty alias"), (too_long, "an alias of over 64 characters in a subquery")])?;
+        Ok(name)
+    }
+
     /// Gives the first columns the names in an alias's list, as in `AS t(a, b)`.
     pub(super) fn rename(&mut self, shape: &mut Shape, alias: &mut TableAlias) -> Result<()> {
-        crate::guard::refusal::forbid([(alias.at.is_some(), "AT after an alias")])?;
+        forbid([(alias.at.is_some(), "AT after an alias")])?;
         if shape.open && !alias.columns.is_empty() {
             shape.fields = vec![Field::new("", Taint::Clear); alias.columns.len()];
         }
@@ -154,8 +164,16 @@ impl Walker<'_> {
             let name = self.dialect.name(&alias.name);
             return Err(Refusal::Syntax(format!("`{name}` lists more columns than it has")));
         }
+        let mut taken = std::collections::HashSet::new();
         for (field, column) in shape.fields.iter_mut().zip(&mut alias.columns) {
-            field.name = self.dialect.name(&column.name).into();
+            field.name = self.column_alias(&column.name, Position::Nested)?.into();
+            if self.dialect == Dialect::Sqlite {
+                let name = field.name.to_ascii_lowercase();
+                forbid([(
+                    name == "true" || name == "false" || !taken.insert(name),
+                    "a repeated or reserved name in a list of columns",
+                )])?;
+            }
             column.name = self.dialect.ident(&field.name);
             column.data_type.iter().try_for_each(|data_type| self.data_type(data_type))?;
         }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use sqlparser::ast::*;
 
 use super::query::Position;
-use super::scope::{Bound, Field, Outer, Output, Relation, Scope, Shape, Source, parts};
-use super::{HashUse, Result, Taint, Walker};
+use super::scope::{Bound, Field, Outer, Output, Scope, Shape, Source, parts};
+use super::{HashUse, Result, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::Refusal;
 use crate::guard::refusal::forbid;
@@ -85,10 +85,9 @@ impl Walker<'_> {
         let projection = self.project(items, &scope, position)?;
         let with_aliases = |visible: bool| Scope { aliases: if visible { &projection.outputs } else { &[] }, ..scope };
 
-        let before = (self.hash_uses, self.loose_names.len());
         self.all_clear(selection.as_mut(), &with_aliases(dialect == Sqlite), "WHERE")?;
-        if outer.is_none() && before == (self.hash_uses, 0) && self.loose_names.is_empty() && connect_by.is_empty() {
-            filter_before_reordering(tables, &from, selection);
+        if let (Some(filter), true) = (selection, connect_by.is_empty()) {
+            super::row_order::filter_before_reordering(tables, &from, filter);
         }
         for clause in connect_by {
             match clause {
@@ -98,7 +97,7 @@ impl Walker<'_> {
                 ConnectByKind::StartWith { condition, .. } => self.clear(condition, &scope, "START WITH")?,
             }
         }
-        let late = with_aliases(matches!(dialect, Sqlite | MySql | Oracle));
+        let late = with_aliases(matches!(dialect, Sqlite | MySql));
         self.group_by(group_by, &projection, &late)?;
         self.all_clear(having.as_mut(), &late, "HAVING")?;
         match distinct {
@@ -128,13 +127,17 @@ impl Walker<'_> {
         position: Position,
     ) -> Result<Projection> {
         let mut projection = Projection::default();
+        // SQLite renames a subquery's columns that repeat a name, or that have one of these.
         let mut taken = HashSet::new();
+        if self.dialect == Sqlite && position != Position::Top {
+            taken.extend(["true", "false"].map(String::from));
+        }
         for item in std::mem::take(items) {
             let (expr, alias) = match item {
                 SelectItem::UnnamedExpr(expr) => (expr, None),
-                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(self.dialect.name(&alias))),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(self.column_alias(&alias, position)?)),
                 star => {
-                    for (output, expr) in self.star(star, scope, &mut projection, items)? {
+                    for (output, expr) in self.star(star, scope, position, &mut projection, items)? {
                         items.push(self.named_item(output, expr, position, &mut taken, &mut projection)?);
                     }
                     continue;
@@ -143,6 +146,8 @@ impl Walker<'_> {
             let (output, expr) = self.item(expr, alias, scope, position)?;
             items.push(self.named_item(output, expr, position, &mut taken, &mut projection)?);
         }
+        self.findings.avoid_index_scans |=
+            projection.open && projection.outputs.iter().any(|output| output.field.taint == super::Taint::Indexed);
         if projection.open && projection.outputs.iter().any(|output| output.field.taint.masked_column().is_some()) {
             return Err(Refusal::UnknownColumns("a function under `*`".into()));
         }
@@ -175,7 +180,21 @@ impl Walker<'_> {
             return Ok((Output { field, column: own_name.then(|| sql.clone()) }, verbatim(&*sql)));
         }
         let name = alias.unwrap_or_else(|| self.heading(&expr, position));
-        let sortable = self.dialect != Postgres || matches!(&*self.postgres_heading(&expr), "count" | "sum" | "avg");
+        let sortable = self.dialect != Postgres
+            || matches!(
+                &*self.postgres_heading(&expr),
+                "count"
+                    | "sum"
+                    | "avg"
+                    | "min"
+                    | "max"
+                    | "round"
+                    | "string_agg"
+                    | "date_trunc"
+                    | "extract"
+                    | "rank"
+                    | "dense_rank"
+            );
         let taint = self.value(&mut expr, scope)?;
         Ok((Output { field: Field { name: name.into(), taint, sortable }, column: None }, expr))
     }
@@ -215,6 +234,7 @@ impl Walker<'_> {
         &mut self,
         star: SelectItem,
         scope: &Scope,
+        position: Position,
         projection: &mut Projection,
         items: &mut Vec<SelectItem>,
     ) -> Result<Vec<(Output, Expr)>> {
@@ -245,8 +265,11 @@ impl Walker<'_> {
                 .map(|(e, o)| (o, e))
         };
         // Without masks a star is left to the server, which knows of columns added since the catalog was read.
-        let needs_spelling =
-            merged || self.schema.has_masks() || sources.iter().any(|source| source.qualifier.is_none());
+        let repeats_names = self.dialect == Sqlite && position != Position::Top && scope.from.sources.len() > 1;
+        let needs_spelling = merged
+            || repeats_names
+            || self.schema.has_masks()
+            || sources.iter().any(|source| source.qualifier.is_none());
         if needs_spelling && sources.iter().all(|source| self.can_spell_out(source)) {
             return Ok(spelled_out(shown(columns)).collect());
         }
@@ -338,15 +361,5 @@ impl Walker<'_> {
                 _ => return String::new(),
             };
         }
-    }
-}
-
-/// Moves the WHERE of a one-table query into the subquery that reorders the table, where indexes still help.
-fn filter_before_reordering(tables: &mut [TableWithJoins], from: &Relation, selection: &mut Option<Expr>) {
-    if let ([TableWithJoins { relation: TableFactor::Table { name, .. }, .. }], [source]) = (tables, &from.sources[..])
-        && let (Some(at), [ObjectNamePart::Identifier(text)]) = (source.filter_at, &mut name.0[..])
-        && let Some(filter) = selection.take()
-    {
-        text.value.insert_str(at, &format!(" WHERE {filter}"));
     }
 }

@@ -45,7 +45,7 @@ impl Walker<'_> {
         }
         let masks = if self.explains { Vec::new() } else { output_masks(&shape, prepared) };
         let (schema, guard, writes, hash_use) = (self.schema, self.guard, self.writes, self.hash_use);
-        let keyed = self.keyed_for.is_some();
+        let rewritten = self.keyed_for.is_some() || self.reorders;
         let findings = self.finish()?;
         let settings = [
             (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
@@ -54,7 +54,7 @@ impl Walker<'_> {
         // Constraints, triggers and functions quote the rows and tables that they meet.
         let has_secrets = schema.has_masks() || !guard.rules.allow_list.is_empty();
         let scrub_errors = ((writes || findings.calls_user_functions) && has_secrets)
-            || keyed
+            || rewritten
             || findings.computes_on.is_some()
             || findings.conceals.is_some();
         let name = |&id| TableName { schema: schema.table(id).schema.clone(), name: schema.table(id).name.clone() };
@@ -66,6 +66,7 @@ impl Walker<'_> {
             tables: findings.tables.iter().map(name).collect(),
             masks,
             scrub_errors,
+            scrub_error_kinds: findings.ordered_by.is_some(),
         };
         Ok((query, hash_use))
     }

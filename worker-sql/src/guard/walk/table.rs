@@ -195,6 +195,11 @@ impl Walker<'_> {
         let masked = taints.iter().find_map(Taint::masked_column).cloned();
         self.findings.masked = self.findings.masked.take().or(masked.clone());
 
+        if let (Postgres, Some(column)) = (dialect, &masked) {
+            // Where a row lies tells how long its neighbours are.
+            self.expose("ctid", &Taint::Redacted(column.clone()));
+        }
+
         // What the rows may be in the order of, after all that can be done short of sorting them.
         let mut ordered_by = match (&view, protection) {
             (Some(view), _) if matches!(table.kind, TableKind::View { .. }) => {

@@ -73,8 +73,9 @@ impl Walker<'_> {
         {
             return Err(Refusal::Hashed { column: column.to_string(), place: "a comparison within a write" });
         }
+        // Even IS NOT NULL lets PostgreSQL scan the column's index.
+        self.findings.avoid_index_scans = true;
         self.hash_use = self.hash_use.max(how);
-        self.hash_uses += 1;
         Ok(())
     }
 
