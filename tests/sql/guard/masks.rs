@@ -30,7 +30,7 @@ pub fn clinic(engine: Engine, twin: bool) -> String {
     });
     let cards = rows(&|n| format!("({}, {}, {})", masked(n), n % 7, n % 4));
     let (clustered, statistics) = match engine {
-        Engine::Sqlite => ("WITHOUT ROWID", "ANALYZE;".into()),
+        Engine::Sqlite => ("WITHOUT ROWID", "ANALYZE;"),
         // Costs under which small tables are read as large ones are.
         Engine::Postgres => (
             "",

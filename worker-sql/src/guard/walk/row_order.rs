@@ -14,7 +14,7 @@ use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::schema::{Protection, TableId};
 use crate::guard::scramble::scrambled;
 use crate::guard::text::index_ban;
-use crate::guard::{Refusal, functions};
+use crate::guard::{Dialect, Refusal, functions};
 
 impl Walker<'_> {
     /// Returns the masked column that the rows may still be in the order of.
@@ -132,7 +132,18 @@ impl Walker<'_> {
 
 /// Copies the plain conditions of a WHERE into the subqueries that reorder tables, where indexes still help.
 /// No other condition may run there: which row makes it fail first would show the order.
-pub(super) fn filter_before_reordering(tables: &mut [TableWithJoins], from: &Relation, filter: &Expr) {
+pub(super) fn filter_before_reordering(
+    dialect: Dialect,
+    tables: &mut [TableWithJoins],
+    from: &Relation,
+    filter: &Expr,
+) {
+    // On MySQL these bind more loosely than AND, which the parser does not know.
+    let is_misparsed =
+        || dialect == MySql && [" || ", " XOR "].iter().any(|operator| filter.to_string().contains(operator));
+    if from.sources.iter().all(|source| source.filter_at.is_none()) || is_misparsed() {
+        return;
+    }
     for source in &from.sources {
         let (Some(at), Some(qualifier)) = (source.filter_at, &source.qualifier) else { continue };
         let (mut plain, mut pending) = (Vec::new(), vec![filter]);

@@ -87,7 +87,7 @@ impl Walker<'_> {
 
         self.all_clear(selection.as_mut(), &with_aliases(dialect == Sqlite), "WHERE")?;
         if let (Some(filter), true) = (selection, connect_by.is_empty()) {
-            super::row_order::filter_before_reordering(tables, &from, filter);
+            super::row_order::filter_before_reordering(dialect, tables, &from, filter);
         }
         for clause in connect_by {
             match clause {
