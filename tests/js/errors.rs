@@ -83,6 +83,17 @@ fn output_from_before_a_timeout_is_kept() {
 }
 
 #[test]
+fn a_large_write_just_before_the_end_is_kept() {
+    for engine in engines() {
+        for end in ["throw new Error('late')", "process.exit(1)"] {
+            let code = format!("process.stdout.write('x'.repeat(3e6)); console.log(); {end}");
+            let finished = setup(engine, "").run(&["run", "js", &code]);
+            assert_eq!((finished.stdout.find('\n'), finished.code), (Some(3_000_000), Some(1)), "{end} on {engine}");
+        }
+    }
+}
+
+#[test]
 fn awkward_source_gets_an_answer_and_leaves_the_engine_working() {
     for engine in engines() {
         let server = setup(engine, "").start();

@@ -11,6 +11,7 @@ type Plan = { main: Module; snippets: Module[] } | number;
 const REQUEST_FD = 3;
 const REPORT_FD = 4;
 const UNSETTLED_STATUS = 13;
+const FULL_PIPE_PAUSE_MS = 0.05;
 
 const fs: typeof import("node:fs") = require("node:fs");
 const sources = new Map<string, string>();
@@ -52,6 +53,27 @@ function uncaught(thrown: unknown): void {
   else fail(thrown);
 }
 
+/** Bun's own streams queue what does not fit the pipe, and lose it at an error, an exit or a timeout. */
+function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
+  const pause = new Int32Array(new SharedArrayBuffer(4));
+  stream.write = (data: string | Uint8Array, ...rest: unknown[]): boolean => {
+    const encoding = typeof rest[0] === "string" ? (rest[0] as BufferEncoding) : "utf8";
+    const bytes = typeof data === "string" ? Buffer.from(data, encoding) : data;
+    let written = 0;
+    do {
+      try {
+        written += fs.writeSync(stream.fd, bytes, written);
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+        Atomics.wait(pause, 0, 0, FULL_PIPE_PAUSE_MS);
+      }
+    } while (written < bytes.byteLength);
+    const done = rest.at(-1);
+    if (typeof done === "function") process.nextTick(done);
+    return true;
+  };
+}
+
 function run(text: string): void {
   // Nothing comes if the process that makes the plan has crashed. It reports that itself.
   const plan: Plan = JSON.parse(text || "1");
@@ -60,6 +82,11 @@ function run(text: string): void {
   for (const { path, source } of modules) sources.set(path, source);
   process.chdir(plan.main.path.slice(0, plan.main.path.lastIndexOf("/") + 1));
   (Bun as { main: string }).main = process.argv[1] = plan.main.path;
+  // Making a stream takes as long as starting Bun, so only code that names one pays for it.
+  for (const name of ["stdout", "stderr"] as const) {
+    const imported = (source: string): boolean => source.includes(name) && /["':]process["']/.test(source);
+    if (modules.some(({ source }) => source.includes(`process.${name}`) || imported(source))) writeAtOnce(process[name]);
+  }
   const unsettled = (): never => stop("A top-level await never settled, and nothing was left to run.", UNSETTLED_STATUS);
   process.on("beforeExit", unsettled);
   load(modules)
