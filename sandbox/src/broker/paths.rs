@@ -4,10 +4,11 @@ use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2, readlink};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{FileStat, Mode, fstat, stat};
 
 use super::notification::Notification;
 use crate::kernel::path_of;
@@ -61,7 +62,11 @@ impl Handle {
     }
 
     pub fn is_beneath(&self, roots: &[PathBuf]) -> bool {
-        readlink(&self.path()).is_ok_and(|place| roots.iter().any(|root| Path::new(&place).starts_with(root)))
+        // As `/proc/self/exe` it shows its path on the host, which may read like one of the roots.
+        static OWN_PROGRAM: LazyLock<Result<(u64, u64), Errno>> =
+            LazyLock::new(|| stat("/proc/self/exe").map(identity));
+        fstat(&self.0).map(identity) != *OWN_PROGRAM
+            && readlink(&self.path()).is_ok_and(|place| roots.iter().any(|root| Path::new(&place).starts_with(root)))
     }
 
     /// Passes the handle on only if it lies beneath one of `roots`.
@@ -77,6 +82,10 @@ impl Handle {
     pub fn fd(&self) -> &OwnedFd {
         &self.0
     }
+}
+
+fn identity(file: FileStat) -> (u64, u64) {
+    (file.st_dev, file.st_ino)
 }
 
 /// For a path that starts at one of the caller's own descriptors: that descriptor, and the rest of the path.

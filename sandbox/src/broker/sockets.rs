@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use heimdall_proto::Gateway;
@@ -26,6 +26,8 @@ use crate::lane::gateways::{Gateways, SOCKETS};
 
 /// How many sockets may wait for their `connect`. Past that, the oldest can no longer connect.
 const MOST_UNCONNECTED: usize = 256;
+
+const MOST_CONNECTING: usize = 128;
 
 pub(super) struct Sockets {
     gateways: Arc<Gateways>,
@@ -123,6 +125,12 @@ pub(super) fn pair(call: &Notification) -> Result<Answer, Errno> {
 
 /// Connects as asked, unless the address is a socket file outside the folders that the job can write to.
 pub(super) fn connect_within_namespace(call: &Notification, roots: &Roots) -> Result<Answer, Errno> {
+    // Each holds descriptors, and the worker needs some left with which to watch the job.
+    static WAITING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    let slot = Arc::clone(&WAITING);
+    if Arc::strong_count(&slot) > MOST_CONNECTING {
+        return Err(Errno::EAGAIN);
+    }
     let (socket, address) = (call.take(call.int(0))?, address(call)?);
     let file = socket_file(&address).map(|path| Handle::resolve(call, libc::AT_FDCWD, path, 0)).transpose()?;
     if let Some(file) = &file {
@@ -141,6 +149,7 @@ pub(super) fn connect_within_namespace(call: &Notification, roots: &Roots) -> Re
             None => kernel::connect_raw(&socket, &address),
         };
         call.answer(connected.map(|()| Answer::Return(0)));
+        drop(slot);
     };
     thread::Builder::new().spawn(finish).map(|_| Answer::Later).map_err(errno)
 }

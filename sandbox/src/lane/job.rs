@@ -229,7 +229,13 @@ impl<'a> Running<'a> {
                     self.channel.flush()?;
                 }
             }
-            None => self.report.extend(&bytes[..bytes.len().min(MOST_REPORT_BYTES - self.report.len())]),
+            None => {
+                self.report.extend(bytes);
+                // The very end stays, since in a session it says that the call is over.
+                if let Some(excess @ 1..) = self.report.len().checked_sub(MOST_REPORT_BYTES) {
+                    self.report.drain(MOST_REPORT_BYTES - CHUNK_BYTES..MOST_REPORT_BYTES - CHUNK_BYTES + excess);
+                }
+            }
         }
         Ok(true)
     }

@@ -35,7 +35,10 @@ impl Lane {
             }
             channel.send(&FromWorker::Ready(self.confinement))?;
             // What the session prints meanwhile waits in its pipes. If it ends, so does the worker.
-            (job, disk_full) = self.next_job(channel, || spare.is_alive())?;
+            (job, disk_full) = self.next_job(channel, || {
+                crate::limits::tree::reap(|child| child != spare.id && child != self.forker.template);
+                spare.is_alive()
+            })?;
             if !job.in_session {
                 return Err(out_of_turn());
             }

@@ -87,6 +87,13 @@ pub(crate) fn kill_all(chosen: impl Fn(Pid) -> bool) {
     }
 }
 
+/// Reaps those of the chosen children that have ended, which would otherwise count as processes.
+pub(crate) fn reap(chosen: impl Fn(Pid) -> bool) {
+    for child in children().unwrap_or_default().into_iter().filter(|child| chosen(*child)) {
+        let _ = waitpid(child, Some(WaitPidFlag::WNOHANG));
+    }
+}
+
 /// The value of a `Name: number` line of a `/proc` file.
 pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     let line = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix([':', ' ']))?;

@@ -108,11 +108,13 @@ impl Watchdog {
     fn watch_in(&self, phase: Phase, leader: Pid, timeout: Option<Duration>) {
         let now = Instant::now();
         let deadline = timeout.and_then(|timeout| now.checked_add(timeout));
+        // A session keeps what its earlier calls took.
+        let kept = self.lock().as_ref().filter(|watched| watched.leader == leader).map(|watched| watched.memory);
         *self.lock() = Some(Watched {
             leader,
             began: now,
             deadline,
-            memory: MemoryUse::new(now),
+            memory: kept.unwrap_or_else(|| MemoryUse::new(now)),
             disk_full: false,
             verdict: None,
             phase,
@@ -219,7 +221,10 @@ impl Watchdog {
         if let Some(limit) = breached.or_else(|| self.cgroup.as_ref()?.breached()) {
             self.end(watched, Ending::Exceeded(limit));
         }
-        let rests = matches!(watched.phase, Phase::BetweenCalls) && !processes.iter().any(tree::Process::is_busy);
+        // A session between calls, or a service of our own that waits for requests.
+        let waits = watched.deadline.is_none() && watched.began.elapsed() > RESTING_TICK;
+        let rests =
+            (waits || matches!(watched.phase, Phase::BetweenCalls)) && !processes.iter().any(tree::Process::is_busy);
         let pause = if rests { RESTING_TICK } else { (began.elapsed() * 20).clamp(TICK, LONGEST_TICK) };
         self.wake_in(pause.min(left.unwrap_or(pause)));
     }

@@ -19,6 +19,8 @@ use crate::tenant::Tenant;
 use crate::tools::Call;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+/// The disk that one install may take. The largest machine-learning stacks take about half of it.
+const MOST_BYTES: u64 = 20 << 30;
 /// How often the tunnel is asked whether a registry is down. Left alone, a client would retry for minutes.
 const TUNNEL_CHECK: Duration = Duration::from_millis(200);
 /// How many hosts in turn a download may be sent on to.
@@ -167,6 +169,9 @@ impl<'a, C: Client> Installer<'a, C> {
         let (mut printed, mut refusals, give_up) = (Printed::default(), Vec::new(), CancellationToken::new());
         let orders = futures::stream::once(give_up.cancelled()).map(|()| Order::Stop(None));
         let job = Job { code, timeout: Some(TIME_LIMIT), ..Job::default() };
+        let work = self.turn.work().to_owned();
+        let free = || nix::sys::statvfs::statvfs(&work).map_or(0, |disk| disk.blocks_free() * disk.fragment_size());
+        let least_free = free().saturating_sub(MOST_BYTES);
         let outcome = {
             let mut running = std::pin::pin!(self.worker.run(job, false, &mut printed, orders));
             let mut checks = tokio::time::interval(TUNNEL_CHECK);
@@ -176,7 +181,7 @@ impl<'a, C: Client> Installer<'a, C> {
                     Some((_, socket)) = self.connections.next() => proxy.serve(socket),
                     _ = checks.tick() => {
                         refusals.extend(proxy.take_refusals());
-                        if refusals.iter().any(is_unreachable) {
+                        if refusals.iter().any(is_unreachable) || free() < least_free {
                             give_up.cancel();
                         }
                     }
@@ -184,6 +189,13 @@ impl<'a, C: Client> Installer<'a, C> {
             }
         };
         refusals.extend(proxy.take_refusals());
+        if free() < least_free {
+            let message = format!(
+                "the install took over {} GiB of disk and was stopped; install less at a time",
+                MOST_BYTES >> 30
+            );
+            return Err(Failure { message, may_be_one_package: false });
+        }
         Ok(Ran { ending: outcome.ending, printed, refusals })
     }
 }

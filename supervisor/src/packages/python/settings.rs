@@ -57,7 +57,7 @@ pub fn read(wanted: &Wanted, interpreter: &Path, for_uv: bool) -> Result<Setting
     let mut env: BTreeMap<_, _> =
         given().filter(|(name, _)| CERTIFICATES.contains(&name.as_str()) || for_uv && is_for_uv(name)).collect();
     if for_uv && let Some(text) = uv_files(wanted).iter().find_map(|file| read_trusted(file, wanted)) {
-        env.insert(UV_FILE_VARIABLE.to_owned(), text);
+        env.insert(UV_FILE_VARIABLE.to_owned(), wheels_only(&text)?);
     }
     // uv ignores pip's settings. But whoever has named a mirror only there does not want the public registry.
     let uv_has_sources = env.values().any(|value| value.contains("://")) || env.contains_key("UV_FIND_LINKS");
@@ -89,6 +89,17 @@ pub fn read(wanted: &Wanted, interpreter: &Path, for_uv: bool) -> Result<Setting
     Ok(Settings { setup: Setup { env, ..setup }, replaces_default })
 }
 
+/// uv's settings without their comments, and without those that would build a package from source, which runs its code.
+fn wheels_only(text: &str) -> Result<String, String> {
+    // The parser's message would quote the file, which may hold a password.
+    let mut table: toml::Table = toml::from_str(text).map_err(|_| "uv.toml is not valid TOML; correct or remove it")?;
+    table.retain(|key, _| !key.starts_with("no-binary"));
+    if let Some(toml::Value::Table(pip)) = table.get_mut("pip") {
+        pip.retain(|key, _| !key.starts_with("no-binary"));
+    }
+    Ok(table.to_string())
+}
+
 /// Lets the installer reach each address, and read each path, that a setting names.
 fn note_places(name: &str, value: &str, setup: &mut Setup) {
     let lines = value.lines().filter(|line| !line.trim_start().starts_with('#') && !line.contains("-dir"));
@@ -111,8 +122,10 @@ fn note_places(name: &str, value: &str, setup: &mut Setup) {
 
 /// A file that a job could have written is no setting of the user's.
 fn read_trusted(file: &Path, wanted: &Wanted) -> Option<String> {
-    let real =
-        file.canonicalize().ok().filter(|real| !wanted.untrusted.iter().any(|folder| real.starts_with(folder)))?;
+    let real = file
+        .canonicalize()
+        .ok()
+        .filter(|real| !wanted.untrusted.iter().any(|folder| real.starts_with(folder) || file.starts_with(folder)))?;
     Some(std::fs::read_to_string(real).ok()?.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -163,4 +176,10 @@ fn pip_variables(text: &str) -> impl Iterator<Item = (String, String)> {
     entries.retain(|(section, ..)| ["global", "install"].contains(section));
     entries.sort_by_key(|(section, ..)| *section);
     entries.into_iter().map(|(_, name, value)| (name, value))
+}
+
+#[test]
+fn uv_is_never_told_to_build_from_source() {
+    let text = "# https://old.example\nno-binary-package = ['a']\n[pip]\nno-binary = ['b']\nindex-url = 'https://mirror.example'";
+    assert_eq!(wheels_only(text).unwrap(), "[pip]\nindex-url = \"https://mirror.example\"\n");
 }
