@@ -29,6 +29,7 @@ const SYSTEM: &[&str] = &[
     "/etc/apache2/mime.types",
     "/etc/ca-certificates/extracted",
     "/etc/crypto-policies",
+    "/etc/debian_version",
     "/etc/fonts",
     "/etc/httpd/mime.types",
     "/etc/ld.so.cache",

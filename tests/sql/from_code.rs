@@ -57,7 +57,10 @@ fn code_passes_the_same_guard_and_masks() {
         }
         assert_eq!(database.value("SELECT count(*) FROM people"), "3");
         let file = database.sqlite_file();
-        assert_eq!(server.bash(&format!("env | grep -c {file:?}; test -r {file:?}")).text, "0\n[exit code 1]");
+        assert_eq!(
+            server.bash(&format!("env | grep -c {file:?}; head -c 6 {file:?} 2>/dev/null")).text,
+            "0\n[exit code 1]"
+        );
     }
 }
 
