@@ -177,3 +177,42 @@ fn a_commit_or_undo_that_is_killed_at_any_step_is_finished_or_rolled_back() {
         }
     }
 }
+
+#[test]
+fn a_commit_that_fails_half_way_puts_everything_back() {
+    for project in projects() {
+        // With its temporary name taken, no file can be written in `src/deep`, even by root.
+        project.outside("mkdir -p src/deep/.heimdall-commit/taken");
+        let (server, before) = (project.start(), project.snapshot());
+        inside(&server, "echo job | tee README.md src/deep/util.rs; rm src/main.rs");
+        let staged = changes(&server);
+        assert_contains(&project.refusal(&["commit"]), "nothing was committed: src/deep/util.rs: File exists");
+        assert_eq!((project.snapshot(), changes(&server)), (before, staged));
+    }
+}
+
+#[test]
+fn a_request_covers_nothing_that_the_diff_kept_from_the_person() {
+    for project in projects() {
+        let server = project.start();
+        for (show, put_back) in [
+            ("echo shown > src/main.rs", "echo hidden > src/main.rs"),
+            ("mv src away; cp -a away src; echo shown > src/main.rs", "rm -r src; mv away src"),
+        ] {
+            inside(&server, "echo hidden > src/main.rs");
+            let request = server.call("project_commit", json!({})).ok().str("pending").to_owned();
+            inside(&server, show);
+            assert_contains(project.command(&["diff"]).ok(), "+shown");
+            inside(&server, put_back);
+            assert_contains(&project.setup.run(&["approve", &request]).stderr, "no longer the ones that were shown");
+            assert_eq!(project.read("src/main.rs"), "one\ntwo\nthree\n");
+        }
+        let asked_again = project.setup.run(&["approve"]).ok()[..8].to_owned();
+        project.setup.run(&["approve", &asked_again]).ok();
+        assert_eq!(project.read("src/main.rs"), "hidden\n");
+
+        inside(&server, "mkdir tool; echo tool > .gitignore; echo hidden > tool/start");
+        server.call("project_commit", json!({"paths": [".", "tool"]})).ok();
+        assert_contains(project.setup.run(&["approve"]).ok(), "shows them only by name: tool.");
+    }
+}

@@ -116,10 +116,11 @@ fn files_that_run_by_themselves_are_pointed_out() {
             inside(&server, &format!("mkdir -p $(dirname {path}); echo x > {path}"));
         }
         inside(&server, "ln -s ../../elsewhere src/out; ln -s ../README.md src/in");
+        inside(&server, "ln -s .. src/top; ln -s top/.. src/up; mkdir x; printf %040d 0 > x/HEAD; touch x/pre-commit");
         let (shown, asked) = (diff(&server).text, server.call("project_commit", json!({})).ok());
         let warned =
             Vec::from_iter(shown.lines().filter_map(|line| line.strip_prefix("# Look closely: ")?.split(':').next()));
-        assert_eq!(warned, [&risky[..], &["src/out"]].concat());
+        assert_eq!(warned, [&risky[..], &["src/out", "src/up", "x/HEAD", "x/pre-commit"]].concat());
         assert_contains(&asked.text, "Look closely: .envrc");
         assert_contains(project.setup.run(&["approve"]).ok(), "Look closely: .envrc");
     }

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 
 use anyhow::{Error, Result};
 
-use super::Outdated;
+use super::entry::Time;
 use super::review::{Review, list, shown_path};
+use super::{Outdated, Staging};
 use crate::permissions::approvals::{Duration, Pending, Proposal};
 use crate::tenant::Tenant;
 
@@ -14,6 +15,7 @@ struct Commit {
     tenant: Weak<Tenant>,
     named: Vec<PathBuf>,
     review_id: String,
+    written: Vec<Time>,
     summary: String,
 }
 
@@ -25,15 +27,28 @@ pub fn ask(tenant: &Arc<Tenant>, named: Vec<PathBuf>, review: &Review) -> Result
     let files = list(review.files().map(|(change, kind)| format!("{kind} {}", shown_path(&change.path))));
     lines.extend((!files.is_empty()).then(|| format!("Files: {files}.")));
     lines.extend(review.remarks());
-    lines.push("`heimdall project diff` and the web page show the changes.".to_owned());
-    let commit = Commit { tenant: Arc::downgrade(tenant), named, review_id, summary: lines.join("\n") };
+    lines.push(match list(review.ignored_but_named.iter().map(|path| shown_path(path))) {
+        ignored if ignored.is_empty() => "`heimdall project diff` and the web page show the changes.".to_owned(),
+        ignored => format!(
+            "Look closely: this takes files that git ignores, which the web page does not show. \
+             `heimdall project diff PATH` shows them only by name: {ignored}."
+        ),
+    });
+    let (written, summary) = (review.written.clone(), lines.join("\n"));
+    let commit = Commit { tenant: Arc::downgrade(tenant), named, review_id, written, summary };
     tenant.permissions.approvals.ask(Box::new(commit)).map_err(Error::msg)
 }
 
 impl Commit {
+    fn commit(&self, staging: &mut Staging) -> Result<String> {
+        // The person reads the diff apart from the request. A job could show them other text, and then put this back.
+        anyhow::ensure!(staging.review(&self.named)?.written == self.written, Outdated);
+        staging.commit(&self.named, Some(&self.review_id))
+    }
+
     fn apply(&self) -> Result<()> {
         let tenant = self.tenant.upgrade().ok_or_else(|| Error::msg("the server is exiting"))?;
-        tenant.project()?.with_staging(|staging| match staging.commit(&self.named, Some(&self.review_id)) {
+        tenant.project()?.with_staging(|staging| match self.commit(staging) {
             Err(error) if error.is::<Outdated>() => {
                 let review = staging.review(&self.named)?;
                 anyhow::ensure!(!review.changes.is_empty(), "{error}: nothing is left to commit");

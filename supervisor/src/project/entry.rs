@@ -45,13 +45,12 @@ impl Stamp {
             FileType::CharacterDevice if file.st_rdev == 0 => Kind::Whiteout,
             _ => Kind::Special,
         };
-        let time = |seconds: i64, nanoseconds: i64| seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds);
         Self {
             kind,
             mode: file.st_mode & 0o777,
             size: file.st_size as u64,
             modified: time(file.st_mtime, file.st_mtime_nsec as i64),
-            changed: time(file.st_ctime, file.st_ctime_nsec as i64),
+            changed: changed_at(file),
             inode: file.st_ino,
             has_other_names: file.st_nlink > 1,
         }
@@ -82,6 +81,14 @@ impl Stamp {
 
 pub fn is_folder(stamp: Option<Stamp>) -> bool {
     stamp.is_some_and(|stamp| stamp.is_folder())
+}
+
+pub fn changed_at(file: &Stat) -> Time {
+    time(file.st_ctime, file.st_ctime_nsec as i64)
+}
+
+fn time(seconds: i64, nanoseconds: i64) -> Time {
+    seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds)
 }
 
 pub fn now() -> Time {

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::plan::{Plan, version_at};
-use super::entry::Stamp;
+pub(super) use self::plan::UNFINISHED;
+use self::plan::{Plan, Step, version_at};
+use super::entry::{Stamp, now};
 use super::git::{self, Ignores};
 use super::review::{Review, Version, count, id_of, list, shown_path};
 use super::stage::{Aside, Base, Side, TOP};
@@ -57,7 +58,7 @@ impl Staging {
             Plan::write(&preparing, &self.stages[0], &review.changes).context("nothing was committed")?;
             crash_point();
             fs::rename(preparing, self.site.folder.join(COMMITTING))?;
-            let left_alone = self.finish(COMMITTING).context("nothing was committed")?;
+            let left_alone = self.finish(COMMITTING)?;
             self.sync()?;
             ensure!(
                 left_alone.is_empty(),
@@ -135,7 +136,7 @@ impl Staging {
                 match self.finish(name) {
                     Ok(left) if left.is_empty() => tracing::info!("finished {name} the project's changes"),
                     Ok(left) => tracing::warn!("finished {name}, except for what was changed since: {}", names(&left)),
-                    Err(error) => tracing::warn!("{name} could not be finished, and was rolled back: {error}"),
+                    Err(error) => tracing::warn!("{name} could not be finished: {error}"),
                 }
             }
         }
@@ -154,9 +155,10 @@ impl Staging {
         let (plan, real) = (Plan::load(&folder)?, self.stages[0].real.clone());
         let mut plan = if is_commit { plan } else { plan.reversed() };
         let outcome = plan.carry_out(&real);
+        let mut not_restored = Vec::new();
         if outcome.is_err() {
             plan = plan.reversed();
-            plan.carry_out(&real).map_err(|error| tracing::warn!("the rollback stopped at {error}")).ok();
+            not_restored = plan.carry_out_what_can_be(&real);
         }
         let mut bases = Vec::new();
         for step in &plan.steps {
@@ -170,6 +172,12 @@ impl Staging {
         crash_point();
         self.stages[0].rebase(bases)?;
         crash_point();
+        if let (Err(error), false) = (&outcome, not_restored.is_empty()) {
+            // It may hold the only copy of the person's files.
+            let kept = self.site.folder.join(format!("not-restored-{}", now()));
+            fs::rename(folder, &kept)?;
+            return Err(io::Error::other(format!("{error}. {}", not_put_back(&not_restored, &kept)?)));
+        }
         if is_commit == outcome.is_ok() {
             remove_all(&undoable)?;
             fs::rename(folder, undoable)?;
@@ -177,7 +185,8 @@ impl Staging {
             fs::rename(folder, self.prepare()?)?;
             self.prepare()?;
         }
-        outcome
+        let done = if is_commit { "committed" } else { "undone" };
+        outcome.map_err(|error| io::Error::other(format!("nothing was {done}: {error}")))
     }
 
     fn undo_commit(&mut self, folder: &Path) -> Result<String> {
@@ -199,7 +208,7 @@ impl Staging {
         );
         plan.steps.iter().try_for_each(|step| self.stages[0].pin(&step.path))?;
         fs::rename(folder, self.site.folder.join(UNDOING))?;
-        let kept = self.finish(UNDOING).context("nothing was undone")?;
+        let kept = self.finish(UNDOING)?;
         self.sync()?;
         let kept = if kept.is_empty() {
             String::new()
@@ -255,6 +264,18 @@ impl Review {
             list(each)
         )
     }
+}
+
+/// Writes down which content in `kept` belongs to each step, and says so.
+fn not_put_back(steps: &[&Step], kept: &Path) -> io::Result<String> {
+    let line = |step: &&Step| {
+        let content = step.after.filter(|after| !after.is_folder())?;
+        Some(format!("{} {}\n", hex::encode(content.digest), shown_path(&step.path)))
+    };
+    let index = kept.join("names");
+    fs::write(&index, String::from_iter(steps.iter().filter_map(line)))?;
+    let paths = list(steps.iter().map(|step| shown_path(&step.path)));
+    Ok(format!("These could not be put back: {paths}. Their earlier contents are kept beside {}", index.display()))
 }
 
 fn names(paths: &[PathBuf]) -> String {

@@ -19,7 +19,7 @@ use crate::project::stage::Stage;
 use crate::project::tree::Tree;
 
 /// A file is written under this name beside its place, and then renamed.
-const UNFINISHED: &str = ".heimdall-commit";
+pub const UNFINISHED: &str = ".heimdall-commit";
 /// Up to this many files are synced one by one. For more, one sync of the file system is quicker.
 const FEW: usize = 100;
 
@@ -75,19 +75,40 @@ impl Plan {
 
     /// Returns the paths that it left alone, because the person has changed them.
     pub fn carry_out(&self, real: &Tree) -> io::Result<Vec<PathBuf>> {
+        self.take_steps(real, |step, error| Err(about(&step.path)(error)))
+    }
+
+    /// Goes on past any step that fails, and returns those.
+    pub fn carry_out_what_can_be(&self, real: &Tree) -> Vec<&Step> {
+        let mut failed = Vec::new();
+        let _ = self.take_steps(real, |step, error| {
+            tracing::warn!("{} could not be put back: {error}", shown_path(&step.path));
+            failed.push(step);
+            Ok(())
+        });
+        failed
+    }
+
+    fn take_steps<'a>(
+        &'a self,
+        real: &Tree,
+        mut on_failure: impl FnMut(&'a Step, io::Error) -> io::Result<()>,
+    ) -> io::Result<Vec<PathBuf>> {
         for step in self.steps.iter().rev().filter(|step| step.needs_removal()) {
             crash_point();
             let remove = || match version_at(real, &step.path)? == step.before {
                 true => real.remove(&step.path.join(UNFINISHED)).and_then(|_| real.remove(&step.path)),
                 false => Ok(false),
             };
-            remove().map_err(about(&step.path))?;
+            remove().map(drop).or_else(|error| on_failure(step, error))?;
         }
         let mut left_alone = Vec::new();
         for step in &self.steps {
             crash_point();
-            if !self.put(real, step).map_err(about(&step.path))? {
-                left_alone.push(step.path.clone());
+            match self.put(real, step) {
+                Ok(true) => {}
+                Ok(false) => left_alone.push(step.path.clone()),
+                Err(error) => on_failure(step, error)?,
             }
         }
         if self.steps.len() > FEW {
@@ -110,6 +131,10 @@ impl Plan {
         }
         let unfinished = path.with_file_name(UNFINISHED);
         real.remove(&unfinished)?;
+        // A rollback must not need to write where the commit could not.
+        if version_at(real, path)? == Some(*after) {
+            return Ok(true);
+        }
         let written =
             self.write_unfinished(real, &unfinished, after).and_then(|()| keep_owner(real, &unfinished, path));
         crash_point();

@@ -1,6 +1,7 @@
 //! A linked work tree or a submodule keeps its git folder elsewhere. That folder is staged too, and the `.git` files
 //! that jobs see point to the staged one.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -21,7 +22,11 @@ pub struct Repository {
 impl Repository {
     pub fn of(project: &Path) -> Self {
         let (mut pointers, mut waiting) = (Vec::new(), vec![(project.to_owned(), 0)]);
+        let mut seen = HashSet::new();
         while let Some((tree, depth)) = waiting.pop() {
+            if !seen.insert(tree.clone()) {
+                continue;
+            }
             let paths =
                 settings(&tree.join(".gitmodules"), "submodule", "path").into_iter().filter(|_| depth < DEEPEST);
             let inner = paths.filter_map(|path| tree.join(path).canonicalize().ok());

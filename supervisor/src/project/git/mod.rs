@@ -39,8 +39,9 @@ impl GitPaths {
     pub fn root_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let is_root = |folder: &&Path| {
             let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            let letters = || name.trim_end_matches(['.', ' ']).chars().filter(|it| !is_ignorable(*it));
             let is_git =
-                [".git", "git~1"].iter().any(|git| name.trim_end_matches(['.', ' ']).eq_ignore_ascii_case(git));
+                [".git", "git~1"].iter().any(|git| letters().map(|it| it.to_ascii_lowercase()).eq(git.chars()));
             is_git || self.other_name.as_deref() == Some(folder)
         };
         path.ancestors().filter(is_root).last()
@@ -61,6 +62,11 @@ impl GitPaths {
             }
         })
     }
+}
+
+/// File systems that fold case may skip these when they compare names.
+fn is_ignorable(character: char) -> bool {
+    matches!(character, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
 }
 
 pub fn is_index(path: &Path) -> bool {

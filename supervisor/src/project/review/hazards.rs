@@ -29,6 +29,8 @@ const HAZARDS: &[(&str, &[&str])] = &[
     ]),
     ("git runs or obeys it", &[
         ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook*", ".lefthook*", ".gitmodules", ".gitattributes",
+        ".gitconfig", "githooks", ".git-hooks", "git-hooks", "pre-commit", "prepare-commit-msg", "commit-msg", "post-commit",
+        "post-checkout", "post-merge", "post-rewrite", "pre-rebase", "pre-push", "post-index-change", "reference-transaction",
     ]),
     ("build tools run or obey it, and editors start those unasked", &[
         "build.rs", ".cargo/config*", ".npmrc", ".yarnrc*", ".pnpmfile.*", "conftest.py", "sitecustomize.py", "*.pth",
@@ -42,10 +44,10 @@ pub(super) fn of(stage: &Stage, change: &Change, settings_file: Option<&Path>) -
     }
     if new.kind == Kind::Link && stage.own().target(path).is_ok_and(|it| leaves(path, OsStr::from_bytes(&it).as_ref()))
     {
-        return Some("it is a link that leads out of the project");
+        return Some("it is a link that may lead out of the project");
     }
-    if path.ends_with("HEAD") && stage.read(path, 5).is_some_and(|start| start == b"ref: ") {
-        return Some("git takes its folder for a repository, and obeys the settings there");
+    if path.ends_with("HEAD") {
+        return Some("git may take its folder for a repository, and obey the settings there");
     }
     let lower = path.to_string_lossy().to_lowercase();
     let framed = format!("/{lower}/");
@@ -66,5 +68,8 @@ fn leaves(link: &Path, target: &Path) -> bool {
         Component::ParentDir => depth.checked_sub(1),
         Component::RootDir | Component::Prefix(_) => None,
     };
-    target.components().try_fold(link.iter().count() - 1, step).is_none()
+    // A name on the way may be a link itself, and then `..` does not lead back.
+    let mut from_first_name = target.components().skip_while(|part| !matches!(part, Component::Normal(_)));
+    from_first_name.any(|part| part == Component::ParentDir)
+        || target.components().try_fold(link.iter().count() - 1, step).is_none()
 }

@@ -13,7 +13,8 @@ use sha2::{Digest as _, Sha256};
 
 pub use self::patch::Binaries;
 pub use self::text::{count, list, shown_path, visible};
-use super::entry::{Digest, Kind, Stamp, is_folder};
+use super::commit::UNFINISHED;
+use super::entry::{Digest, Kind, Stamp, Time, is_folder};
 use super::git::{self, Ignores};
 use super::stage::{Base, Shown, Side, Stage, TOP};
 use super::tree::{Tree, slipped_away};
@@ -43,6 +44,10 @@ pub struct Review {
     pub changes: Vec<Change>,
     /// How many changed files git ignores, by the path that a pattern matched.
     pub ignored: BTreeMap<PathBuf, usize>,
+    /// Ignored paths that are among the changes because they were named. A review of everything lacks them.
+    pub ignored_but_named: BTreeSet<PathBuf>,
+    /// When the staged files, and the folders that lead to them, last changed. A job cannot turn these back.
+    pub written: Vec<Time>,
     /// Whether anything of git's own is staged, beyond its index.
     pub git: bool,
     /// FIFOs and sockets.
@@ -112,6 +117,12 @@ impl Review {
         for change in &mut review.changes {
             change.hazard = hazards::of(stage, change, settings_file);
         }
+        let arriving = review.changes.iter().filter(|change| change.new.is_some());
+        for path in BTreeSet::from_iter(arriving.flat_map(|change| change.path.ancestors())) {
+            if path != Path::new(TOP) {
+                review.written.extend(stage.own().stat(path)?.as_ref().map(super::entry::changed_at));
+            }
+        }
         Ok(review)
     }
 
@@ -163,11 +174,15 @@ impl Review {
             // A job that has wiped the tree has wiped the rules too, and must not take the person's `.env` with it.
             let top =
                 staged.matched(path, is_folder).or_else(|| real.matched(path, is_folder).filter(|_| new.is_none()));
-            let is_asked_for = |top: &PathBuf| named.iter().any(|it| path.starts_with(it) && it.starts_with(top));
-            matched.extend(top.filter(|top| !is_asked_for(top)).map(|top| (path.clone(), top)));
+            matched.extend(top.map(|top| (path.clone(), top)));
         }
         let tracked = staged.tracked(matched.keys());
         matched.retain(|path, _| !tracked.contains(path));
+        matched.retain(|path, top| {
+            let asked_for = named.iter().find(|it| path.starts_with(it) && it.starts_with(&*top));
+            self.ignored_but_named.extend(asked_for.cloned());
+            asked_for.is_none()
+        });
         for (path, top) in &matched {
             if differences.remove(path).is_some_and(|it| it.old.iter().chain(&it.new).any(Stamp::has_content)) {
                 *self.ignored.entry(top.clone()).or_default() += 1;
@@ -189,6 +204,7 @@ pub fn id_of<'a>(changes: impl IntoIterator<Item = &'a Change>) -> String {
 
 fn change(stage: &Stage, path: &Path, Difference { base, old, new }: Difference) -> io::Result<Change> {
     let conflict = match stage.real.stamp(path)? {
+        _ if path.ends_with(UNFINISHED) => Some("a commit needs that name for its own use"),
         Some(special) if !special.is_plain() => Some(IN_THE_WAY),
         _ if stage.real_is(path, old, base, true) => None,
         _ => Some(CHANGED_MEANWHILE),
