@@ -20,7 +20,7 @@ fn scripts_behave_as_they_do_outside() {
         "cat <<END\n$((6 * 7))\nEND\n# a comment with no newline",
         "shopt -s extglob expand_aliases\nalias say=echo\nsay @(none|such)",
         "sleep 0.05 & wait $!; echo $?; (exit 3); echo $?",
-        "bash -c 'grep -q stack /proc/self/maps && echo grandchild'; grep SigIgn /proc/self/status",
+        "bash -c 'grep -q stack /proc/self/maps && echo grandchild'",
         "exec 3>&1 4>&1; echo three >&3; echo four >&4",
         "return; echo \"[${BASH_SOURCE[0]}] [$OLDPWD]\"",
         "",
@@ -56,6 +56,7 @@ fn terminals_work_with_namespaces() {
 #[test]
 fn each_call_gets_a_new_shell() {
     let server = Server::start();
+    assert_eq!(server.bash("trap; grep SigBlk /proc/self/status").ok().text, "SigBlk:\t0000000000000000\n");
     let first = server.bash("mkdir sub; cd sub; export KEPT=1; f() { :; }; umask 077; echo $RANDOM$RANDOM$RANDOM").ok();
     assert_ne!(server.bash("echo $RANDOM$RANDOM$RANDOM").text, first.text);
     assert_eq!(server.bash("[ $PWD = $WORKSPACE ] && echo \"[$KEPT]\" $(type -t f)").ok().text, "[]\n");
