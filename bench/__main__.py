@@ -16,6 +16,7 @@ from pathlib import Path
 import contenders
 import measure
 import over_http
+import project
 import proxy
 import report
 from client import Failure
@@ -26,7 +27,7 @@ from workloads import Workload, fill_database, fill_workspace, workloads
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 bench", description=__doc__)
     parser.add_argument("--binary", type=Path, metavar="PATH", help="the heimdall to time (default: build a release)")
-    only = "only the rows whose name has one of these, such as bash, 'long loop', start-up, proxy, footprint or http"
+    only = "only the rows whose name has one of these, such as bash, start-up, project, proxy, footprint or http"
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORDS", help=only)
     parser.add_argument("--tiers", nargs="+", choices=TIERS, default=TIERS)
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), help="install and time these too (default: all)")
@@ -107,6 +108,11 @@ def run(options: argparse.Namespace, servers: Sequence[Contender]) -> dict[tuple
 
     if is_wanted("proxy"):
         failures |= proxy.run(servers, options.quick)
+
+    if is_wanted("project"):
+        report.heading("The project", names)
+        for title, row in project.rows(servers, servers[0].folder.parent, options.quick):
+            record(title, row)
 
     if is_wanted("footprint"):
         columns = {server.name: measure.footprint(server) for server in servers if server.name in TIERS}

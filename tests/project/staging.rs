@@ -159,6 +159,30 @@ fn a_file_staged_by_a_job_that_may_have_missed_an_edit_is_a_conflict() {
 }
 
 #[test]
+fn what_a_session_holds_open_hides_no_save_and_no_reset() {
+    for project in projects() {
+        let server = project.start();
+        let in_session = |command: &str| server.call("execute_bash", json!({"command": command, "session": "s"})).ok();
+        in_session("cd $PROJECT; exec 7< README.md; cd src/deep");
+        project.save("README.md", "saved\n");
+        project.outside("mv src/deep ../old; mkdir src/deep; echo anew > src/deep/anew.rs");
+        assert_eq!(inside(&server, "echo job >> README.md; cat README.md src/deep/*"), "saved\njob\nanew\n");
+        assert_eq!(changes(&server), ["modified README.md"]);
+
+        in_session("cd $PROJECT/src; echo job >> main.rs");
+        project.command(&["reset"]).ok();
+        assert_eq!(in_session("echo again >> main.rs; cat main.rs")["stdout"], "one\ntwo\nthree\nagain\n");
+
+        // An overlay cannot let go of a folder that holds staged files, so the caller is told.
+        project.outside("cp -a src new; rm -r src; mv new src");
+        let reply = exec(&server, "ls src").ok();
+        assert_eq!(reply.text.contains("These still show an old state"), project.host.namespaces, "{}", reply.text);
+        in_session("cd /");
+        assert_eq!(exec(&server, "ls src").ok().text, "deep\nmain.rs\n");
+    }
+}
+
+#[test]
 fn staged_changes_survive_a_crash_and_edits_made_meanwhile_show() {
     for project in projects() {
         let server = project.start();

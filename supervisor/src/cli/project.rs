@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::{Global, print};
 use crate::control::{Command, tell_all};
 use crate::files::blocking;
-use crate::project::review::{Binaries, Review, visible};
+use crate::project::review::{Detail, Review, visible};
 use crate::project::{Project, Staging};
 
 #[derive(clap::Subcommand)]
@@ -81,7 +81,7 @@ fn show(project: &Project, named: &[PathBuf]) -> Result<Review> {
         let write = |text: &str| {
             if for_eyes { diff.write_all(visible(text).as_bytes()) } else { diff.write_all(text.as_bytes()) }
         };
-        review.write(staging, Binaries(if for_eyes { 0 } else { u64::MAX }), write)?;
+        review.write(staging, if for_eyes { Detail { binary: 0, ..Detail::FULL } } else { Detail::FULL }, write)?;
         Ok(review)
     })?;
     let mut diff = diff.into_inner()?;

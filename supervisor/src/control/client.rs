@@ -30,8 +30,13 @@ pub fn tell_all(tenant_folder: &Path, command: &Command) -> Vec<Response> {
 }
 
 fn tell(socket: &Path, command: &Command) -> io::Result<Response> {
+    // Carrying out an answer, such as a large commit, takes as long as it takes once the server is known to be awake.
+    let is_answer = matches!(command, Command::Answer { .. });
+    if is_answer {
+        tell(socket, &Command::ListPending)?;
+    }
     let mut stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout((!is_answer).then_some(PATIENCE))?;
     stream.write_all((serde_json::to_string(command)? + "\n").as_bytes())?;
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line)?;

@@ -16,11 +16,11 @@ use crate::files::{FileError, Last, Problem, blocking};
 use crate::jobs::{Capture, Language, OUTPUTS_INSIDE, Sink, Spills};
 use crate::permissions::approvals::Outcome;
 use crate::project::approval;
-use crate::project::review::{Binaries, Review};
+use crate::project::review::{Detail, Review};
 use crate::tenant::Tenant;
 
 /// A model has no use for more of a binary file than keeps a small change whole for `git apply`.
-const BINARIES: Binaries = Binaries(1 << 10);
+const DETAIL: Detail = Detail { binary: 1 << 10, ..Detail::FULL };
 const MOST_LISTED: usize = 2000;
 
 pub(super) fn tools(tenant: &Tenant) -> impl Iterator<Item = Tool> {
@@ -118,7 +118,7 @@ async fn project_diff(tenant: Arc<Tenant>, paths: Paths, call: Call) -> Result<R
         if review.changes.is_empty() {
             capture.write(Stream::Stdout, b"No changes are staged.\n");
         }
-        review.write(staging, BINARIES, |text| {
+        review.write(staging, DETAIL, |text| {
             capture.write(Stream::Stdout, text.as_bytes());
             Ok(())
         })?;

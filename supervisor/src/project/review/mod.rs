@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-pub use self::patch::Binaries;
+pub use self::patch::Detail;
 pub use self::text::{count, list, shown_path, visible};
 use super::commit::UNFINISHED;
 use super::entry::{Digest, Kind, Stamp, Time, is_folder};

@@ -15,21 +15,26 @@ use crate::project::entry::{Kind, digest_of};
 use crate::project::staging::Staging;
 use crate::project::tree::Tree;
 
-/// A larger file is only named.
-const LARGEST: u64 = 64 << 20;
 const CONTEXT_LINES: usize = 3;
 /// After this, the rest of a file gets a diff that is right but not the shortest.
 const SEARCH_TIME: Duration = Duration::from_millis(500);
 const BASE_85: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
-/// The size up to which a binary file is written out, as well as named.
+/// The sizes up to which a file is written out, and not only named.
 #[derive(Clone, Copy)]
-pub struct Binaries(pub u64);
+pub struct Detail {
+    pub text: u64,
+    pub binary: u64,
+}
+
+impl Detail {
+    pub const FULL: Self = Self { text: 64 << 20, binary: 64 << 20 };
+}
 
 struct Blob {
     kind: Kind,
     mode: u32,
-    /// Cut off after one byte more than [`LARGEST`].
+    /// Cut off after one byte more than [`Detail::text`].
     bytes: Vec<u8>,
 }
 
@@ -38,25 +43,31 @@ impl Review {
     pub fn write(
         &self,
         staging: &Staging,
-        binaries: Binaries,
+        detail: Detail,
         mut out: impl FnMut(&str) -> io::Result<()>,
     ) -> io::Result<()> {
         for note in self.warnings().into_iter().chain(self.left_out()).chain(self.folder_notes()) {
             out(&format!("# {note}\n"))?;
         }
-        self.files().try_for_each(|(change, _)| out(&change.patch(staging, binaries)?))
+        self.files().try_for_each(|(change, _)| out(&change.patch(staging, detail)?))
     }
 }
 
 impl Change {
-    pub fn patch(&self, staging: &Staging, Binaries(most): Binaries) -> io::Result<String> {
+    pub fn patch(&self, staging: &Staging, detail: Detail) -> io::Result<String> {
         let (stage, path, name) = (&staging.stages[0], self.path.as_path(), shown_path(&self.path));
-        let old = self.old.filter(|old| old.has_content()).map(|old| Blob::read(&stage.real, path, old.kind, old.mode));
-        let new = self.new.filter(|new| !new.is_folder()).map(|new| Blob::read(stage.own(), path, new.kind, new.mode));
+        let old = self
+            .old
+            .filter(|old| old.has_content())
+            .map(|old| Blob::read(&stage.real, path, old.kind, old.mode, detail.text));
+        let new = self
+            .new
+            .filter(|new| !new.is_folder())
+            .map(|new| Blob::read(stage.own(), path, new.kind, new.mode, detail.text));
         let (old, new) = (old.transpose()?, new.transpose()?);
         // What is shown must be what the review's id stands for.
         if let (Some(blob), Some(version)) = (&new, self.new)
-            && blob.size() <= LARGEST
+            && blob.size() <= detail.text
             && digest_of(&blob.bytes) != version.digest
         {
             return Err(io::Error::other(format!("a job is still writing to {name}; try again when it has ended")));
@@ -73,15 +84,15 @@ impl Change {
         }
         let (blobs, kind) = (|| old.iter().chain(&new), self.kind().unwrap_or_default());
         let size = blobs().map(Blob::size).max().unwrap_or(0);
-        if size > LARGEST {
-            return Ok(format!("{text}# File {kind}, over {} and not shown: {name}\n", show_size(LARGEST)));
+        if size > detail.text {
+            return Ok(format!("{text}# File {kind}, over {} and not shown: {name}\n", show_size(detail.text)));
         }
         let is_same = matches!((&old, &new), (Some(old), Some(new)) if old.bytes == new.bytes);
         if !is_same && blobs().any(|blob| blob.text().is_none()) {
             let size = new.as_ref().map_or(0, Blob::size);
-            let how = if size > most { "; `heimdall project diff` has its content" } else { "" };
+            let how = if size > detail.binary { "; `heimdall project diff` has its content" } else { "" };
             let _ = writeln!(text, "# Binary file {kind} ({size} bytes now{how}): {name}");
-            if size > most {
+            if size > detail.binary {
                 return Ok(text);
             }
         }
@@ -97,9 +108,9 @@ impl Change {
 }
 
 impl Blob {
-    fn read(tree: &Tree, path: &Path, kind: Kind, mode: u32) -> io::Result<Self> {
+    fn read(tree: &Tree, path: &Path, kind: Kind, mode: u32, most: u64) -> io::Result<Self> {
         let mut bytes = Vec::new();
-        let read = tree.content(path, kind).and_then(|content| content.take(LARGEST + 1).read_to_end(&mut bytes));
+        let read = tree.content(path, kind).and_then(|content| content.take(most + 1).read_to_end(&mut bytes));
         read.map_err(|error| io::Error::other(format!("cannot read {}: {error}", shown_path(path))))?;
         Ok(Self { kind, mode, bytes })
     }

@@ -23,6 +23,7 @@ impl Stage {
                 unless_slipped(self.follow(path))?;
             }
         }
+        self.doubt(paths.iter());
         self.note_outside_change();
         Ok(())
     }

@@ -5,13 +5,14 @@
 
 mod aside;
 mod follow;
+mod held;
 mod layer;
 mod ledger;
 mod real_changes;
 mod staged_changes;
 mod watch;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -56,6 +57,8 @@ pub struct Stage {
     running: Running,
     /// Whether the overlay may still show something that has changed in its layers.
     stale: bool,
+    /// Where it may do so even after it was told to forget.
+    doubtful: BTreeSet<PathBuf>,
     /// When real changes were last taken in, for as long as a job from before then may be running.
     unsettled: Option<Time>,
 }
@@ -92,6 +95,7 @@ impl Stage {
             notes: Vec::new(),
             mount: None,
             stale: false,
+            doubtful: BTreeSet::new(),
             unsettled: None,
             real,
             layer,
@@ -145,11 +149,11 @@ impl Stage {
         // A job keeps what it has open, so the overlay must forget once more when the job has ended.
         let settled = self.unsettled.take_if(|since| oldest.is_none_or(|oldest| oldest > *since)).is_some();
         if self.stale || settled {
-            if let Some((overlays, index)) = &self.mount {
-                overlays.refresh(*index)?;
+            self.refresh()?;
+            self.stale = !self.doubtful.is_empty();
+            if !self.stale {
+                self.ledger.advance_horizon(oldest.map_or(began, |oldest| oldest.min(began)));
             }
-            self.stale = false;
-            self.ledger.advance_horizon(oldest.map_or(began, |oldest| oldest.min(began)));
         }
         self.ledger.flush()
     }
@@ -168,9 +172,23 @@ impl Stage {
     }
 
     fn forget_all(&mut self) -> io::Result<()> {
-        self.layer.tree.empty(Path::new(TOP))?;
+        let mut waiting = vec![PathBuf::new()];
+        while let Some(folder) = waiting.pop() {
+            for (path, own) in self.own().list(&folder)? {
+                match self.real_stamp(&path)?.filter(|real| real.is_folder() && own.is_folder()) {
+                    // A session may be inside it, and would be left in a deleted folder.
+                    Some(real) if self.layer.method == Method::Overlay && !self.layer.is_opaque(&path)? => {
+                        self.own().set_folder_mode(&path, real.mode)?;
+                        waiting.push(path);
+                    }
+                    _ => _ = self.own().empty(&path).and_then(|()| self.own().remove(&path))?,
+                }
+            }
+        }
+        self.watcher.mark(Side::Staged, Path::new(TOP), true);
         let paths = Vec::from_iter(self.ledger.within(Path::new(TOP)).map(|(path, _)| path.clone()));
         paths.iter().for_each(|path| self.ledger.set(path, None));
+        self.doubt(paths.iter());
         Ok(())
     }
 

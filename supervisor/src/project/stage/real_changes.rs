@@ -33,6 +33,7 @@ impl Stage {
         for path in Vec::from_iter(unadapted.cloned()) {
             unless_slipped(self.follow(&path))?;
         }
+        self.doubt(dirty.keys());
         self.note_outside_change();
         Ok(())
     }

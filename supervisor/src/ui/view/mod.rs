@@ -26,6 +26,13 @@ struct Section {
     footer: Markup,
 }
 
+impl Section {
+    /// An item with an empty key is about the section as a whole.
+    fn count(&self) -> usize {
+        self.items.iter().filter(|item| !item.0.contains(r#" data-key="""#)).count()
+    }
+}
+
 pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup {
     let in_force = tenant.permissions.current();
     let mut sections = vec![
@@ -50,7 +57,7 @@ pub fn page(tenant: &Tenant, form_token: &str, notice: Option<Notice>) -> Markup
                 @for section in &sections {
                     a href={ "#" (section.id) } {
                         (section.title)
-                        span.count #{ (section.id) "-count" } data-live { @if !section.items.is_empty() { (section.items.len()) } }
+                        span.count #{ (section.id) "-count" } data-live { @if section.count() > 0 { (section.count()) } }
                     }
                 }
             }

@@ -3,12 +3,13 @@ use std::os::unix::ffi::OsStrExt;
 use maud::{Markup, html};
 
 use super::{Section, action};
-use crate::project::review::{Binaries, Change, Review, count, id_of, shown_path, visible};
+use crate::project::review::{Change, Detail, Review, count, id_of, shown_path, visible};
 use crate::project::{Project, Staging};
 
 const MOST_FILES: usize = 300;
 /// Of one file's diff.
 const MOST_BYTES: usize = 100 << 10;
+const DETAIL: Detail = Detail { text: 2 << 20, binary: 0 };
 /// Up to this many files start unfolded.
 const FEW: usize = 5;
 
@@ -70,7 +71,7 @@ fn items(staging: &Staging, review: &Review, form_token: &str) -> Vec<Markup> {
 fn file(staging: &Staging, change: &Change, kind: &str, open: bool, form_token: &str) -> Markup {
     // In hex, since a name need not be text.
     let (name, path) = (shown_path(&change.path), hex::encode(change.path.as_os_str().as_bytes()));
-    let patch = change.patch(staging, Binaries(0)).unwrap_or_else(|error| format!("# {error}"));
+    let patch = change.patch(staging, DETAIL).unwrap_or_else(|error| format!("# {error}"));
     let shown = visible(&patch[..patch.floor_char_boundary(MOST_BYTES)]);
     let mut in_hunks = false;
     let lines = shown.lines().filter_map(|line| {
