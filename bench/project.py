@@ -83,6 +83,9 @@ def rows(servers: Sequence[Contender], top: Path, quick: bool) -> Iterator[tuple
                     server.ask(client, workload)
                 # The walk that sets up the watches goes on in the background.
                 time.sleep(0 if quick else 1)
-                yield f"{label}: {workload.title}", measure.latency(running, workload, 0.03, 1 if quick else workload.calls)
+                yield (
+                    f"{label}: {workload.title}",
+                    measure.latency(running, workload, 0.03, 1 if quick else workload.calls),
+                )
             staged = [(server, client) for server, client in running if server.name in TIERS]
             yield f"{label}: diff", {server.name: diff_time(client, 1 if quick else 20) for server, client in staged}
