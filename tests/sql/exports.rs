@@ -37,6 +37,15 @@ fn an_export_is_masked_and_goes_past_max_rows() {
 }
 
 #[test]
+fn the_read_tool_says_that_it_can_replace_a_file() {
+    let database = Database::create(Engine::Sqlite).unwrap();
+    let listed = database.serve("").result("tools/list", json!({}));
+    let tool = listed["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == "read_db").unwrap();
+    let hints = &tool["annotations"];
+    assert_eq!((&hints["readOnlyHint"], &hints["destructiveHint"]), (&json!(false), &json!(true)));
+}
+
+#[test]
 fn text_formats_are_exact() {
     let database = Database::create(Engine::Sqlite).unwrap();
     let server = database.serve("");

@@ -66,8 +66,8 @@ fn read_tool(database: &Arc<Database>) -> Tool {
     };
     let description =
         format!("Run one SELECT or EXPLAIN on the {engine} database `{id}`. Returns up to {max_rows} rows.{masks}");
-    // With `save_as` it writes a file, but it changes nothing that a person would want to be asked about each time.
-    statement_tool(format!("read_{id}"), Effect::ReadOnly, description, database, false)
+    // `save_as` can replace a file, as `write_file` does.
+    statement_tool(format!("read_{id}"), Effect::Idempotent, description, database, false)
         .optional(
             "save_as",
             Kind::String,

@@ -186,6 +186,43 @@ fn sqlite_cannot_be_made_to_sort_or_search_by_a_masked_column() {
 }
 
 #[test]
+fn the_index_that_sqlite_builds_for_a_join_tells_nothing() {
+    let view =
+        "CREATE VIEW met AS SELECT v.id, v.code FROM people p LEFT JOIN visits v ON v.amount = p.score LIMIT 99;";
+    let script = |twin| clinic(Engine::Sqlite, twin) + "DROP INDEX visits_code;" + view;
+    let twins = Twins::new(Engine::Sqlite, CLINIC_RULES, script).unwrap();
+    let join = "FROM people p LEFT JOIN visits v ON v.amount = p.score";
+    for sql in [
+        &format!("SELECT v.id, v.code {join}"),
+        &format!("SELECT v.id {join} AND v.code IS NOT NULL"),
+        "SELECT * FROM met",
+    ] {
+        let ids = |twin: usize| twins.databases[twin].direct(sql).unwrap().into_iter().map(|row| row[0].clone());
+        assert!(ids(0).ne(ids(1)), "{sql}");
+        twins.ask(Server::read, sql).ok();
+    }
+    assert_contains(&twins.ask(Server::read, &format!("EXPLAIN QUERY PLAN SELECT v.id {join}")).text, "AUTOMATIC");
+}
+
+#[test]
+fn a_hidden_tables_name_cannot_be_guessed_or_looked_up() {
+    for database in [Engine::Sqlite, Engine::Postgres].into_iter().filter_map(Database::create) {
+        database.execute("CREATE TABLE shown (id INTEGER); CREATE TABLE payroll (id INTEGER);");
+        let server = database.serve("allow_list: [shown]");
+        if database.engine == Engine::Sqlite {
+            assert_contains(server.read("SELECT json_extract('{}', 'pay' || 'roll')").error(), "'payroll'");
+            continue;
+        }
+        assert_contains(server.read("SELECT ('pay' || 'roll')::int").error(), "\"payroll\"");
+        let number = database.value("SELECT 'payroll'::regtype::oid");
+        let sql = format!("SELECT CASE WHEN false THEN pg_typeof(1) ELSE {number} END");
+        assert_eq!(database.value(&sql), "payroll");
+        assert_contains(server.read(&sql).error(), "cannot be matched");
+        assert_eq!(server.read("SELECT pg_typeof(1)").ok()["rows"], json!([["integer"]]));
+    }
+}
+
+#[test]
 fn which_error_a_write_meets_first_tells_nothing() {
     let settings = format!("allowed_operations: [SELECT, UPDATE], {CLINIC_RULES}");
     let twins = Twins::new(Engine::Sqlite, &settings, |twin| clinic(Engine::Sqlite, twin)).unwrap();

@@ -3,7 +3,7 @@
 //! What a driver owes the guard:
 //! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`].
 //! - On MySQL, use utf8mb4 and an `sql_mode` that leaves quoting and grammar alone.
-//! - On SQLite, register [`SCRAMBLE_FUNCTION`].
+//! - On SQLite, register [`SCRAMBLE_FUNCTION`], and undo the settings, which outlast a transaction.
 //! - Stop reading at the row cap, and pass every cell through [`GuardedQuery::mask`].
 //! - A [`Guard`] is only right for its catalog. Where there are masks, prove that the schema is unchanged
 //!   before a row is shown.

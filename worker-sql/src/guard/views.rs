@@ -6,6 +6,7 @@ use sqlparser::ast::Statement;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::Dialect::{MySql, Oracle, SqlServer};
 use super::schema::TableId;
 use super::text::{mentions, parse};
 use super::walk::{Findings, Shape, Taint, Walker, with_stack_for};
@@ -62,8 +63,15 @@ impl Guard {
     fn study(&self, id: TableId, depth: usize) -> Option<View> {
         let unrelated = match &self.schema.table(id).kind {
             TableKind::View { definition: Some(sql) } => {
-                match with_stack_for(sql, || self.walk_definition(id, sql, depth)) {
+                let mut refusal = None;
+                match with_stack_for(sql, || self.walk_definition(id, sql, depth, &mut refusal)) {
                     Some(view) => return Some(view),
+                    // Their catalogs leave out other databases, where a view could lead back to a masked table.
+                    None if matches!(self.schema.dialect, MySql | SqlServer | Oracle)
+                        && matches!(refusal, Some(Refusal::Table { .. })) =>
+                    {
+                        !self.schema.has_masks()
+                    }
                     None => self.cannot_reach_masks(id, sql, depth),
                 }
             }
@@ -74,11 +82,14 @@ impl Guard {
         unrelated.then(View::default)
     }
 
-    fn walk_definition(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
+    fn walk_definition(&self, id: TableId, sql: &str, depth: usize, refusal: &mut Option<Refusal>) -> Option<View> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let Statement::Query(mut query) = parse(dialect, self.query_of(sql)?).ok()?.statement else { return None };
         let mut walker = Walker::for_view(self, id, depth);
-        let Shape { fields, open: false } = walker.definition(&mut query).ok()? else { return None };
+        let Shape { fields, open: false } = walker.definition(&mut query).map_err(|why| *refusal = Some(why)).ok()?
+        else {
+            return None;
+        };
         if fields.len() != table.columns.len() {
             return None;
         }

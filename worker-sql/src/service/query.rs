@@ -5,8 +5,8 @@ use heimdall_proto::sql::{Query, Summary};
 use super::output::Output;
 use super::schema::{self, Snapshot};
 use super::session::{Attempt, Progress};
-use crate::drivers::{DriverError, Result, Statement};
-use crate::guard::{GuardedQuery, Request, TableName};
+use crate::drivers::{DENIED, DriverError, Result, Statement};
+use crate::guard::{GuardedQuery, Request};
 
 const MOST_RELOADS: u32 = 3;
 
@@ -29,7 +29,10 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
                 if !is_fresh && !attempt.outbox.started && is_stale(attempt, &snapshot, &guarded)? {
                     continue;
                 }
-                let shown = match guarded.scrub_errors() || names_hidden_table(&snapshot, &message, &query.sql) {
+                // A row policy can bring in a hidden table. Searching the message for such names would confirm
+                // them to a caller who has the server quote a guess.
+                let may_name_hidden = kind == DENIED && !attempt.setup.rules.allow_list.is_empty();
+                let shown = match guarded.scrub_errors() || may_name_hidden {
                     _ if guarded.scrub_error_kinds() => {
                         "an error, which is withheld, since it could show protected data".into()
                     }
@@ -115,18 +118,4 @@ fn is_stale(attempt: &mut Attempt<'_>, snapshot: &Snapshot, guarded: &GuardedQue
         Err(DriverError::Server { .. }) => Ok(false),
         fits => Ok(!fits?),
     }
-}
-
-/// A trigger or a foreign key can bring a table into an error that the statement never named.
-fn names_hidden_table(snapshot: &Snapshot, message: &str, sql: &str) -> bool {
-    let mut hidden = snapshot.guard.catalog().tables.iter().filter(|table| {
-        let is_word = |(at, name): (usize, &str)| {
-            let mut neighbours =
-                message[..at].chars().next_back().into_iter().chain(message[at + name.len()..].chars().next());
-            !neighbours.any(char::is_alphanumeric)
-        };
-        message.match_indices(&table.name).any(is_word) && !sql.contains(&table.name)
-    });
-    hidden
-        .any(|table| !snapshot.guard.is_visible(&TableName { schema: table.schema.clone(), name: table.name.clone() }))
 }

@@ -29,6 +29,8 @@ struct Sqlite {
     /// Set while a caller's statement is compiled. Our own need no permit.
     permit: Arc<Mutex<Option<Permit>>>,
     cancel: CancellationToken,
+    /// Those of the last statement. Each change makes SQLite compile its cached statements again.
+    settings: Vec<&'static str>,
 }
 
 pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driver>> {
@@ -61,7 +63,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     // This is the first read of the file, so it is what notices that it is no database.
     connection.pragma_query(None, "schema_version", |_| Ok(()))?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
-    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone() }))
+    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new() }))
 }
 
 impl Sqlite {
@@ -69,6 +71,14 @@ impl Sqlite {
         let mut rows = Vec::new();
         self.unless_cancelled(stream(&mut *self.connection.prepare_cached(sql)?, &mut rows))?;
         Ok(rows)
+    }
+
+    fn apply(&mut self, settings: &[&'static str]) -> Result<()> {
+        if self.settings != settings {
+            self.connection.execute_batch(&[&["PRAGMA automatic_index = on"], settings].concat().join(";"))?;
+            self.settings = settings.into();
+        }
+        Ok(())
     }
 
     /// The plan depends on the parameters' values, so they are bound as they will be.
@@ -122,6 +132,7 @@ impl Driver for Sqlite {
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let write = matches!(statement.query.kind(), StatementKind::Write { .. });
         let tables = statement.query.tables().iter().map(|table| table.name.clone()).collect();
+        self.apply(statement.query.settings())?;
         let sql = statement.query.sql_with_safe_indexes(|sql| self.plan(sql, statement))?;
         self.set_permit(Some(Permit { tables, write }));
         let prepared = self.connection.prepare(&sql);
@@ -255,6 +266,7 @@ impl From<rusqlite::Error> for DriverError {
             (_, ffi::SQLITE_CONSTRAINT) => error::CONSTRAINT,
             (_, ffi::SQLITE_BUSY | ffi::SQLITE_LOCKED) => error::CONFLICT,
             (_, ffi::SQLITE_MISMATCH | ffi::SQLITE_TOOBIG) => error::BAD_VALUE,
+            (_, ffi::SQLITE_AUTH) => error::DENIED,
             (_, ffi::SQLITE_READONLY) => "the file cannot be written",
             (_, ffi::SQLITE_ERROR) => error::INVALID,
             _ => error::UNKNOWN,

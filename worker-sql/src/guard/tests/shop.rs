@@ -63,6 +63,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         view("wages", "total", Some("SELECT sum(salary) FROM payroll")),
         view("odd_clear", "id", Some("SELECT id FROM products ?? unparsable")),
         view("odd_masked", "id", Some("SELECT id FROM contacts ?? unparsable")),
+        view("afar", "id", Some("SELECT id FROM elsewhere.people")),
         view("withheld", "id", None),
         view("circular", "id", Some("SELECT id FROM circular, users")),
     ];

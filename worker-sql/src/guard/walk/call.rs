@@ -10,6 +10,8 @@ use crate::guard::text::{idioms, reveal, verbatim};
 use crate::guard::{Refusal, functions};
 
 const FUNCTION: &str = "a function";
+/// It gives a `regtype`. PostgreSQL would turn a number beside that into the name of any table.
+pub(super) const TYPE_OF: &str = "pg_typeof";
 
 /// PostgreSQL's grammar has these itself, so they can be neither overloaded nor given a schema.
 const SYNTAX: &[&str] = &["all", "any", "array", "coalesce", "greatest", "grouping", "least", "nullif", "row", "some"];
@@ -42,6 +44,10 @@ impl Walker<'_> {
             shown = walker.function(function, scope)?;
             Ok(())
         })?;
+        let name = function.name.0.last().and_then(ObjectNamePart::as_ident);
+        if self.dialect == Postgres && name.is_some_and(|name| self.dialect.name(name) == TYPE_OF) {
+            *expr = verbatim(format!("CAST({function} AS text)"));
+        }
         Ok(shown.unwrap_or(taint))
     }
 

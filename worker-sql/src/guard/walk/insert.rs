@@ -8,6 +8,7 @@ use super::table::{Request, Role};
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::MySql;
 use crate::guard::refusal::forbid;
+use crate::guard::schema::Protection;
 use crate::guard::{Operation, Refusal};
 
 /// The name of the source that MySQL's `VALUES(column)` reads. No caller can spell it.
@@ -60,6 +61,11 @@ impl Walker<'_> {
         *name = Ident::new(sql).into();
         let targets = Relation::from(target.clone());
         if *replace_into {
+            // MySQL counts one row less if the new row equals the old one.
+            let protection = target.table.and_then(|id| self.schema.protection(id));
+            if let (MySql, Some(column)) = (self.dialect, protection.and_then(Protection::any_masked)) {
+                return Err(Refusal::Revealing { what: "REPLACE", column: column.to_string() });
+            }
             self.require(Operation::Delete)?;
         } else {
             self.conflict_policy(or, &targets)?;

@@ -64,6 +64,8 @@ pub(super) struct Walker<'g> {
     /// Whether a table is read through a subquery that sorts it, and whether SQLite's MATCH is used.
     reorders: bool,
     searches: bool,
+    /// Whether the server has to fetch a masked value, if only to pass it on.
+    fetches_masked: bool,
     explains: bool,
     writes: bool,
 }
@@ -91,6 +93,7 @@ pub(super) struct Findings {
     pub unrepeatable: bool,
     pub avoid_index_only_scans: bool,
     pub avoid_index_scans: bool,
+    pub avoid_automatic_indexes: bool,
     /// A view that may be built on hidden tables.
     pub conceals: Option<TableId>,
     pub calls_user_functions: bool,
@@ -126,6 +129,7 @@ impl<'g> Walker<'g> {
             keyed_for: None,
             reorders: false,
             searches: false,
+            fetches_masked: false,
             explains: false,
             writes: false,
         }
@@ -154,6 +158,12 @@ impl<'g> Walker<'g> {
                 });
             }
         }
+        // The index that SQLite builds for a join is sorted by every column that the query fetches.
+        // Where hashed columns are joined, it is built from their scrambled values.
+        self.findings.avoid_automatic_indexes |= self.dialect == Dialect::Sqlite
+            && self.fetches_masked
+            && self.qualifiers.len() > 1
+            && self.prepared() != HashUse::Joined;
         Ok(self.findings)
     }
 

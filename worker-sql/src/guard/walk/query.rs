@@ -73,6 +73,9 @@ impl Walker<'_> {
         let mut shape = descend(|| match &mut **body {
             SetExpr::Select(select) => self.select(select, keys, outer, position),
             body => {
+                if self.dialect == Dialect::Sqlite && !keys.is_empty() {
+                    super::ordering::number_repeated_items(keys, body);
+                }
                 let shape = self.body(body, outer, position)?;
                 self.order_combined(keys, &shape, matches!(body, SetExpr::SetOperation { .. }), outer)?;
                 Ok(shape)

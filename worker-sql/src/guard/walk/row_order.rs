@@ -155,13 +155,17 @@ pub(super) fn filter_before_reordering(
                 _ => {}
             }
         }
+        // An index hint can end in the same name as the alias after the subquery.
+        let is_its_subquery = |text: &str| {
+            text.strip_suffix(qualifier).is_some_and(|rest| rest.ends_with(") AS ") || rest.ends_with(") "))
+        };
         let factors = tables.iter_mut().flat_map(|table| {
             std::iter::once(&mut table.relation).chain(table.joins.iter_mut().map(|join| &mut join.relation))
         });
         for factor in factors.filter(|_| !plain.is_empty()) {
             if let TableFactor::Table { name, args: None, .. } = factor
                 && let [ObjectNamePart::Identifier(text)] = &mut name.0[..]
-                && text.value.ends_with(qualifier)
+                && is_its_subquery(&text.value)
             {
                 text.value.insert_str(at, &format!(" WHERE {}", plain.join(" AND ")));
             }

@@ -8,9 +8,9 @@ use super::query::Position;
 use super::scope::{Bound, Field, Outer, Output, Scope, Shape, Source, parts};
 use super::{HashUse, Result, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
-use crate::guard::Refusal;
 use crate::guard::refusal::forbid;
 use crate::guard::text::{reveal, verbatim};
+use crate::guard::{Mask, Refusal};
 
 const MAX_OUTPUTS: usize = 4096;
 
@@ -218,6 +218,7 @@ impl Walker<'_> {
         }
         self.count_columns(1)?;
         self.expose(&output.field.name, &output.field.taint);
+        self.fetches_masked |= output.field.taint.mask().is_some_and(|mask| mask == Mask::Hash || self.in_view());
         let alias = (!output.field.name.is_empty()).then(|| self.dialect.ident(&output.field.name));
         projection.outputs.push(output);
         match alias {

@@ -50,6 +50,7 @@ impl Walker<'_> {
         let settings = [
             (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
             (findings.avoid_index_only_scans && findings.avoid_index_scans, "SET LOCAL enable_indexscan = off"),
+            (findings.avoid_automatic_indexes, "PRAGMA automatic_index = off"),
         ];
         // Constraints, triggers and functions quote the rows and tables that they meet.
         let has_secrets = schema.has_masks() || !guard.rules.allow_list.is_empty();

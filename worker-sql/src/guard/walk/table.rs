@@ -288,6 +288,7 @@ impl Walker<'_> {
         ours.computes_on = ours.computes_on.take().or(theirs.computes_on.clone());
         ours.avoid_index_only_scans |= theirs.avoid_index_only_scans;
         ours.avoid_index_scans |= theirs.avoid_index_scans;
+        ours.avoid_automatic_indexes |= theirs.avoid_automatic_indexes;
         ours.calls_user_functions |= theirs.calls_user_functions;
         let unknown = !view.understood
             && !self.guard.rules.allow_list.is_empty()

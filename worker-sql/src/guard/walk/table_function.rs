@@ -2,10 +2,12 @@
 
 use sqlparser::ast::*;
 
+use super::call::TYPE_OF;
 use super::expr::literal;
 use super::scope::{Bound, Field, Scope, Shape, Source};
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
+use crate::guard::text::reveal;
 use crate::guard::{Refusal, functions};
 
 /// What is known of a function's columns before its alias is applied.
@@ -141,7 +143,7 @@ impl Walker<'_> {
             name.0.last().and_then(ObjectNamePart::as_ident).map(|ident| self.dialect.name(ident)).unwrap_or_default();
         // SQLite calls a virtual table like a function, and SQL Server once took `t (hint)` for a table.
         if self.dialect != Postgres && self.schema.named(&own_name).next().is_some() {
-            return Err(Refusal::Function(own_name));
+            return Err(Refusal::Function(reveal(&name.to_string())));
         }
         let built_in = self.function_name(name)?;
         self.arguments(args, scope)?;
@@ -149,6 +151,7 @@ impl Walker<'_> {
             match built_in.as_deref().map(|name| (name, functions::table_function_columns(self.dialect, name))) {
                 Some((_, Some(names))) => Columns::Named(names.iter().map(|&name| name.into()).collect()),
                 Some((name, _)) if name.contains("_array_elements") => Columns::Named(vec!["value".into()]),
+                Some((TYPE_OF, _)) => return Err(Refusal::unsupported("`pg_typeof` in a FROM")),
                 Some(("unnest", _)) => Columns::Counted(args.len()),
                 Some((name, _)) if self.dialect == Postgres && !name.contains("record") => Columns::Counted(1),
                 Some(("string_split", _)) => Columns::Named(
