@@ -53,7 +53,7 @@ pub enum Refusal {
         "`{0}` cannot be read, because the masks cannot be followed through its definition; query its tables instead"
     )]
     OpaqueView(String),
-    #[error("the plan of `{0}` would show what the view is built on; run the query without EXPLAIN")]
+    #[error("the plan of `{0}` would show hidden tables that it is built on; run the query without EXPLAIN")]
     HiddenPlan(String),
 }
 

@@ -63,15 +63,10 @@ impl Guard {
     fn study(&self, id: TableId, depth: usize) -> Option<View> {
         let unrelated = match &self.schema.table(id).kind {
             TableKind::View { definition: Some(sql) } => {
-                let mut refusal = None;
-                match with_stack_for(sql, || self.walk_definition(id, sql, depth, &mut refusal)) {
+                match with_stack_for(sql, || self.walk_definition(id, sql, depth)) {
                     Some(view) => return Some(view),
                     // Their catalogs leave out other databases, where a view could lead back to a masked table.
-                    None if matches!(self.schema.dialect, MySql | SqlServer | Oracle)
-                        && matches!(refusal, Some(Refusal::Table { .. })) =>
-                    {
-                        !self.schema.has_masks()
-                    }
+                    None if matches!(self.schema.dialect, MySql | SqlServer | Oracle) => !self.schema.has_masks(),
                     None => self.cannot_reach_masks(id, sql, depth),
                 }
             }
@@ -82,12 +77,11 @@ impl Guard {
         unrelated.then(View::default)
     }
 
-    fn walk_definition(&self, id: TableId, sql: &str, depth: usize, refusal: &mut Option<Refusal>) -> Option<View> {
+    fn walk_definition(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let Statement::Query(mut query) = parse(dialect, self.query_of(sql)?).ok()?.statement else { return None };
         let mut walker = Walker::for_view(self, id, depth);
-        let Shape { fields, open: false } = walker.definition(&mut query).map_err(|why| *refusal = Some(why)).ok()?
-        else {
+        let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
             return None;
         };
         if fields.len() != table.columns.len() {

@@ -68,6 +68,12 @@ impl Schema {
         (0..self.visible.len()).filter(|&id| self.visible[id])
     }
 
+    /// Whether a partition or child of the table, at any depth, is off the allow-list.
+    pub fn has_hidden_descendant(&self, id: TableId) -> bool {
+        let is_child = |other: &TableId| self.table(*other).parents.iter().any(|name| self.id_of(name) == Some(id));
+        (0..self.visible.len()).filter(is_child).any(|child| !self.visible[child] || self.has_hidden_descendant(child))
+    }
+
     pub fn has_masks(&self) -> bool {
         !self.protections.is_empty()
     }

@@ -143,6 +143,9 @@ impl Walker<'_> {
         if let Some(view) = self.findings.conceals {
             return Err(Refusal::HiddenPlan(self.schema.label(view)));
         }
+        if let Some(&parent) = self.findings.tables.iter().find(|&&id| self.schema.has_hidden_descendant(id)) {
+            return Err(Refusal::HiddenPlan(self.schema.label(parent)));
+        }
         match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()) {
             Some(column) => Err(Refusal::Revealing { what: "EXPLAIN", column: column.to_string() }),
             None => Ok(()),
