@@ -37,6 +37,7 @@ fn it_records_what_happened_and_none_of_the_data() {
     server.call("revoke_permission", permission).ok();
     server.call("read_db", json!({"sql": "SELECT a FROM t WHERE a <> ?", "params": ["private-parameter"]})).ok();
     server.read("DELETE FROM t WHERE a = 'private-literal'").error();
+    server.bash("db db \"SELECT a FROM t WHERE a <> 'private-literal'\"").ok();
     server.call("read_file", json!({"path": "../private-file"})).error();
     server.call("read_file", json!({"private-argument": 1})).error();
     server.request("tools/call", json!({"name": "private-tool"}));
@@ -62,6 +63,8 @@ fn it_records_what_happened_and_none_of_the_data() {
             "call revoke_permission ok",
             "call read_db ok",
             "call read_db refused database",
+            "call (query from a job) ok",
+            "call execute_bash ok 0",
             "call read_file refused file",
             "call read_file refused arguments",
             "call (unknown) refused tool",

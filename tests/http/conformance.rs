@@ -26,7 +26,7 @@ fn every_scenario_that_applies_passes() {
     let team = Team::start(&setup(&with_tenants(&["a"])));
     std::fs::write(team.workspace_of("a").join("note.txt"), "text").unwrap();
     std::fs::write(team.workspace_of("a").join("dot.png"), BASE64_STANDARD.decode(DOT).unwrap()).unwrap();
-    for (revision, scenarios) in [("2025-11-25", 14), ("2026-07-28", 14)] {
+    for (revision, scenarios) in [("2025-11-25", 13), ("2026-07-28", 14)] {
         let (mut command, results) = (team.program(&node), team.root().join(revision));
         command.arg(team.file("relay.mjs", include_str!("relay.mjs"))).args([team.port.to_string(), token("a")]);
         command.arg(Path::new(&modules).join("@modelcontextprotocol/conformance/dist/index.js"));

@@ -28,6 +28,11 @@ pub fn with_tenants(names: &[&str]) -> Value {
 }
 
 pub fn setup(config: &Value) -> Setup {
+    let mut config = config.clone();
+    // A test may connect long before it sends anything.
+    if config["http"]["limits"]["header_timeout"].is_null() {
+        config["http"]["limits"]["header_timeout"] = "10m".into();
+    }
     Setup::new().config(config.to_string())
 }
 

@@ -22,8 +22,14 @@ const CLIENTS: u64 = 2 * TENANTS.len() as u64;
 const ROUNDS: u64 = 5;
 const CALLS_A_ROUND: u64 = 4000;
 /// What a call may say when its worker or its database has been taken from under it.
-const DISTURBED: [&str; 6] =
-    ["The worker failed", "[exit code 137]", "SQL worker", "connect", "terminating", "the database system is"];
+const DISTURBED: [&str; 6] = [
+    "The worker failed",
+    "[exit code 137]",
+    "ended without an answer",
+    "connect",
+    "terminating",
+    "the database system is",
+];
 
 #[derive(Default)]
 struct Counts {

@@ -28,8 +28,11 @@ impl AuditLog {
 }
 
 impl CallRecord<'_> {
-    pub fn succeeded(mut self) {
-        self.outcome = "ok";
+    pub fn ended<T>(mut self, result: &anyhow::Result<T>, cancelled: bool) {
+        match result {
+            Ok(_) => self.outcome = "ok",
+            Err(error) => self.gave_error(error, cancelled),
+        }
     }
 
     pub fn refused(mut self, cause: &'static str) {

@@ -34,7 +34,10 @@ pub async fn serve(tenant: &Tenant, socket: OwnedFd) {
     let Ok(mut socket) = UnixStream::from_std(socket.into()) else { return };
     let request = receive(&mut socket).await;
     let csv = request.as_ref().is_ok_and(|request| request.csv);
-    if let Err(error) = async { answer(tenant, request?, &mut socket).await }.await {
+    let record = tenant.audit.begin_call("(query from a job)", None);
+    let answered = async { answer(tenant, request?, &mut socket).await }.await;
+    record.ended(&answered, false);
+    if let Err(error) = answered {
         let message = format!("{error:#}");
         let bytes =
             if csv { frame(&Answer::Failed(Failure::Other(message))) } else { line(&json!({"error": message})) };

@@ -104,10 +104,7 @@ impl Registry {
             }
         };
         let contents = resources::read(&self.tenant, uri, call).await;
-        match &contents {
-            Ok(_) => record.succeeded(),
-            Err(error) => record.gave_error(error, cancellation.is_cancelled()),
-        }
+        record.ended(&contents, cancellation.is_cancelled());
         contents
     }
 
