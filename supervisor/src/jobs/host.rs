@@ -43,7 +43,7 @@ impl Tenant {
         let (confinement, namespaces_refused) = match attempt(settings.tier.unwrap_or(Tier::Namespaces)).await {
             Err(JobError::Unconfined { failure, .. }) if settings.tier.is_none() => {
                 let confinement = attempt(Tier::Landlock).await?;
-                tracing::info!("using the `landlock` tier, since for namespaces {failure}");
+                tracing::debug!("using the `landlock` tier, since for namespaces {failure}");
                 (confinement, Some(failure))
             }
             other => (other?, None),

@@ -4,10 +4,14 @@
 //! only due once the last measurement plus those losses passes the limit.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::walk::LEAST_PER_ENTRY;
+
+/// What others free hides growth, so a measurement is renewed after this long, if the workspace is in use.
+const TRUSTED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiskState {
@@ -25,6 +29,7 @@ pub(super) struct Meter {
     measured: Option<u64>,
     /// The most that can have been added since the last measurement began.
     growth: u64,
+    began: Instant,
     /// The least that was measured since the disk became full, or last overflowed.
     full_at: u64,
     state: DiskState,
@@ -33,7 +38,7 @@ pub(super) struct Meter {
 impl Meter {
     pub fn new(folders: Vec<PathBuf>, limit: u64) -> Self {
         let folders = folders.into_iter().map(|folder| (folder, None)).collect();
-        Self { folders, limit, measured: None, growth: 0, full_at: 0, state: DiskState::Room }
+        Self { folders, limit, measured: None, growth: 0, began: Instant::now(), full_at: 0, state: DiskState::Room }
     }
 
     pub fn sample_free_space(&mut self) {
@@ -69,12 +74,16 @@ impl Meter {
     }
 
     pub fn is_due(&self) -> bool {
-        self.measured.is_none() || !self.surely_fits(0)
+        self.measured.is_none() || !self.surely_fits(0) || self.began.elapsed() > TRUSTED_FOR
+    }
+
+    pub fn expect_growth(&mut self, bytes: u64) {
+        self.growth = self.growth.saturating_add(bytes);
     }
 
     /// Returns the folders to walk.
     pub fn begin_measuring(&mut self) -> Vec<PathBuf> {
-        self.growth = 0;
+        (self.growth, self.began) = (0, Instant::now());
         self.folders.iter().map(|(folder, _)| folder.clone()).collect()
     }
 

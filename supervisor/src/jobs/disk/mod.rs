@@ -74,7 +74,10 @@ impl Disk {
             let _walking = self.walking.lock().await;
             self.measure().await;
         }
-        self.meter().fits(more)
+        let mut meter = self.meter();
+        // Another program may free as much meanwhile, which would hide this from the free space.
+        meter.expect_growth(more);
+        meter.fits(more)
     }
 
     /// Whether it has grown so far past the limit, since then, that whatever ran meanwhile must be ended.
