@@ -12,7 +12,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
-use super::client::Client;
+use super::client::{Client, Request};
 use super::{Team, setup, with_tenants};
 use crate::sql::fixtures::Postgres;
 use crate::support::{descendants, wait_until};
@@ -69,6 +69,11 @@ fn work(mut client: Client, tenant: &str, seed: u64, counts: &Counts) {
         } else {
             assert_eq!(reply[field], expected, "{tool}");
         }
+    }
+    // An open session holds memory by design.
+    if client.session.is_some() {
+        let end = Request { line: "DELETE /mcp HTTP/1.1".to_owned(), body: String::new(), ..client.post(&json!({})) };
+        assert_eq!(client.exchange(&end).status, 202);
     }
 }
 
