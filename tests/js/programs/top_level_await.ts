@@ -2,5 +2,5 @@
 for await (const word of (async function* () { yield require("path").sep; })()) console.log(word);
 await (async () => console.log("in parentheses"))();
 {
-  await using held = { [Symbol.asyncDispose]: async () => console.log("released") };
+  await using _held = { [Symbol.asyncDispose]: async () => console.log("released") };
 }
