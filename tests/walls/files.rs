@@ -136,11 +136,15 @@ fn everyday_file_work_succeeds_on_every_kernel() {
 fn private_folders_are_emptied_between_jobs() {
     for host in tiers() {
         let server = host.start();
-        let fill = "for d in ~ $TMPDIR; do mkdir -p $d/a/b; touch $d/a/b/c $d/.d; ls -A $d; chmod 0 $d/a/b $d/a $d; done; chmod 0 .";
+        // With namespaces, the folders that lead to a mount beneath the test's own stay in /tmp.
+        let fill = "for d in ~ $TMPDIR; do mkdir -p $d/a/b; touch $d/a/b/c $d/.d; ls -A -I 'heimdall-*' $d; chmod 0 $d/a/b $d/a $d; done; chmod 0 .";
         server.bash("cd $TMPDIR; python3 -c 'import os\nfor _ in range(5000): os.mkdir(\"1\"); os.chdir(\"1\")'");
         for _ in 0..3 {
             assert_eq!(server.bash(fill).ok()["stdout"], ".d\na\n.d\na\n");
-            assert_eq!(server.bash("find ~ $TMPDIR -mindepth 1; ls").ok()["stdout"], "");
+            assert_eq!(
+                server.bash("find ~ $TMPDIR -mindepth 1 -name 'heimdall-*' -prune -o -print; ls").ok()["stdout"],
+                ""
+            );
         }
         let scratch = server.data_dir().join("tenants/default/scratch");
         server.close_stdin();
