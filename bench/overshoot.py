@@ -10,11 +10,9 @@ RUNS = 10
 MEMORY = """python3 -c 'import os
 progress, held = os.open("progress", os.O_WRONLY | os.O_CREAT), []
 for _ in range(2048): held.append(b"x" * (1 << 20)); os.write(progress, b"x")'"""
-PROCESSES = """bomb() {
-  printf x >>progress
-  if (($1)); then bomb $(($1 - 1)) & bomb $(($1 - 1)) & wait; else exec sleep 9; fi
-}
-bomb 10"""
+PROCESSES = """python3 -c 'import os, time
+progress = os.open("progress", os.O_WRONLY | os.O_CREAT)
+for _ in range(2048): os.fork() or (time.sleep(9), os._exit(0)); os.write(progress, b"x")'"""
 DISK = """python3 -c 'import os
 progress, filler = (os.open(name, os.O_WRONLY | os.O_CREAT) for name in ("progress", "filler"))
 for _ in range(1024): os.write(filler, bytes(1 << 20)); os.write(progress, b"x")'"""
