@@ -184,3 +184,10 @@ pub(crate) fn is_at_least(version: [u32; 2]) -> bool {
         name.release().to_string_lossy().split(['.', '-']).map_while(|number| number.parse::<u32>().ok()).ge(version)
     })
 }
+
+/// Whether two threads have one address space, as between vfork and exec. Docker's default profile denies the question.
+pub(crate) fn share_memory(left: u64, right: u64) -> bool {
+    const KCMP_VM: u64 = 1;
+    // SAFETY: the call takes integers only.
+    unsafe { libc::syscall(libc::SYS_kcmp, left, right, KCMP_VM, 0_u64, 0_u64) == 0 }
+}

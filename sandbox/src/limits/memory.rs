@@ -61,7 +61,7 @@ impl MemoryMeter {
         // The slow count of private pages only matters if the quick one, which counts forks twice, is too much.
         let shared = self.shared(&living, shared_growth).unwrap_or(shared_growth);
         let private = || if resident + shared > self.limit { private(&living) } else { resident };
-        // Twice where there are several, because between vfork and exec a child shows all of its parent's pages.
+        // Twice where there are several, because a fork or an exit during the count shifts the shares.
         let total = match private() + shared {
             total if total > self.limit && living.len() > 1 => private() + shared,
             total => total,
@@ -145,7 +145,11 @@ fn private(living: &[(&Path, String)]) -> u64 {
         Ok(rollup) => bytes(&rollup, &["Pss_Anon", "SwapPss"]) + bytes(status, &["VmPTE"]),
         Err(_) => bytes(&read_text(thread.join("status")).unwrap_or_default(), &["RssAnon", "VmSwap", "VmPTE"]),
     };
-    living.iter().map(share).sum()
+    // Asked before the pages are read, so that a child that has run exec meanwhile is never counted as its parent.
+    let has_own_memory = |(_, status): &&(&Path, String)| {
+        !field(status, "Pid").zip(field(status, "PPid")).is_some_and(|(own, parent)| kernel::share_memory(own, parent))
+    };
+    living.iter().filter(has_own_memory).map(share).sum()
 }
 
 fn bytes(text: &str, kilobyte_fields: &[&str]) -> u64 {
