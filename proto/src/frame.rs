@@ -70,6 +70,8 @@ pub struct Confinement {
     /// Whether the worker answers system calls on the job's behalf. Where it cannot, they are denied.
     pub broker: bool,
     pub cgroup: bool,
+    /// The cgroup limits swap too, so the watchdog counts no memory.
+    pub has_exact_memory: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -80,6 +80,8 @@ pub enum Limit {
     WorkspaceSize,
     /// The workspace size, by deleted files that the job may be holding.
     HeldDisk,
+    /// Sessions in the sense of `setsid`, where no broker refuses more.
+    Sessions,
 }
 
 /// What a runtime says about a job beyond its output. The job can forge all of it.
@@ -111,6 +113,7 @@ impl std::fmt::Display for Limit {
             Self::Processes => "process",
             Self::FileSize => "file size",
             Self::WorkspaceSize | Self::HeldDisk => "workspace size",
+            Self::Sessions => "session",
         })
     }
 }

@@ -18,6 +18,7 @@ mod walls;
 
 use std::process::ExitCode;
 
+pub use broker::lists_unix_sockets;
 pub use lane::scratch::remove_abandoned_scratch;
 pub use lane::wipe::remove as wipe;
 pub use launch::{Launched, adopt_strays, keep_descriptor_limit_for_jobs, kill_strays, launch_worker};

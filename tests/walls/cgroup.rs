@@ -45,6 +45,21 @@ fn a_delegated_cgroup_gets_the_limits_and_its_events_name_them() {
     }
 }
 
+#[cfg(debug_assertions)]
+#[test]
+fn the_watchdog_counts_memory_where_the_cgroup_cannot_limit_swap() {
+    let take = |seconds| format!("python3 -c 'import time; held = b\"x\" * (128 << 20); time.sleep({seconds})'");
+    for host in tiers() {
+        let setup = host.setup(json!({"sandbox": {"cgroup": "cgroup"}, "limits": {"memory": "64MiB"}}));
+        stand_in(&setup, "memory pids\n");
+        // It is left to the kernel, which a plain folder lacks.
+        setup.start().bash(&take(0.3)).ok();
+        let setup = setup.env("HEIMDALL_TEST_FAIL_STEP", "swap");
+        assert_contains(setup.start().bash(&take(25.0)).error(), "memory limit of 64 MiB");
+        assert_contains(&setup.run(&["doctor"]).stdout, "a watchdog for swap");
+    }
+}
+
 #[test]
 fn a_named_cgroup_that_cannot_be_used_stops_jobs() {
     let setup = tiers()[0].setup(json!({"sandbox": {"cgroup": "cgroup"}}));

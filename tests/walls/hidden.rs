@@ -1,5 +1,9 @@
 //! Disk and memory that a job holds in files that have no name.
 
+use std::fs::File;
+use std::io::Write;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde_json::json;
 
 use super::tiers;
@@ -190,16 +194,61 @@ fn a_call_that_blocks_is_made_to_let_go_of_its_file() {
 
 #[test]
 fn a_job_that_will_not_hold_still_answers_for_the_loss() {
-    // A timer that sends SIGCONT every 100 microseconds.
-    let wakes = "timer = ctypes.c_void_p()
-assert c.timer_create(time.CLOCK_MONOTONIC, struct.pack('qii48x', 0, signal.SIGCONT, 0), ctypes.byref(timer)) == 0
-signal.signal(signal.SIGCONT, lambda *_: None)
-assert c.timer_settime(timer, 0, struct.pack('4q', 0, 100_000, 0, 100_000), None) == 0";
-    let fill = |count| holding("pass", count).replace("\nfor ", &format!("\nimport signal, struct\n{wakes}\nfor "));
+    // Timers that send SIGCONT. A stop discards a pending one and so ends its timer, hence many, set anew.
+    let wakes = "timers = [ctypes.c_void_p() for _ in range(100)]
+for it in timers: assert c.timer_create(time.CLOCK_MONOTONIC, struct.pack('qii48x', 0, signal.SIGCONT, 0), ctypes.byref(it)) == 0
+def work():
+    for n, it in enumerate(timers): c.timer_settime(it, 0, struct.pack('4q', 0, 50_000_000, 0, (n + 1) * 500_000), None)";
+    let script = |first| {
+        format!(
+            "python3 - <<'END'\nimport ctypes, os, signal, struct, time\nc = ctypes.CDLL(None)\n{first}
+time.sleep(0.1); work(); open('waiting', 'w')\nwhile not os.path.exists('go'): work()\nEND"
+        )
+    };
+    for (host, first) in tiers().into_iter().flat_map(|host| [(host, "work = int"), (host, wakes)]) {
+        let setup = host.setup(json!({"limits": {"workspace_size": "4MiB"}}));
+        let server = setup.start();
+        let call = server.send("execute_bash", json!({"command": script(first)}));
+        wait_until("the job runs", || server.workspace().join("waiting").exists());
+        setup.file("somebody-elses", vec![1; 200 << 20]);
+        if first != wakes {
+            server.workspace_file("go", "");
+            server.wait(call).ok();
+        } else {
+            assert_contains(server.wait(call).error(), "the disk lost over 4 MiB");
+        }
+    }
+}
+
+#[test]
+fn a_job_answers_for_others_shared_memory_only_if_its_own_could_be_as_large() {
+    let script = |length: u32| {
+        format!(
+            "rm -f go; python3 - <<'END'
+import ctypes, mmap, os, time
+own = mmap.mmap(-1, {length}); at = ctypes.addressof(ctypes.c_char.from_buffer(own))
+ctypes.CDLL(None).munmap(ctypes.c_void_p(at + 65536), {length} - 65536)
+time.sleep(0.1); open('waiting{length}', 'w')
+while not os.path.exists('go'): open('/dev/null', 'wb').write(bytes(1 << 20))
+time.sleep(0.3); os._exit(0)
+END"
+        )
+    };
     for host in tiers() {
-        host.start().bash(&fill(24)).ok();
-        let tight = host.setup(json!({"limits": {"workspace_size": "8MiB"}})).start();
-        assert_contains(tight.bash(&fill(900)).error(), "the disk lost over 8 MiB");
+        let server = host.setup(json!({"limits": {"memory": "48MiB"}})).start();
+        // The large one first: its worker must not hold it against the next job.
+        for (length, could_be_its_own) in [(1 << 30, true), (1 << 17, false), (16 << 20, false)] {
+            let call = server.send("execute_bash", json!({"command": script(length), "timeout": 170_000}));
+            wait_until("the job runs", || server.workspace().join(format!("waiting{length}")).exists());
+            let mut others = File::from(memfd_create(c"others", MFdFlags::MFD_CLOEXEC).unwrap());
+            (0..500).for_each(|_| others.write_all(&[1; 1 << 20]).unwrap());
+            if could_be_its_own {
+                assert_contains(server.wait(call).error(), "memory limit of 48 MiB");
+            } else {
+                server.workspace_file("go", "");
+                server.wait(call).ok();
+            }
+        }
     }
 }
 

@@ -77,7 +77,9 @@ for _ in range(n): at = c.shmat(c.shmget(0, 1 << 20, 0o1600), None, 0); ctypes.m
                 };
                 println!("{take}");
                 run(32, 0.1).ok();
-                let reply = run(384, 25.0);
+                // What no count can see is found once the host has lost twice the limit.
+                let is_hidden = ["hide()", "MADV_DONTNEED", "send_fds"].iter().any(|way| take.contains(way));
+                let reply = run(if is_hidden { 384 } else { 192 }, 25.0);
                 assert_stopped(&reply, 137, &["memory limit of 96 MiB", "limits.memory"]);
             }
         });

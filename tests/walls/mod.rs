@@ -9,6 +9,7 @@ mod kernel;
 mod leftovers;
 mod limits;
 mod network;
+mod pinned;
 mod processes;
 mod sessions;
 mod template;

@@ -232,6 +232,26 @@ fn where_connections_cannot_be_checked_only_unix_sockets_are_lost() {
         );
         let own = "own = socket.create_server('s', family=socket.AF_UNIX); socket.socket(socket.AF_UNIX).connect('s')";
         check(&under_rules(host.setup(json!({})), &rules, 0), "", &[(own, ending)]);
+        let setup = host.setup(json!({}));
+        let report = Finished::of(filtered(&setup, &rules, 0).arg("doctor"), "").stdout;
+        assert_eq!(report.contains("load the kernel's unix_diag module"), ending == "EACCES", "{report}");
+    }
+}
+
+#[test]
+fn without_a_broker_the_watchdog_counts_sessions_and_files_are_still_copied() {
+    let sessions = |count, pause| format!("for _ in $(seq {count}); do setsid sleep {pause} & done; wait");
+    for host in tiers() {
+        let (verdict, flags) = (libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+        let server = under_filter(host.setup(json!({})), libc::SYS_acct, verdict, flags);
+        server.bash(&format!("for _ in {{1..40}}; do sleep 0.3 & done; {}", sessions(20, 0.3))).ok();
+        assert_contains(server.bash(&sessions(40, 25.0)).error(), "sessions of their own");
+        let prelude = "import shutil; open('file', 'w').write('text')";
+        let rows = [
+            ("os.sendfile(os.pipe()[1], os.open('file', 0), 0, 1)", "EINVAL"),
+            ("shutil.copyfile('file', 'copy'); assert open('copy').read() == 'text'", "ok"),
+        ];
+        check(&server, prelude, &rows);
     }
 }
 

@@ -35,6 +35,11 @@ pub(super) fn check_own(file: &Handle, caller: Pid) -> Result<(), Errno> {
     Err(if is_stale { Errno::ECONNREFUSED } else { Errno::EACCES })
 }
 
+/// Whether the kernel keeps the list by which a job's own socket files are known.
+pub fn lists_unix_sockets() -> bool {
+    bound_files().is_ok()
+}
+
 fn is_own(file: &Handle, caller: Pid) -> Result<bool, Errno> {
     if fstatvfs(file.fd())?.flags().contains(FsFlags::ST_RDONLY) {
         return Ok(false);
@@ -77,11 +82,11 @@ fn bound_files() -> Result<Vec<(u64, u32)>, Errno> {
         while let Some(length) = field(rest, 0).map(u32::from_ne_bytes) {
             let message;
             (message, rest) = rest.split_at_checked((length as usize).next_multiple_of(4)).ok_or(Errno::EIO)?;
-            // The end of the list, or an error from a kernel that keeps none.
-            if field(message, 4).map(u16::from_ne_bytes) != Some(SOCK_DIAG_BY_FAMILY) {
-                return Ok(files);
+            match field(message, 4).map(u16::from_ne_bytes) {
+                Some(SOCK_DIAG_BY_FAMILY) => files.extend(message.get(2 * HEADER..).and_then(file_in)),
+                Some(kind) if i32::from(kind) == libc::NLMSG_DONE => return Ok(files),
+                _ => return Err(Errno::ENOENT),
             }
-            files.extend(message.get(2 * HEADER..).and_then(file_in));
         }
     }
 }

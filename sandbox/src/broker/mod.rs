@@ -9,6 +9,7 @@ mod notification;
 mod overlay;
 mod paths;
 mod processes;
+mod sendfile;
 mod sockets;
 mod waiting;
 
@@ -22,10 +23,12 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 pub(crate) use self::files::METADATA_CALLS;
+pub use self::listeners::lists_unix_sockets;
 use self::notification::{Answer, Notification};
 pub(crate) use self::paths::Roots;
 use self::sockets::Sockets;
 use crate::lane::gateways::Gateways;
+use crate::limits::mappings::SharedMappings;
 use crate::walls::Gaps;
 
 pub(crate) struct Broker {
@@ -33,14 +36,29 @@ pub(crate) struct Broker {
     template: Pid,
     sockets: Sockets,
     sessions: processes::Sessions,
+    mappings: Arc<SharedMappings>,
     gaps: Gaps,
     can_read: bool,
 }
 
 impl Broker {
-    pub fn new(roots: Roots, template: Pid, gateways: Arc<Gateways>, gaps: Gaps) -> Self {
+    pub fn new(
+        roots: Roots,
+        template: Pid,
+        gateways: Arc<Gateways>,
+        mappings: Arc<SharedMappings>,
+        gaps: Gaps,
+    ) -> Self {
         let can_read = can_read(template, gaps);
-        Self { roots, template, sockets: Sockets::new(gateways), sessions: Default::default(), gaps, can_read }
+        Self {
+            roots,
+            template,
+            sockets: Sockets::new(gateways),
+            sessions: Default::default(),
+            mappings,
+            gaps,
+            can_read,
+        }
     }
 
     /// If this thread ends, the listener closes and the kernel fails every brokered call.
@@ -72,6 +90,12 @@ impl Broker {
             libc::SYS_connect => Ok(Answer::Continue),
             libc::SYS_socketpair => sockets::pair(call),
             libc::SYS_setsid => self.sessions.admit(call, self.template),
+            libc::SYS_mmap => {
+                self.mappings.note(call.arguments[1]);
+                Ok(Answer::Continue)
+            }
+            libc::SYS_sendfile if self.can_read => sendfile::copy_to_socket(call),
+            libc::SYS_sendfile => Err(Errno::EINVAL),
             libc::SYS_close_range => processes::unshare_descriptors(call),
             libc::SYS_utimensat if !self.gaps.metadata => Ok(files::touch_within_mounts(call)),
             _ if !self.gaps.reparenting && files::is_plain_rename(call) => Ok(Answer::Continue),

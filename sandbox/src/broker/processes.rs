@@ -7,10 +7,7 @@ use nix::errno::Errno;
 use nix::unistd::{Pid, getpgid, getpid, getsid};
 
 use super::notification::{Answer, Notification};
-use crate::limits::tree;
-
-/// The scheduler can give each session as much of the processors as the watchdog gets (see `sched(7)` on autogroups).
-const MOST_SESSIONS: usize = 32;
+use crate::limits::{MOST_SESSIONS, tree};
 
 /// The sessions that the job may have, or be about to start, each by its leader's id.
 #[derive(Default)]

@@ -18,8 +18,9 @@ use super::template::Template;
 use crate::broker::{Broker, Roots};
 use crate::limits::cgroup::Cgroup;
 use crate::limits::hidden::Hidden;
+use crate::limits::mappings::SharedMappings;
 use crate::limits::tree;
-use crate::limits::watchdog::Watchdog;
+use crate::limits::watchdog::{Duties, Watchdog};
 use crate::step::step;
 use crate::view::{Exposed, view};
 use crate::walls::{Gaps, landlock, namespaces, root};
@@ -71,7 +72,9 @@ pub(super) fn build<R: Runtime>(
     // One handle serves both the mount and the Landlock rule, so the two cannot differ.
     let view: Vec<(Exposed, OwnedFd)> =
         step("view", || view(policy)?.into_iter().map(|exposed| exposed.open().map(|fd| (exposed, fd))).collect())?;
-    let gaps = Gaps::new::<R>(policy, abi, server_is_root);
+    let has_exact_memory =
+        footprint.cgroup.as_ref().is_some_and(|cgroup| step("swap", || cgroup.forbid_swap()).is_ok());
+    let gaps = Gaps::new::<R>(policy, abi, server_is_root, (!has_exact_memory).then_some(policy.limits.memory));
     let gateways = Gateways::new(policy.gateways.clone(), connections);
     let mut listeners = Vec::new();
     if tier == Tier::Namespaces {
@@ -83,7 +86,6 @@ pub(super) fn build<R: Runtime>(
     footprint.scratch = Some(Arc::clone(&scratch));
     let ruleset = step("landlock", || landlock::ruleset(abi, policy, &view, &scratch))?;
     let roots = roots(policy, &view, &scratch);
-    let hidden = step("watchdog", || hidden(policy, &roots, &scratch))?;
     drop(view);
 
     let start = policy.workspace.as_ref().map_or_else(|| scratch.home.clone(), |host| policy.inside(host));
@@ -110,34 +112,42 @@ pub(super) fn build<R: Runtime>(
         landlock_abi: abi,
         broker: listener.is_some() && crate::broker::can_read(template, gaps),
         cgroup: policy.cgroup.is_some(),
+        has_exact_memory,
     };
+    let has_listener = listener.is_some();
+    let mappings = Arc::new(SharedMappings::new(policy.limits.memory, has_listener));
+    let hidden = step("watchdog", || hidden(policy, &roots, &scratch, gaps, Arc::clone(&mappings)))?;
     if let Some(listener) = listener {
-        step("broker", || Broker::new(roots, template, Arc::clone(&gateways), gaps).start(listener))?;
+        step("broker", || Broker::new(roots, template, Arc::clone(&gateways), mappings, gaps).start(listener))?;
     }
     step("gateways", || gateways.accept_from(listeners))?;
     let tmpfs = (tier == Tier::Namespaces).then(|| scratch.tmp.clone());
     let watchdog = step("watchdog", || {
-        Watchdog::start(
-            policy.limits,
-            template,
-            R::imports_packages(policy),
-            R::INTERRUPT,
-            tmpfs,
-            hidden,
-            footprint.cgroup.clone(),
-        )
+        let duties = Duties {
+            limits: policy.limits,
+            distrusts_template: R::imports_packages(policy),
+            counts_memory: !has_exact_memory,
+            counts_sessions: !has_listener,
+            interrupt: R::INTERRUPT,
+        };
+        Watchdog::start(duties, template, tmpfs, hidden, footprint.cgroup.clone())
     })?;
     Ok(Lane { confinement, forker, watchdog, signals, scratch, start, _footprint: footprint })
 }
 
-fn hidden(policy: &Policy, roots: &Roots, scratch: &Scratch) -> io::Result<Hidden> {
+fn hidden(
+    policy: &Policy,
+    roots: &Roots,
+    scratch: &Scratch,
+    gaps: Gaps,
+    mappings: Arc<SharedMappings>,
+) -> io::Result<Hidden> {
     // With namespaces the private folders are memory. The SQL worker has no others, and runs nobody's code.
     let counts = policy.tier == Tier::Landlock && policy.mounts.iter().any(|mount| mount.access == Access::Write);
     let on_disk = |root: &&Path| counts || !scratch.private().any(|private| private == *root);
     // A cgroup leaves nothing to guess about memory.
-    let limits =
-        Limits { memory: if policy.cgroup.is_some() { u64::MAX } else { policy.limits.memory }, ..policy.limits };
-    Hidden::new(limits, roots.writable.iter().map(PathBuf::as_path).filter(on_disk))
+    let limits = Limits { memory: gaps.watched_memory.unwrap_or(u64::MAX), ..policy.limits };
+    Hidden::new(limits, mappings, roots.writable.iter().map(PathBuf::as_path).filter(on_disk))
 }
 
 fn roots(policy: &Policy, view: &[(Exposed, OwnedFd)], scratch: &Scratch) -> Roots {

@@ -140,8 +140,8 @@ impl<'a> Running<'a> {
         let (until, mut idle_looks) = (Instant::now() + LINGER, 0);
         loop {
             let left = self.lane.watchdog.processes();
-            if self.lane.watchdog.are_too_many(&left) {
-                self.lane.watchdog.stop(Ending::Exceeded(Limit::Processes));
+            if let Some(limit) = self.lane.watchdog.too_many(&left) {
+                self.lane.watchdog.stop(Ending::Exceeded(limit));
             }
             // Twice, since work may pass from one process to another during a look.
             idle_looks = if left.iter().any(tree::Process::is_busy) { 0 } else { idle_looks + 1 };

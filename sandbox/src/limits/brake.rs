@@ -41,8 +41,8 @@ impl Brake {
         // Several processes may have mapped the same pages.
         let shared = shared.min(gains.iter().find(|gain| gain.is_shared_memory()).map_or(0, |gain| gain.bytes));
         let is_late = self.began.elapsed() > PATIENCE;
-        (private + shared > hidden.memory_limit())
-            .then_some(Limit::Memory)
-            .or_else(|| gains.iter().find(|gain| is_late && gain.calls_for_a_search()).map(Gain::limit))
+        (private + shared > hidden.memory_limit()).then_some(Limit::Memory).or_else(|| {
+            gains.iter().find(|gain| is_late && gain.is_known() && gain.calls_for_a_search()).map(Gain::limit)
+        })
     }
 }

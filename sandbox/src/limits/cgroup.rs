@@ -95,9 +95,12 @@ impl Cgroup {
         let cgroup = Self { parent: File::open(parent)?, name, _lock, seen: Default::default() };
         fs::write(cgroup.file("memory.max"), limits.memory.to_string())?;
         fs::write(cgroup.file("pids.max"), limits.processes.saturating_add(PROCESS_SLACK).min(1 << 22).to_string())?;
-        // Absent where the kernel does not account for swap, which is then unlimited.
-        let _ = fs::write(cgroup.file("memory.swap.max"), "0");
         Ok(cgroup)
+    }
+
+    /// Fails where the kernel does not account for swap. Only the watchdog then sees all of a job's memory.
+    pub fn forbid_swap(&self) -> io::Result<()> {
+        fs::write(self.file("memory.swap.max"), "0")
     }
 
     pub fn admit(&self, process: Pid) -> io::Result<()> {

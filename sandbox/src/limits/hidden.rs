@@ -7,14 +7,17 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::Arc;
 
 use heimdall_proto::{Limit, Limits};
 use rustix::fs::{Mode, OFlags, fstat, fstatvfs, open};
 
 use super::activity::{bytes_touched, bytes_written};
+use super::mappings::SharedMappings;
 use super::nameless::{Nameless, living_thread};
 use super::pause::{Pause, Sight};
 use super::tree::{Process, field, read_text};
+use crate::kernel;
 
 /// More than a neighbouring job can take before it is stopped at the same limit.
 const LIMITS_BEFORE_A_SEARCH: u64 = 2;
@@ -23,8 +26,11 @@ const LIMITS_BEFORE_ANY_SEARCH: u64 = 8;
 /// An honest job may have a descriptor on its way through a socket, so one search proves nothing.
 const SEARCHES_TO_CONVICT: u8 = 5;
 
+const UNKNOWN: u64 = u64::MAX;
+
 pub(crate) struct Hidden {
     limits: Limits,
+    pub(super) mappings: Arc<SharedMappings>,
     /// A handle on each file system that jobs can write to, by device.
     disks: BTreeMap<u64, OwnedFd>,
     /// How a path in each writable folder begins in `maps`.
@@ -92,20 +98,28 @@ impl Gain {
         self.store == Store::SharedMemory
     }
 
+    pub fn is_known(&self) -> bool {
+        self.bytes != UNKNOWN
+    }
+
     pub fn calls_for_a_search(&self) -> bool {
         self.bytes / LIMITS_BEFORE_A_SEARCH > self.most
     }
 }
 
 impl Hidden {
-    pub fn new<'a>(limits: Limits, writable: impl Iterator<Item = &'a Path>) -> io::Result<Self> {
+    pub fn new<'a>(
+        limits: Limits,
+        mappings: Arc<SharedMappings>,
+        writable: impl Iterator<Item = &'a Path>,
+    ) -> io::Result<Self> {
         let (mut disks, mut prefixes) = (BTreeMap::new(), Vec::new());
         for folder in writable {
             let handle = open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
             disks.insert(fstat(&handle)?.st_dev, handle);
             prefixes.push(folder.join("").to_string_lossy().replace('\n', "\\012"));
         }
-        Ok(Self { limits, disks, prefixes })
+        Ok(Self { limits, mappings, disks, prefixes })
     }
 
     pub fn memory_limit(&self) -> u64 {
@@ -168,11 +182,15 @@ impl Hidden {
             (Store::Disk, used.ok())
         });
         marks.0.resize(2 + self.disks.len(), Mark::default());
-        let stores = [(Store::PrivateMemory, private), (Store::SharedMemory, bytes("Shmem"))].into_iter().chain(disks);
+        let stores = [(Store::PrivateMemory, private), (Store::SharedMemory, Some(kernel::host_shared_memory()))]
+            .into_iter()
+            .chain(disks);
         let gain = |((store, used), mark): ((Store, Option<u64>), &mut Mark)| {
             let most = if store == Store::Disk { self.limits.workspace_size } else { self.limits.memory };
             mark.least = mark.least.into_iter().chain(used).min();
-            let bytes = used.zip(mark.least).map_or(0, |(used, least)| used - least);
+            // A service manager may hide `/proc/meminfo`, and then anything may have been taken.
+            let unknown = if store == Store::PrivateMemory { UNKNOWN } else { 0 };
+            let bytes = used.zip(mark.least).map_or(unknown, |(used, least)| used - least);
             Gain { store, bytes, most }
         };
         stores.zip(&mut marks.0).map(gain).collect()
@@ -182,7 +200,9 @@ impl Hidden {
     fn may_hold(&self, held: &Nameless, gain: &Gain) -> bool {
         held.is_incomplete
             || if gain.is_shared_memory() {
-                held.only_mapped().any(|file| file.is_shared_memory())
+                let (anonymous, others): (Vec<_>, Vec<_>) =
+                    held.only_mapped().filter(|file| file.is_shared_memory()).partition(|file| file.is_anonymous());
+                !others.is_empty() || self.mappings.most_in(anonymous.len()) > gain.most
             } else {
                 held.open_bytes(|device| self.disks.contains_key(&device)) > gain.most
                     || held.only_mapped().any(|file| self.prefixes.iter().any(|prefix| file.name.starts_with(prefix)))

@@ -4,6 +4,7 @@ mod activity;
 mod brake;
 pub(crate) mod cgroup;
 pub(crate) mod hidden;
+pub(crate) mod mappings;
 mod memory;
 mod nameless;
 mod pause;
@@ -17,6 +18,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The kernel's caps count the worker's own threads too, and stand just above the watchdog's so that it names the limit.
 const PROCESS_SLACK: u64 = 32;
+
+/// What each process could lock by default before Linux 5.16, and what programs that lock their keys expect.
+const LOCKED_BYTES: u64 = 64 << 10;
+
+/// The scheduler can give each session as much of the processors as the watchdog gets (see `sched(7)` on autogroups).
+pub(crate) const MOST_SESSIONS: usize = 32;
 
 /// Where the scheduler does not group processes by session, this keeps a crowd of them from starving the watchdog.
 const NICENESS: i32 = 10;
@@ -37,6 +44,8 @@ pub(crate) fn set_rlimits(limits: &Limits, tier: Tier) -> io::Result<()> {
         // The server's user may be allowed priorities with which a job would starve the watchdog.
         (Resource::RLIMIT_RTPRIO, 0),
         (Resource::RLIMIT_NICE, 0),
+        // Locked pages of a file cannot be reclaimed, and no meter counts them.
+        (Resource::RLIMIT_MEMLOCK, LOCKED_BYTES),
     ] {
         let most = most.min(getrlimit(resource)?.1);
         setrlimit(resource, most, most)?;

@@ -44,6 +44,11 @@ impl Mapping {
     pub fn is_shared_memory(&self) -> bool {
         SHARED_MEMORY.iter().any(|name| self.name.starts_with(name))
     }
+
+    /// Whether it surely never had a descriptor. A job can give a name of the last kind to a memfd too.
+    pub fn is_anonymous(&self) -> bool {
+        self.name == "/dev/zero (deleted)"
+    }
 }
 
 impl Nameless {

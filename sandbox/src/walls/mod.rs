@@ -33,10 +33,12 @@ pub(crate) struct Gaps {
     pub gateways: bool,
     /// An overlay cannot rename every folder, so the broker helps.
     pub overlay: bool,
+    /// The memory limit, if it is the watchdog that enforces it.
+    pub watched_memory: Option<u64>,
 }
 
 impl Gaps {
-    pub fn new<R: Runtime>(policy: &Policy, abi: u8, server_is_root: bool) -> Self {
+    pub fn new<R: Runtime>(policy: &Policy, abi: u8, server_is_root: bool, watched_memory: Option<u64>) -> Self {
         let shared_host = policy.tier == Tier::Landlock;
         Self {
             shared_host,
@@ -48,6 +50,7 @@ impl Gaps {
             root_files: server_is_root,
             gateways: !policy.gateways.is_empty(),
             overlay: policy.overlay,
+            watched_memory,
         }
     }
 }

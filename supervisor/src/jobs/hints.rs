@@ -97,6 +97,11 @@ impl Finished<'_> {
                 "The job reached its limit of {} processes and threads. Run fewer at a time, or raise limits.processes.",
                 limits.processes
             ),
+            Limit::Sessions => {
+                "The job was stopped for running too many processes in sessions of their own. Start them \
+                 without `setsid`, `start_new_session` or `detached`."
+                    .to_owned()
+            }
             Limit::FileSize => {
                 format!(
                     "A file reached the file size limit of {}. Split it, or raise limits.file_size.",

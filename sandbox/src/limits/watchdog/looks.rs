@@ -53,7 +53,8 @@ impl Watchdog {
                 if let Some(leader) = job {
                     let (_, brake) = minded.get_or_insert_with(|| (leader, Brake::new()));
                     let processes = self.limited_processes();
-                    let breached = (self.are_too_many(&processes).then_some(Limit::Processes))
+                    let breached = self
+                        .too_many(&processes)
                         .or_else(|| self.breach_of_cgroup(leader))
                         .or_else(|| brake.breach(&self.hidden, &processes));
                     if let Some(watched) = self.lock().as_mut().filter(|watched| watched.leader == leader) {
@@ -80,8 +81,9 @@ impl Watchdog {
         let processes = self.limited_processes();
         activity.observe(&processes);
 
-        let counts_memory = self.cgroup.is_none();
-        let breached = (self.are_too_many(&processes).then_some(Limit::Processes))
+        let counts_memory = self.duties.counts_memory;
+        let breached = self
+            .too_many(&processes)
             .or_else(|| self.breach_of_cgroup(leader))
             .or_else(|| {
                 self.hidden.breach(&mut marks, activity.has_just_run, pause, &processes, || {
@@ -153,7 +155,10 @@ impl Watchdog {
     }
 
     pub(super) fn limited_processes(&self) -> Vec<Process> {
-        tree::descendants(|child| child != self.template || self.distrusts_template, self.limits.processes as usize)
+        tree::descendants(
+            |child| child != self.template || self.duties.distrusts_template,
+            self.duties.limits.processes as usize,
+        )
     }
 
     /// Each is reported once, so it becomes the verdict before the job can be released.

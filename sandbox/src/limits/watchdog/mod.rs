@@ -3,6 +3,7 @@
 
 mod looks;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -10,13 +11,13 @@ use std::{io, thread};
 use heimdall_proto::{Ending, Limit, Limits, ToWorker};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getsid};
 
 use super::activity::Activity;
 use super::cgroup::Cgroup;
 use super::hidden::{Hidden, Marks};
 use super::memory::{MemoryMeter, MemoryUse};
-use super::tree;
+use super::{MOST_SESSIONS, tree};
 
 const TICK: Duration = Duration::from_millis(10);
 /// How long an interrupted job has to flush its output.
@@ -26,12 +27,20 @@ const SESSION_GRACE: Duration = Duration::from_secs(2);
 /// A session that has run this recently may be what fills the workspace.
 const RECENTLY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Watchdog {
-    limits: Limits,
-    template: Pid,
+pub(crate) struct Duties {
+    pub limits: Limits,
     /// The template has imported packages, so it is limited too.
-    distrusts_template: bool,
-    interrupt: Option<Signal>,
+    pub distrusts_template: bool,
+    /// No cgroup limits all of it.
+    pub counts_memory: bool,
+    /// No broker caps them.
+    pub counts_sessions: bool,
+    pub interrupt: Option<Signal>,
+}
+
+pub(crate) struct Watchdog {
+    duties: Duties,
+    template: Pid,
     memory: MemoryMeter,
     hidden: Hidden,
     cgroup: Option<Arc<Cgroup>>,
@@ -90,10 +99,8 @@ impl Phase {
 
 impl Watchdog {
     pub fn start(
-        limits: Limits,
+        duties: Duties,
         template: Pid,
-        distrusts_template: bool,
-        interrupt: Option<Signal>,
         tmpfs: Option<std::path::PathBuf>,
         hidden: Hidden,
         cgroup: Option<Arc<Cgroup>>,
@@ -104,11 +111,9 @@ impl Watchdog {
         }
         let timer = || TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC);
         let watchdog = Arc::new(Self {
-            memory: MemoryMeter::new(limits.memory, tmpfs),
-            limits,
+            memory: MemoryMeter::new(duties.limits.memory, tmpfs),
+            duties,
             template,
-            distrusts_template,
-            interrupt,
             hidden,
             cgroup,
             timer: timer()?,
@@ -125,7 +130,7 @@ impl Watchdog {
 
     /// Watches a distrusted template from now until the next job. Once it has made its spare, both may be put to sleep.
     pub fn watch_template(&self, has_spare: bool) {
-        if self.distrusts_template {
+        if self.duties.distrusts_template {
             self.watch_in(Phase::BetweenJobs { has_spare }, self.template, None);
         }
     }
@@ -244,17 +249,29 @@ impl Watchdog {
     pub fn release(&self) -> Option<Ending> {
         let verdict = self.lock().take().and_then(|watched| watched.phase.interruption().or(watched.verdict));
         let _ = self.timer.unset();
+        if !self.duties.distrusts_template {
+            self.hidden.mappings.forget();
+        }
         let breached = self.cgroup.as_ref().and_then(|cgroup| cgroup.breached());
         verdict.or(breached.or(self.memory.is_tmpfs_full().then_some(Limit::Memory)).map(Ending::Exceeded))
     }
 
     /// What is left of the job, or the first of them if that is over the limit.
     pub fn processes(&self) -> Vec<tree::Process> {
-        tree::descendants(|child| child != self.template, self.limits.processes as usize)
+        tree::descendants(|child| child != self.template, self.duties.limits.processes as usize)
     }
 
-    pub fn are_too_many(&self, processes: &[tree::Process]) -> bool {
-        processes.iter().map(|process| process.threads.len() as u64).sum::<u64>() > self.limits.processes
+    /// The limit that so many would break.
+    pub fn too_many(&self, processes: &[tree::Process]) -> Option<Limit> {
+        let threads: u64 = processes.iter().map(|process| process.threads.len() as u64).sum();
+        let sessions = || {
+            let living = processes.iter().filter(|process| process.is_alive());
+            living.filter_map(|process| getsid(Some(process.id)).ok()).collect::<HashSet<_>>().len()
+        };
+        let has_many_sessions = || processes.len() > MOST_SESSIONS && sessions() > MOST_SESSIONS;
+        (threads > self.duties.limits.processes)
+            .then_some(Limit::Processes)
+            .or_else(|| (self.duties.counts_sessions && has_many_sessions()).then_some(Limit::Sessions))
     }
 
     /// Ends the job if its time is up. Returns how much is left. The job's loop calls this too, so that a slow count
@@ -265,7 +282,7 @@ impl Watchdog {
         if watched.deadline.take_if(|deadline| now >= *deadline).is_some()
             && !self.interrupt_call(watched, Ending::Exceeded(Limit::Time))
         {
-            match self.interrupt.filter(|_| watched.verdict.is_none() && matches!(watched.phase, Phase::Job)) {
+            match self.duties.interrupt.filter(|_| watched.verdict.is_none() && matches!(watched.phase, Phase::Job)) {
                 Some(signal) => {
                     (watched.verdict, watched.deadline) = (Some(Ending::Exceeded(Limit::Time)), Some(now + GRACE));
                     let _ = kill(watched.leader, signal);

@@ -41,7 +41,11 @@ pub(crate) fn install(gaps: Gaps) -> Result<Option<OwnedFd>, SetupFailure> {
         let apply = |program: BpfProgram| seccompiler::apply_filter(&program).map_err(io::Error::other);
         apply(allow_list(gaps))?;
         if listener.is_none() {
-            apply(compile(&checked, failing_with(libc::EPERM))?)?;
+            // Callers of `sendfile` fall back only on this error.
+            let (copies, others): (Vec<_>, Vec<_>) =
+                checked.into_iter().partition(|it| it.syscall == libc::SYS_sendfile);
+            apply(compile(&others, failing_with(libc::EPERM))?)?;
+            apply(compile(&copies, failing_with(libc::EINVAL))?)?;
         }
         // After the list: of two errors, the kernel returns that of the later filter.
         for (verdict, rules) in &by_verdict {

@@ -4,6 +4,7 @@ use libc::*;
 use seccompiler::SeccompCmpOp as Op;
 
 use super::allowed::SYSTEM_V;
+use crate::limits::mappings::longest_unheard;
 use crate::walls::Gaps;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,6 +92,7 @@ const SOCKET_TYPE: i32 = 0xf;
 const F_SETOWN_EX: i32 = 15;
 const F_SET_RW_HINT: i32 = 1036;
 const F_SETDELEG: i32 = 1040;
+const SO_ZEROCOPY: i32 = 60;
 const IOPRIO_WHO_PROCESS: i32 = 1;
 
 #[derive(Default)]
@@ -101,6 +103,7 @@ pub(super) fn rules(gaps: Gaps) -> Vec<Rule> {
     rules.kernel(gaps);
     rules.processes(gaps);
     rules.files(gaps);
+    gaps.watched_memory.into_iter().for_each(|limit| rules.memory(limit));
     if gaps.shared_host {
         rules.host_network(gaps);
     } else {
@@ -162,6 +165,16 @@ impl Rules {
         if gaps.shared_host {
             SYSTEM_V.iter().for_each(|syscall| self.fail(EPERM, *syscall, []));
         }
+    }
+
+    /// Keeps a job's memory where the watchdog can see it.
+    fn memory(&mut self, limit: u64) {
+        // These pin whole pages in a pipe or socket for each byte sent.
+        self.fail(EINVAL, SYS_splice, []);
+        self.broker(SYS_sendfile, []);
+        self.fail(ENOPROTOOPT, SYS_setsockopt, [test(1, Op::Eq, SOL_SOCKET), test(2, Op::Eq, SO_ZEROCOPY)]);
+        let is_long = Test { argument: 1, op: Op::Gt, value: longest_unheard(limit), wide: true };
+        self.help(SYS_mmap, [has(3, MAP_SHARED), is_long]);
     }
 
     /// The worker and its template share the job's user id, so these matter inside a PID namespace too.

@@ -16,6 +16,7 @@ fn gaps(shared_host: bool) -> Gaps {
         root_files: false,
         gateways: false,
         overlay: false,
+        watched_memory: None,
     }
 }
 

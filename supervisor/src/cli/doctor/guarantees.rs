@@ -39,6 +39,10 @@ pub(super) fn guarantees(host: &Host) -> Vec<Guarantee> {
         true => ("cgroup v2", None),
         false => ("a watchdog that looks every 10 ms, with rlimits behind it", Some(DELEGATE)),
     };
+    let memory = match confinement.cgroup && !confinement.has_exact_memory {
+        true => ("cgroup v2, and a watchdog for swap", Some("boot with swapaccount=1, or use Linux 6.1 or later")),
+        false => (counted, inexact),
+    };
     let signals = match (namespaces, abi >= 6) {
         (true, true) => "PID namespace and Landlock's signal scope",
         (true, false) => "PID namespace",
@@ -48,6 +52,10 @@ pub(super) fn guarantees(host: &Host) -> Vec<Guarantee> {
     let socket_files = match (namespaces, abi >= 9, broker) {
         (false, ..) => ("seccomp", None),
         (true, true, _) => ("Landlock", None),
+        (true, false, true) if !heimdall_sandbox::lists_unix_sockets() => (
+            "the broker refuses them all, a job's own too",
+            Some("load the kernel's unix_diag module, and allow the server netlink sockets"),
+        ),
         (true, false, true) => ("the broker allows the listeners that the kernel's unix_diag shows as the job's", None),
         (true, false, false) => {
             ("seccomp denies jobs all Unix sockets but pairs, so only the SQL tools can query databases", no_listener)
@@ -80,7 +88,7 @@ pub(super) fn guarantees(host: &Host) -> Vec<Guarantee> {
         ("keyrings, io_uring and other system calls", "a deny-by-default seccomp filter", None),
         ("no process outlives its call", by_tier("PID namespace", "worker and server are subreapers"), None),
         ("time", "the worker kills the job's process tree", None),
-        ("memory", counted, inexact),
+        ("memory", memory.0, memory.1),
         ("processes", counted, inexact),
         ("file size", "RLIMIT_FSIZE", None),
         ("workspace size", "the server meters it, then sets RLIMIT_FSIZE to 0", None),
