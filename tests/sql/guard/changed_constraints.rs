@@ -91,6 +91,17 @@ fn a_refusal_ends_with_its_cause() {
 }
 
 #[test]
+fn a_view_takes_writes_once_it_has_no_masked_column() {
+    for database in [Engine::Postgres, Engine::MariaDb, Engine::MySql].into_iter().filter_map(Database::create) {
+        database.execute("CREATE TABLE t (n INT, pin INT); CREATE TABLE o (n INT); CREATE VIEW v AS SELECT * FROM t;");
+        let (server, sql) = (database.serve(SETTINGS), "INSERT INTO v (n) VALUES (1)");
+        assert_contains(server.task(sql).error(), "writing through `v`");
+        database.execute("DROP VIEW v; CREATE VIEW v AS SELECT n FROM o;");
+        assert_eq!(server.task(sql).ok()["affected"], 1);
+    }
+}
+
+#[test]
 fn a_write_keeps_the_owners_isolation_level_if_it_may_lock_its_tables() {
     let Some(database) = Database::create(Engine::Postgres) else { return };
     let name = &database.name;

@@ -48,6 +48,10 @@ pub enum Refusal {
     #[error("writing `{written}` could reveal the masked column `{column}`; leave it out of the statement")]
     RevealingWrite { written: String, column: String },
     #[error(
+        "writing through `{0}`, a view that may have or refer to masked columns, is not allowed; write to its table"
+    )]
+    MaskedView(String),
+    #[error(
         "`{0}` cannot be written, since the account may not see its constraints, which could reveal masked columns; \
          the operator can grant SELECT on the whole table"
     )]
@@ -107,7 +111,7 @@ impl Refusal {
         matches!(self, Self::Table { .. } | Self::Column { .. } | Self::Type(_) | Self::Ambiguous(_))
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
-            || matches!(self, Self::Revealing { what: MAYBE_NULL, .. })
+            || matches!(self, Self::MaskedView(_) | Self::Revealing { what: MAYBE_NULL, .. })
     }
 
     pub(super) fn unsupported(what: impl Into<String>) -> Self {

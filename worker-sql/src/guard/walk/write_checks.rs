@@ -29,10 +29,7 @@ impl Walker<'_> {
             reached.extend(&view.findings.tables);
             let is_tied = |&id: &TableId| schema.is_tied_to_mask(id) || schema.table(id).partly_known;
             if !view.understood || view.findings.masked.is_some() || reached.iter().any(is_tied) {
-                let name = schema.label(id);
-                return Err(Refusal::unsupported(format!(
-                    "writing through `{name}`, a view that may have or refer to masked columns,"
-                )));
+                return Err(Refusal::MaskedView(schema.label(id)));
             }
         }
         // So that a constraint which a partition has gained since is noticed.
