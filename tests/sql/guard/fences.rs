@@ -156,6 +156,25 @@ fn a_key_is_known_under_any_name_and_aggregated_columns_are_no_keys() {
 }
 
 #[test]
+fn a_key_that_a_child_repeats_splits_no_group() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, code text); INSERT INTO t VALUES (1, 2, 'a');
+        CREATE TABLE more () INHERITS (t); INSERT INTO more VALUES (1, 4, 'b');",
+    );
+    let server = database.serve(HASHED_CODE);
+    for sql in [
+        "SELECT id, n % 2, count(DISTINCT code) FROM t GROUP BY id, n % 2",
+        "SELECT id, n, count(DISTINCT code) FROM t GROUP BY id, n ORDER BY n",
+    ] {
+        assert_as_direct(&database, &server, sql);
+    }
+    let sql = "SELECT id, n, count(DISTINCT code) FROM t GROUP BY id";
+    assert_eq!(database.direct(sql).unwrap().len(), 1);
+    assert_contains(server.read(sql).error(), "42803");
+}
+
+#[test]
 fn a_rowid_passes_through_a_subquery() {
     let Some(database) = Database::create(Engine::Sqlite) else { return };
     database.execute("CREATE TABLE t (name TEXT, code TEXT); INSERT INTO t (rowid, name, code) VALUES (7, 'a', 'b');");

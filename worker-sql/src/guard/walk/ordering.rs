@@ -160,7 +160,7 @@ impl Walker<'_> {
     }
 
     /// PostgreSQL lets a query that groups by a table's key use its other columns, but not through a subquery.
-    /// So those that it uses outside aggregates become keys too, which changes no group.
+    /// So those that it uses outside aggregates become keys too, which changes no group as long as the key is unique.
     pub(super) fn group_dependents(
         &mut self,
         keys: &mut Vec<Expr>,
@@ -191,7 +191,7 @@ impl Walker<'_> {
         let merged: Vec<_> = merged.collect();
         let is_used = |sql: &str| is_bare(sql) || merged.iter().any(|side| ***side == *sql);
         let grouped: Vec<_> = keys.iter().map(named).collect();
-        for source in &from.sources {
+        for source in from.sources.iter().filter(|source| !source.repeats_keys) {
             let Some(table) = source.table.map(|id| self.schema.table(id)) else { continue };
             let Some(key) = table.indexes.iter().find(|index| index.primary) else { continue };
             let (ours, others): (Vec<_>, Vec<_>) =
@@ -204,10 +204,7 @@ impl Walker<'_> {
             };
             let row = format!("{}.*", source.qualifier.as_deref().unwrap_or_default());
             let has_hashed = source.columns.iter().any(|column| matches!(column.field.taint, Taint::Hashed(_)));
-            // A key does not hold across children that are not partitions.
-            let is_unique = table.children == 0 || table.partition_key.is_some();
-            if source.is_wrapped && is_unique && !has_hashed && table.columns.iter().all(is_groupable) && is_used(&row)
-            {
+            if source.is_wrapped && !has_hashed && table.columns.iter().all(is_groupable) && is_used(&row) {
                 keys.push(verbatim(row));
             }
             for (column, stored) in others.into_iter().filter(|(column, _)| is_used(&column.sql)) {

@@ -49,6 +49,8 @@ pub(super) struct Source {
     pub columns: Vec<Bound>,
     pub open: bool,
     pub table: Option<TableId>,
+    /// Whether it takes in the rows of children that are not partitions, across which a key does not hold.
+    pub repeats_keys: bool,
     /// Whether the table is read through a subquery.
     pub is_wrapped: bool,
     /// Where a WHERE can go in the text of the subquery that reorders or fences the table.

@@ -257,6 +257,7 @@ impl Walker<'_> {
         }
         let mut source = Source { table: Some(id), ..self.source(name, &unique, shape)? };
         (source.hides_rows, source.unfenced) = (is_barrier, hides_rows && !is_barrier);
+        source.repeats_keys = table.children > 0 && table.partition_key.is_none() && request.before.is_empty();
         let qualifier = dialect.quote(&unique);
         self.weigh_table(&table.name, &qualifier);
         self.ordered_sources.extend(is_ordered_target.then(|| qualifier.clone()));
