@@ -75,6 +75,12 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         ("SELECT DISTINCT n, pin FROM t", own),
         ("SELECT min(id) AS a FROM (SELECT id, pin FROM t UNION ALL SELECT id, e FROM o) x GROUP BY pin", other),
         ("SELECT id, pin FROM t UNION ALL SELECT id, e FROM o ORDER BY pin LIMIT 1", other),
+        ("SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY pin) AS r FROM t) x WHERE r = 1", own),
+        ("SELECT id FROM (SELECT id, rank() OVER w AS r FROM t WINDOW w AS (ORDER BY pin)) x WHERE r = 1", own),
+        ("SELECT id FROM (SELECT id, sum(pin) OVER () AS r FROM t) x WHERE r > 9", own),
+        ("SELECT n FROM t GROUP BY n HAVING count(DISTINCT pin) > 1", own),
+        ("SELECT n FROM t GROUP BY n HAVING sum(pin) > 9", own),
+        ("SELECT n FROM (SELECT n, max(pin) - min(pin) AS gap FROM t GROUP BY n) x WHERE gap = 0", own),
     ] {
         let writes = [(guess, TELLS), ("INSERT INTO t (id, n) VALUES (2, 1)", "")];
         check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);
@@ -83,7 +89,10 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         + "CREATE VIEW v1 AS SELECT t.id, t.pin, count(*) AS c FROM t JOIN o ON o.id = t.id GROUP BY t.id, t.pin;
         CREATE VIEW v2 AS SELECT DISTINCT t.id, t.pin FROM t JOIN o ON o.id = t.id;
         CREATE VIEW v3 AS SELECT id, pin FROM t ORDER BY n LIMIT 5;
-        CREATE VIEW v4 AS SELECT n, max(pin) AS top FROM t GROUP BY n ORDER BY n;";
+        CREATE VIEW v4 AS SELECT n, max(pin) AS top FROM t GROUP BY n ORDER BY n;
+        CREATE VIEW v5 AS SELECT n FROM t GROUP BY n HAVING count(pin) > 1 AND count(DISTINCT id) > 1;
+        CREATE VIEW v6 AS SELECT id FROM (SELECT id, pin, rank() OVER (PARTITION BY n ORDER BY id) AS r FROM t) x WHERE r = 1;
+        CREATE VIEW v7 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;";
     check(&Engine::ALL, SETTINGS, &script, &[("INSERT INTO t VALUES (1, 1, 1)", ""), (other, "")]);
 }
 

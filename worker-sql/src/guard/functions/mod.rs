@@ -61,6 +61,14 @@ pub(super) fn is_aggregate(name: &str) -> bool {
         || name.contains("_agg")
 }
 
+/// Whether it is an aggregate on some engine.
+pub(super) fn may_aggregate(name: &str) -> bool {
+    is_aggregate(name)
+        || matches!(name, "group_concat" | "total" | "median" | "std" | "stdev" | "stdevp" | "var" | "varp")
+        || ["json_group_", "jsonb_group_", "percentile", "approx_"].iter().any(|start| name.starts_with(start))
+        || name.ends_with("agg")
+}
+
 /// Words that are values without parentheses.
 pub(super) fn is_value_keyword(dialect: Dialect, name: &str) -> bool {
     let keywords: &[&str] = match dialect {

@@ -67,7 +67,7 @@ impl Walker<'_> {
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;
         self.in_aggregate |= over.is_none() && functions::is_aggregate(&built_in);
-        let mut shown = None;
+        let (mut shown, first) = (None, self.operands.len());
         match args {
             FunctionArguments::None => {}
             FunctionArguments::Subquery(query) => {
@@ -104,6 +104,9 @@ impl Walker<'_> {
                     (_, args) => self.arguments(args, scope)?,
                 }
                 clauses.iter_mut().try_for_each(|clause| self.argument_clause(clause, scope))?;
+                if distinct {
+                    self.note_self_comparison(first);
+                }
             }
         }
         if self.dialect == Postgres && functions::returns_set(&built_in) {
@@ -111,6 +114,9 @@ impl Walker<'_> {
             (self.findings.drops_rows, self.findings.combines_rows, self.returns_sets) = (true, true, true);
         }
         self.sort_keys(within_group, scope)?;
+        if (over.is_some() || functions::may_aggregate(&built_in)) && !built_in.starts_with("count") {
+            self.note_other_rows(first);
+        }
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
         self.in_aggregate = was_in_aggregate;
         if let Some(WindowType::WindowSpec(window)) = over {
@@ -186,7 +192,8 @@ impl Walker<'_> {
     pub(super) fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<()> {
         let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
         let exclusion = window_name.as_mut().and_then(idioms::take_rider);
-        for key in partition_by {
+        let first = self.operands.len();
+        for key in partition_by.iter_mut() {
             let taint = self.value(key, scope)?;
             self.use_identity(&taint, "PARTITION BY", HashUse::Grouped)?;
         }
@@ -199,6 +206,7 @@ impl Walker<'_> {
         }
         self.findings.has_order |= !order_by.is_empty();
         self.sort_keys(order_by, scope)?;
+        self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         if let Some(exclusion) = exclusion {
             let window_name = Some(Ident::new(format!("{window} {exclusion}")));
             *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };

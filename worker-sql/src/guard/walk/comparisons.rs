@@ -11,13 +11,14 @@ use super::scope::{Bound, Field, Output, Relation, Source};
 use crate::guard::schema::ColumnId;
 use crate::guard::text::verbatim;
 
-/// In a view: the stored columns that a value comes from, if they are known.
+/// In a view: the stored columns that a value comes from, if they are known. One that it may take from several
+/// rows is there twice.
 pub(in crate::guard) type Inputs = Option<Arc<[ColumnId]>>;
 
 impl Walker<'_> {
     /// A value of unknown descent, such as a table function's, may come from any argument of those.
     fn inputs_of(&self, field: &Field) -> Vec<ColumnId> {
-        field.inputs.as_deref().map_or_else(|| distinct(&self.arguments), <[_]>::to_vec)
+        field.inputs.as_deref().map_or_else(|| at_most_twice(&self.arguments), <[_]>::to_vec)
     }
 
     pub(super) fn note_operand(&mut self, field: &Field) {
@@ -48,16 +49,38 @@ impl Walker<'_> {
         self.arguments.extend(self.operands.iter().skip(first));
     }
 
+    /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells
+    /// something once its result is compared with anything.
+    pub(super) fn note_other_rows(&mut self, first: usize) {
+        self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
+    }
+
+    /// The operands from `first` on are compared with themselves in other rows.
+    pub(super) fn note_self_comparison(&mut self, first: usize) {
+        if let Some(operands @ [_, ..]) = self.operands.get(first..) {
+            self.findings.comparisons.insert(distinct(operands).repeat(2));
+        }
+    }
+
     /// Those of the expression that was walked last.
     pub(super) fn last_inputs(&self) -> Inputs {
-        self.operands.get(self.last_operands..).filter(|_| self.in_view()).map(|operands| distinct(operands).into())
+        self.operands
+            .get(self.last_operands..)
+            .filter(|_| self.in_view())
+            .map(|operands| at_most_twice(operands).into())
     }
 
     /// The inputs of a column that USING or a set operation makes of two.
     pub(super) fn merged_inputs(&mut self, one: &Field, other: &Field, compares: bool) -> Inputs {
         let both = self.in_view().then(|| [self.inputs_of(one), self.inputs_of(other)].concat())?;
         self.findings.comparisons.extend(compares.then(|| both.clone()));
-        Some(distinct(&both).into())
+        // It has one side's value or the other's, so a column that both have is not combined with itself.
+        let (mut ours, theirs) = (self.inputs_of(one), self.inputs_of(other));
+        let count = |among: &[ColumnId], column| among.iter().filter(|it| **it == column).count();
+        for &column in &theirs {
+            ours.extend((count(&ours, column) < count(&theirs, column)).then_some(column));
+        }
+        Some(ours.into())
     }
 
     /// Grouping, sorting and DISTINCT compare each key with itself in other rows. The `keys` have been walked, and their
@@ -90,7 +113,7 @@ impl Walker<'_> {
         // A subquery or an alias brings operands of which it is not known to which key they belong.
         let operands = distinct(self.operands.get(first..).unwrap_or_default());
         if operands.iter().any(|operand| !keys.iter().any(|(_, inputs)| inputs.contains(operand))) {
-            self.findings.comparisons.insert(operands.repeat(2));
+            self.note_self_comparison(first);
         }
         for (at, (text, inputs)) in keys.iter().enumerate() {
             if !from.sources.iter().any(|source| self.is_settled_by(&keys[..at], text, source)) {
@@ -122,4 +145,10 @@ impl Walker<'_> {
 
 fn distinct(columns: &[ColumnId]) -> Vec<ColumnId> {
     columns.iter().copied().collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn at_most_twice(columns: &[ColumnId]) -> Vec<ColumnId> {
+    let mut sorted = columns.to_vec();
+    sorted.sort_unstable();
+    sorted.chunk_by(PartialEq::eq).flat_map(|copies| copies.iter().take(2)).copied().collect()
 }
