@@ -42,13 +42,9 @@ impl Twins {
         Some(Self { servers: databases.each_ref().map(|database| database.serve(settings)), databases })
     }
 
-    /// After a window, MariaDB gives unordered rows in the order of their addresses in memory. A UNION ALL is not
-    /// sorted, so it keeps the random order of hashed values that were compared, which is when it has no plan to show.
+    /// After a window, MariaDB gives unordered rows in the order of their addresses in memory.
     fn is_repeatable(&self, sql: &str) -> bool {
-        let is_scrambled =
-            || self.servers[0].read(&format!("EXPLAIN {sql}")).is_error && !self.servers[0].read(sql).is_error;
-        (self.databases[0].engine != Engine::MariaDb || !sql.contains(" OVER ("))
-            && !(sql.contains("UNION ALL") && is_scrambled())
+        self.databases[0].engine != Engine::MariaDb || !sql.contains(" OVER (")
     }
 
     /// Asserts that both give the same reply, hashes aside, and returns the first one's.
