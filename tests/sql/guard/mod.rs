@@ -5,6 +5,7 @@ mod analytics;
 mod cases;
 mod chained_writes;
 mod changed_constraints;
+mod dives;
 mod fences;
 mod generated;
 mod generator;

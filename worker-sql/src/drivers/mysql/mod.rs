@@ -36,6 +36,10 @@ const UNSAFE_MODES: [&str; 9] = [
 /// of 256 KiB an ordinary row can come that close. The memory is taken only as a sort needs it.
 const SORT_BYTES: usize = 32 << 20;
 
+/// Equalities are then estimated from each index's averages, and not by counting entries, which hidden rows have too.
+/// The planner counts them for an intersection of indexes whatever the limit.
+const NO_INDEX_DIVES: &str = "SET eq_range_index_dive_limit = 1, optimizer_switch = 'index_merge_intersection=off'";
+
 struct MySqlDriver {
     connection: MySqlConnection,
     waiter: Waiter,
@@ -86,6 +90,9 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     driver.rows(&format!("SET sql_mode = {modes}, sql_select_limit = {}, sql_quote_show_create = 1", u64::MAX))?;
     if !setup.salt.0.is_empty() && !driver.version.contains("MariaDB") {
         driver.rows(&format!("SET sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, {SORT_BYTES}) AS UNSIGNED)"))?;
+    }
+    if !setup.rules.allow_list.is_empty() {
+        driver.rows(NO_INDEX_DIVES)?;
     }
     Ok(Box::new(driver))
 }

@@ -7,7 +7,7 @@
 use sqlparser::ast::*;
 
 use super::row_order::{conjuncts, is_misparsed};
-use super::scope::{Field, Relation, Scope, Source};
+use super::scope::{Bound, Field, Relation, Scope, Source};
 use super::{Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::schema::TableId;
@@ -133,6 +133,7 @@ impl Walker<'_> {
         if !self.digests.is_empty() && place != "HAVING" {
             self.join_by_digests(expr, scope);
         }
+        self.note_ranges(expr, scope);
         Ok(())
     }
 
@@ -160,11 +161,7 @@ impl Walker<'_> {
         if let (Postgres, Expr::Cast { expr, data_type: DataType::Text, .. }) = (self.dialect, expr) {
             return self.column_kind(expr, scope).filter(|kind| *kind == Kind::Text);
         }
-        let Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) = unnested(expr) else { return None };
-        parameter_index(sql).is_none().then_some(())?;
-        let sources = scope.levels().flat_map(|level| &level.from.sources).flat_map(|source| &source.columns);
-        let mut columns = scope.levels().flat_map(|level| &level.from.columns).chain(sources);
-        self.kind(&columns.find(|column| *column.sql == **sql)?.field)
+        self.kind(&bound_of(expr, scope)?.field)
     }
 
     /// Whether a value of another kind is converted row by row, with an error if it does not fit.
@@ -330,6 +327,15 @@ impl Walker<'_> {
         }
         Ok(format!("CASE WHEN {} THEN {value} END", tests.join(" AND ")))
     }
+}
+
+/// The column that a walked expression is.
+pub(super) fn bound_of<'s>(expr: &Expr, scope: &'s Scope) -> Option<&'s Bound> {
+    let Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) = unnested(expr) else { return None };
+    parameter_index(sql).is_none().then_some(())?;
+    let sources = scope.levels().flat_map(|level| &level.from.sources).flat_map(|source| &source.columns);
+    let mut columns = scope.levels().flat_map(|level| &level.from.columns).chain(sources);
+    columns.find(|column| *column.sql == **sql)
 }
 
 pub(super) fn unnested(mut expr: &Expr) -> &Expr {

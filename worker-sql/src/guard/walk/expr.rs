@@ -70,7 +70,10 @@ impl Walker<'_> {
         let first = self.operands.len();
         let shape = self.subquery(query, Some(scope))?;
         self.operands.truncate(first);
-        shape.fields.iter().for_each(|field| self.note_operand(field));
+        for field in &shape.fields {
+            self.note_operand(field);
+            self.note_member(field);
+        }
         if shape.open {
             self.operands.extend(&self.arguments);
         }

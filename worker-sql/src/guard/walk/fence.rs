@@ -55,9 +55,9 @@ impl Walker<'_> {
                 Some(truth) => truth != Truth::True || !is_optional,
                 None => !source.hides_rows && is_plain(condition, source),
             };
-            let copy = |condition: &&Expr| match can_go(&condition) {
-                true => Some(enclosed(condition)),
-                false => self.steady_copy(condition, source),
+            let copy = |condition: &&Expr| {
+                let sql = if can_go(&condition) { enclosed(condition) } else { self.steady_copy(condition, source)? };
+                Some(if source.hides_rows { self.without_dives(sql, condition, scope) } else { sql })
             };
             let copies: Vec<_> = filter.iter().chain(&place.conditions).filter_map(copy).collect();
             if !copies.is_empty() {

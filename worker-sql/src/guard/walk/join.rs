@@ -187,6 +187,7 @@ impl Walker<'_> {
         let alias = self.can_keep_using(left, &right, &names).then(|| self.unique_name("merged"));
         self.spells_out_joins |= alias.is_none();
         self.findings.mixes_columns |= kept != Kept::Left;
+        let has_target = left.sources.iter().chain(&right.sources).any(|source| source.unfenced);
         for name in &names {
             let (ours, theirs) = (self.join_column(left, name)?, self.join_column(&right, name)?);
             let other = right.columns.remove(theirs);
@@ -197,12 +198,14 @@ impl Walker<'_> {
                 self.derived(|walker| walker.use_equality(&column.field.taint, &other.field.taint).map(drop))?;
             let kinds = (self.kind(&column.field), self.kind(&other.field));
             self.findings.may_fail |= !self.can_join(kinds.0, kinds.1);
+            let hides_equality = !self.note_equal(&column.field, &other.field) && has_target;
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
             column.field.inputs = self.merged_inputs(&column.field, &other.field, true);
-            conditions.push(match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
+            let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
                 Some((ours, theirs)) => format!("{ours} = {theirs}"),
                 None => format!("{} = {}", column.sql, other.sql),
-            });
+            };
+            conditions.push(if hides_equality { super::dives::opaque(&equality) } else { equality });
             match (&alias, kept) {
                 (Some(alias), _) => {
                     let side = if kept == Kept::Right { &other.sql } else { &column.sql };

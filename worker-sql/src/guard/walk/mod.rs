@@ -11,6 +11,7 @@ mod call;
 mod column;
 mod comparisons;
 mod constant;
+mod dives;
 mod expr;
 mod fence;
 mod heading;
@@ -198,6 +199,7 @@ pub(super) struct Findings {
     pub condition_columns: BTreeSet<ColumnId>,
     /// In a view: the stored columns that meet in each of its own comparisons.
     pub comparisons: BTreeSet<Vec<ColumnId>>,
+    pub dives: dives::Dives,
 }
 
 impl<'g> Walker<'g> {

@@ -51,7 +51,7 @@ impl Walker<'_> {
         let (schema, guard, writes, hash_use) = (self.schema, self.guard, self.writes, self.hash_use);
         let rewritten = self.keyed_for.is_some() || self.reorders;
         // A write converts what it has read to the types of its columns.
-        let fences = self.reads_barrier && (self.findings.may_fail || writes);
+        let fences = self.reads_barrier && (self.findings.may_fail || writes || self.findings.dives.need_fences());
         let pads = self.needs_padding()?;
         let hash_use =
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
