@@ -19,6 +19,9 @@ pub struct Policy {
     /// Those of the mounts that a permission gives, which may be revoked, each with its inode. The kernel's rules
     /// follow inodes, so the policy must differ once an editor has replaced a file.
     pub granted: BTreeMap<PathBuf, u64>,
+    /// Real paths of the folders in which jobs can make links, at once or through a commit. No such link leads to a mount
+    /// outside its folder.
+    pub changeable: Vec<PathBuf>,
     /// The host path of the mount that jobs start in. Without one they start in their private `HOME`.
     pub workspace: Option<PathBuf>,
     /// Added to the sandbox's own `PATH`, `HOME`, `TMPDIR`, `LANG`, `WORKSPACE` and `HEIMDALL_SOCKETS`.

@@ -90,6 +90,7 @@ pub fn bare_policy(runtime: Installation, scratch: PathBuf) -> Policy {
         cgroup: None,
         overlay: false,
         only_deletes: false,
+        changeable: Vec::new(),
     }
 }
 

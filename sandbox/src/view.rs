@@ -101,6 +101,7 @@ pub fn view(policy: &Policy) -> io::Result<Vec<Exposed>> {
         view.push(expose(mount, policy.tier).map_err(about(&mount.host))?);
     }
     refuse_steerable(&view)?;
+    refuse_redirected(&view, &policy.changeable)?;
     view.sort_by(|left, right| left.at.cmp(&right.at));
     Ok(view)
 }
@@ -131,6 +132,28 @@ fn refuse_steerable(view: &[Exposed]) -> io::Result<()> {
                 "{} is a symbolic link inside {}, which jobs can change; name its target instead",
                 link.at.display(),
                 writable.source.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A link that a job could have made may lead only to what jobs can read anyway, as a venv's `python` does.
+fn refuse_redirected(view: &[Exposed], changeable: &[PathBuf]) -> io::Result<()> {
+    let way_out = |exposed: &Exposed| {
+        let mut left = changeable.iter().filter(|folder| !exposed.source.starts_with(folder));
+        left.find_map(|folder| {
+            Some((exposed.links.iter().find(|link| link.at.starts_with(folder))?.at.clone(), folder))
+        })
+    };
+    for exposed in view {
+        let Some((link, folder)) = way_out(exposed) else { continue };
+        let holds_it = |other: &Exposed| exposed.source.starts_with(&other.source) && way_out(other).is_none();
+        if exposed.access != Access::Installed || !view.iter().any(holds_it) {
+            return Err(io::Error::other(format!(
+                "{}, which leads out of {}, which jobs can change; name its target instead",
+                link.display(),
+                folder.display()
             )));
         }
     }

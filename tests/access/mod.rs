@@ -24,11 +24,11 @@ fn setup(mut config: Value) -> Setup {
     setup.config(config.to_string()).env("SSL_CERT_FILE", authority)
 }
 
-fn granting(permissions: &[Value]) -> Setup {
+pub fn granting(permissions: &[Value]) -> Setup {
     setup(json!({"permissions": {"granted": permissions}}))
 }
 
-fn http(host: &str) -> Value {
+pub fn http(host: &str) -> Value {
     json!({"type": "http", "host": host})
 }
 

@@ -82,13 +82,13 @@ impl Setup {
         self.root().join("data")
     }
 
-    /// The host path of the default workspace.
     /// Returns its `site-packages`.
     pub fn make_venv(&self, folder: &Path) -> PathBuf {
         Finished::of(self.program("python3").args(["-m", "venv", "--without-pip"]).arg(folder), "").ok();
         folder.join("lib").read_dir().unwrap().next().unwrap().unwrap().path().join("site-packages")
     }
 
+    /// The host path of the default workspace.
     pub fn workspace(&self) -> PathBuf {
         self.data_dir().join("workspace")
     }

@@ -122,6 +122,23 @@ fn a_worker_that_runs_alone_keeps_its_own_folders_private() {
 }
 
 #[test]
+fn a_commit_cannot_redirect_a_runtimes_folder() {
+    for host in tiers() {
+        let setup = host.setup(json!({"project": "real", "python": {"interpreter": "real/env/bin/python"}}));
+        let [header, secret] = ["real/env/include/file", "other/file"].map(|it| setup.file(it, "text"));
+        setup.make_venv(&setup.root().join("real/env"));
+        let read = |file: &std::path::Path| setup.start().bash(&format!("cat {}", file.display()));
+        assert_eq!(read(&header).ok()["stdout"], "text");
+
+        let script = format!("rm -r env/include; ln -s {} env/include", secret.parent().unwrap().display());
+        setup.start().call("bash_exec", json!({"script": script})).ok();
+        assert_contains(setup.run(&["project", "diff", "env"]).ok(), "this server may run it outside the sandbox");
+        setup.run(&["project", "commit", "env"]).ok();
+        assert_contains(read(&secret).error(), "env/include, which leads out of");
+    }
+}
+
+#[test]
 fn a_commit_cannot_redirect_a_setting_of_the_running_server() {
     for (host, replaced) in tiers().into_iter().flat_map(|host| ["vendor", "old"].map(|name| (host, name))) {
         let setup = host.setup(json!({"project": "real", "sandbox": {"readable": ["real/vendor"]}}));

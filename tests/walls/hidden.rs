@@ -193,6 +193,28 @@ fn a_call_that_blocks_is_made_to_let_go_of_its_file() {
 }
 
 #[test]
+fn a_long_write_is_not_waited_for_while_it_takes_the_limit_again() {
+    let script = |make: &str, mebibytes: u32| {
+        format!(
+            "python3 - <<'END'
+import os, threading, time
+for _ in range(8):
+    {make}
+    writer = threading.Thread(target=os.writev, args=[fd, [bytes(1 << 20)] * {mebibytes}]); writer.start()
+    while not os.fstat(fd).st_size: pass
+    os.close(fd); writer.join()
+END"
+        )
+    };
+    let kinds = [(DELETED, "workspace_size"), ("fd = os.memfd_create('')", "memory")];
+    for (host, (make, limit)) in tiers().into_iter().flat_map(|host| kinds.map(|kind| (host, kind))) {
+        let server = host.setup(json!({"limits": {limit: "32MiB"}})).start();
+        server.bash(&script(make, 4)).ok();
+        assert_contains(server.bash(&script(make, 700)).error(), &format!("limits.{limit}"));
+    }
+}
+
+#[test]
 fn a_job_that_will_not_hold_still_answers_for_the_loss() {
     // Timers that send SIGCONT. A stop discards a pending one and so ends its timer, hence many, set anew.
     let wakes = "timers = [ctypes.c_void_p() for _ in range(100)]
@@ -226,6 +248,7 @@ fn a_job_answers_for_others_shared_memory_only_if_its_own_could_be_as_large() {
         format!(
             "rm -f go; python3 - <<'END'
 import ctypes, mmap, os, time
+file = os.open('file', os.O_RDWR | os.O_CREAT); os.ftruncate(file, 1 << 29); mmap.mmap(file, 0).close()
 own = mmap.mmap(-1, {length}); at = ctypes.addressof(ctypes.c_char.from_buffer(own))
 ctypes.CDLL(None).munmap(ctypes.c_void_p(at + 65536), {length} - 65536)
 time.sleep(0.1); open('waiting{length}', 'w')

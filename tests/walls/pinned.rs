@@ -1,4 +1,4 @@
-//! Pages that a job could keep in memory, out of the watchdog's sight, by pinning them.
+//! Pages that a job could keep in memory, out of the watchdog's sight, as by pinning them.
 
 use serde_json::json;
 
@@ -28,6 +28,18 @@ fn cached_pages_can_be_pinned_only_where_a_cgroup_counts_them() {
         stand_in(&counted, "memory pids\n");
         check(&counted.start(), PRELUDE, &rows.map(|(statement, _)| (statement, "ok")));
     }
+}
+
+#[test]
+fn memory_that_has_no_size_to_show_is_refused() {
+    let rows = [
+        ("os.setxattr(file, 'user.a', b'x'); assert os.getxattr('file', 'user.a') == b'x'", "ok"),
+        ("os.setxattr(os.memfd_create(''), 'user.a', b'x')", "EOPNOTSUPP"),
+        ("os.setxattr('/proc/self/fd/%d' % os.memfd_create(''), 'user.a', b'x')", "EOPNOTSUPP"),
+        ("assert mmap.mmap(os.open('/dev/zero', os.O_RDONLY), 1, mmap.MAP_PRIVATE)[0] == 0", "ok"),
+        ("mmap.mmap(os.open('/dev/zero', os.O_RDWR), 1)", "EACCES"),
+    ];
+    tiers().into_iter().for_each(|host| check(&host.start(), PRELUDE, &rows));
 }
 
 #[test]

@@ -255,6 +255,27 @@ fn without_a_broker_the_watchdog_counts_sessions_and_files_are_still_copied() {
     }
 }
 
+#[test]
+fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
+    if which::which("bun").is_err() {
+        return crate::support::skip("Bun is not installed");
+    }
+    let web = crate::access::mocks::Web::start();
+    let setup = crate::access::granting(&[crate::access::http(&web.host())]);
+    setup.workspace_file("file.txt", "x".repeat(1 << 20));
+    let server = under_filter(setup, libc::SYS_pidfd_getfd, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0);
+    let upload = |body: &str| {
+        let code = format!(
+            "console.log((await fetch('http://{}/echo', {{ method: 'POST', body: {body} }})).status)",
+            web.host()
+        );
+        server.call("run_code", json!({"code": code}))
+    };
+    assert_contains(&upload("Bun.file('file.txt')").ok().text, "200");
+    let head = web.heads()[0].to_lowercase();
+    assert!(head.contains("content-length: 1048576") && head.contains("text/plain"), "{head}");
+}
+
 fn with_database(host: super::Host) -> Setup {
     let setup = host.setup(json!({"databases": [{"id": "shop", "type": "sqlite", "dsn": "db/shop.db"}]}));
     rusqlite::Connection::open(setup.file("db/shop.db", "")).unwrap().execute_batch("create table t(a)").unwrap();

@@ -74,6 +74,18 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
   };
 }
 
+/** Over plain HTTP, Bun sends a file only with `sendfile`, which not every sandbox can offer. */
+function uploadFromMemory(): void {
+  const native = fetch;
+  const fromMemory = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
+    const body = init?.body;
+    const isPlain = /^http:/i.test(input instanceof Request ? input.url : String(input));
+    if (!(isPlain && body instanceof Blob && "name" in body && body.name)) return native(input, init);
+    return native(input, { ...init, body: new Blob([await body.arrayBuffer()], { type: body.type }) });
+  };
+  globalThis.fetch = Object.assign(fromMemory, native);
+}
+
 function run(text: string): void {
   // Nothing comes if the process that makes the plan has crashed. It reports that itself.
   const plan: Plan = JSON.parse(text || "1");
@@ -87,6 +99,7 @@ function run(text: string): void {
     const imported = (source: string): boolean => source.includes(name) && /["':]process["']/.test(source);
     if (modules.some(({ source }) => source.includes(`process.${name}`) || imported(source))) writeAtOnce(process[name]);
   }
+  if (modules.some(({ source }) => source.includes("fetch") && /Bun\.file|["']bun["']/.test(source))) uploadFromMemory();
   const unsettled = (): never => stop("A top-level await never settled, and nothing was left to run.", UNSETTLED_STATUS);
   process.on("beforeExit", unsettled);
   load(modules)

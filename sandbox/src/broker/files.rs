@@ -24,6 +24,8 @@ pub(crate) const METADATA_CALLS: &[i64] = &[
     #[cfg(target_arch = "x86_64")] SYS_futimesat,
 ];
 
+pub(crate) const SETS_ATTRIBUTE: &[i64] = &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr];
+
 /// The kernel's cap on an attribute's value, and on a list of names.
 const XATTR_MAX: usize = 64 << 10;
 
@@ -178,7 +180,7 @@ impl Request<'_> {
     fn set_attribute(&self, named: Named) -> Result<(), Errno> {
         let size = Some(self.call.arguments[3] as usize).filter(|size| *size <= XATTR_MAX).ok_or(Errno::E2BIG)?;
         let (name, value) = (self.call.path(1)?, self.call.bytes(2, size)?);
-        let file = self.writable(named)?;
+        let file = self.writable(named)?.within(&self.roots.writable, Errno::EOPNOTSUPP)?;
         files::setxattr(file.path(), name, &value, XattrFlags::from_bits_retain(self.call.int(4) as u32)).map_err(errno)
     }
 

@@ -22,7 +22,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-pub(crate) use self::files::METADATA_CALLS;
+pub(crate) use self::files::{METADATA_CALLS, SETS_ATTRIBUTE};
 pub use self::listeners::lists_unix_sockets;
 use self::notification::{Answer, Notification};
 pub(crate) use self::paths::Roots;
@@ -96,6 +96,7 @@ impl Broker {
             }
             libc::SYS_sendfile if self.can_read => sendfile::copy_to_socket(call),
             libc::SYS_sendfile => Err(Errno::EINVAL),
+            syscall if !self.can_read && SETS_ATTRIBUTE.contains(&syscall) => Err(Errno::EOPNOTSUPP),
             libc::SYS_close_range => processes::unshare_descriptors(call),
             libc::SYS_utimensat if !self.gaps.metadata => Ok(files::touch_within_mounts(call)),
             _ if !self.gaps.reparenting && files::is_plain_rename(call) => Ok(Answer::Continue),

@@ -29,6 +29,10 @@ impl Activity {
         self.processor_times = now;
     }
 
+    pub fn processor_time(&self, id: Pid) -> Option<Duration> {
+        *self.processor_times.get(&id)?
+    }
+
     pub fn has_run_within(&self, span: Duration) -> bool {
         self.has_just_run || self.last_run.is_some_and(|at| at.elapsed() < span)
     }

@@ -14,6 +14,7 @@ use rustix::fs::{Mode, OFlags, fstat, fstatvfs, open};
 
 use super::activity::{bytes_touched, bytes_written};
 use super::mappings::SharedMappings;
+use super::memory::BYTES_PER_MILLISECOND_AND_CORE;
 use super::nameless::{Nameless, living_thread};
 use super::pause::{Pause, Sight};
 use super::tree::{Process, field, read_text};
@@ -57,6 +58,8 @@ struct Mark {
     /// Whether it has run since.
     has_run: bool,
     failed_searches: u8,
+    /// The gain, and what the job had written to disks, when it was told to hold still.
+    at_pause: Option<(u64, u64)>,
 }
 
 pub(super) struct Gain {
@@ -80,6 +83,15 @@ impl Mark {
         let before = *self.written.get_or_insert(written.unwrap_or(0));
         let has_written = written.is_none_or(|written| written.saturating_sub(before) > gain.most / 2);
         gain.calls_for_a_search() && has_written || self.has_run && gain.bytes / LIMITS_BEFORE_ANY_SEARCH > gain.most
+    }
+
+    /// Whether the job has taken the limit again while it should have been stopping. No stop cuts a long write short.
+    fn has_overrun(&mut self, gain: &Gain, pause: &Pause, processes: &[Process]) -> bool {
+        let written = bytes_written(processes).filter(|_| !gain.is_shared_memory());
+        let (gain_before, written_before) = *self.at_pause.get_or_insert((gain.bytes, written.unwrap_or(0)));
+        let by_time = (pause.overrun.as_millis() as u64).saturating_mul(BYTES_PER_MILLISECOND_AND_CORE);
+        let its_own = written.map_or(by_time, |written| written.saturating_sub(written_before));
+        its_own.min(gain.bytes.saturating_sub(gain_before)) > gain.most
     }
 
     /// Returns whether that was one failure too many.
@@ -148,7 +160,7 @@ impl Hidden {
                 Store::SharedMemory | Store::Disk if mark.suspects(gain, processes, has_just_run) => {
                     in_doubt.push((gain, mark))
                 }
-                _ => {}
+                _ => mark.at_pause = None,
             }
         }
         if in_doubt.is_empty() {
@@ -157,11 +169,12 @@ impl Hidden {
         let threads = processes.iter().filter_map(living_thread).map(|(thread, _)| thread);
         let sight = pause.look(processes, || (is_over_memory(), Nameless::of(threads)));
         in_doubt.into_iter().find_map(|(gain, mark)| match &sight {
-            Sight::NotYet => None,
+            Sight::NotYet => mark.has_overrun(gain, pause, processes).then(|| gain.limit()),
             Sight::Restless => (gain.bytes / (LIMITS_BEFORE_A_SEARCH + 1) > gain.most).then(|| gain.limit()),
             Sight::Still((true, _)) => Some(Limit::Memory),
             Sight::Still((_, held)) => {
                 let may_hold = self.may_hold(held, gain);
+                mark.at_pause = None;
                 if !may_hold {
                     mark.least = mark.least.map(|least| least + gain.bytes);
                 }

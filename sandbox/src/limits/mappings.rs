@@ -1,7 +1,7 @@
 //! Bounds the size of a job's anonymous shared memory.
 //!
 //! One mapped page keeps all of such an object, and `/proc` does not show its size. But it never grows past the length
-//! that was first mapped, and the broker hears of every large shared mapping.
+//! that was first mapped, and the broker hears of every large one.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,7 +14,7 @@ pub(crate) struct SharedMappings {
     longest: AtomicU64,
 }
 
-/// The broker hears of shared mappings that are longer than this.
+/// The broker hears of those that are longer than this.
 pub(crate) fn longest_unheard(memory_limit: u64) -> u64 {
     memory_limit / SMALL_MAPPINGS
 }

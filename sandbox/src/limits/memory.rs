@@ -13,7 +13,7 @@ use super::tree::{Process, field, read_text};
 use crate::kernel;
 
 /// Faster than processes fault pages in, so a job cannot cross its headroom between two counts.
-const BYTES_PER_MILLISECOND_AND_CORE: u64 = 4 << 20;
+pub(super) const BYTES_PER_MILLISECOND_AND_CORE: u64 = 4 << 20;
 /// The host's shared memory is only a hint, since others free theirs too.
 const COUNT_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
 

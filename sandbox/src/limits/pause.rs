@@ -43,6 +43,8 @@ pub(super) struct Pause {
     wants_another_try: bool,
     /// Something ran after all had been told to stop.
     pub is_defied: bool,
+    /// The processor time that processes which still run have had since they were told to stop.
+    pub overrun: Duration,
 }
 
 struct Member {
@@ -50,6 +52,8 @@ struct Member {
     handle: OwnedFd,
     is_told: bool,
     has_stopped: bool,
+    /// Its processor time at the first try after it was told.
+    time_when_told: Option<Duration>,
 }
 
 pub(super) enum Sight<T> {
@@ -77,7 +81,9 @@ impl Pause {
         // A few tries, for the children of forks that were under way.
         let has_had_time = self.firm_tries > 5;
         self.firm_tries = self.firm_tries.saturating_add((age > PATIENCE).into());
+        let mut overrun = Duration::ZERO;
         for process in processes {
+            let time = self.activity.processor_time(process.id);
             let is_at_rest = process.threads.iter().all(|thread| is_at_rest(thread));
             let (has_run, is_stopped) = (self.activity.runners.contains(&process.id), process.is_stopped());
             self.was_at_rest &= is_at_rest;
@@ -85,6 +91,9 @@ impl Pause {
                 self.is_defied |= has_had_time && has_run;
                 continue;
             };
+            if let Some(time) = time.filter(|_| member.is_told && has_run) {
+                overrun += time.saturating_sub(*member.time_when_told.get_or_insert(time));
+            }
             let is_on_its_way = member.is_told
                 && !member.has_stopped
                 && age < LONGEST_CALL
@@ -95,12 +104,13 @@ impl Pause {
             }
             self.is_defied |= has_had_time && has_run && !is_on_its_way;
         }
+        self.overrun = overrun;
     }
 
     fn member(&mut self, id: Pid, is_stopped: bool) -> Option<&mut Member> {
         if !is_stopped && !self.members.iter().any(|member| member.id == id) {
             let handle = pidfd_open(rustix::process::Pid::from_raw(id.as_raw())?, PidfdFlags::empty()).ok()?;
-            self.members.push(Member { id, handle, is_told: false, has_stopped: false });
+            self.members.push(Member { id, handle, is_told: false, has_stopped: false, time_when_told: None });
         }
         self.members.iter_mut().find(|member| member.id == id)
     }

@@ -76,7 +76,9 @@ fn build(
 
     let mut own = vec![(Path::new("/proc"), read), (&scratch.bin, read), (&scratch.support, read)];
     own.extend(scratch.private().map(|folder| (folder, write)));
-    own.extend(DEVICES.map(|path| (Path::new(path), device)));
+    // Opened for writing, /dev/zero gives shared memory whose size no meter could learn.
+    let of_device = |path| if path == "/dev/zero" { device & !AccessFs::WriteFile } else { device };
+    own.extend(DEVICES.map(|path| (Path::new(path), of_device(path))));
     if tier == Tier::Namespaces {
         own.extend([(Path::new("/"), AccessFs::ReadDir.into()), (Path::new("/etc"), read)]);
         own.extend([(Path::new("/dev/pts"), device), (Path::new("/dev/tty"), device)]);

@@ -60,6 +60,7 @@ impl Tenant {
             tier: host.confinement.tier,
             limits: self.config.limits.for_jobs(),
             cgroup: host.cgroup.clone(),
+            changeable: self.permissions.changeable().to_owned(),
             ..heimdall_sandbox::standalone::bare_policy(runtime, self.jobs.scratch.clone())
         })
     }
@@ -71,12 +72,8 @@ impl Tenant {
             self.check_exposure(&policy)?;
         }
         let overlays = self.project.as_ref().and_then(|project| project.overlays()).filter(|_| policy.overlay);
-        let check =
-            |policy: &Policy| self.permissions.check_unredirected(&policy.mounts).map_err(|why| self.exposure(why));
-        check(&policy)?;
-        let worker = Worker::start(language, policy, overlays).await?;
-        // The worker has resolved the paths for itself, and a commit may have come between.
-        check(worker.policy()).map(|()| worker)
+        self.permissions.check_unredirected().map_err(|why| self.exposure(why))?;
+        Worker::start(language, policy, overlays).await
     }
 
     pub fn check_exposure(&self, policy: &Policy) -> Result<(), JobError> {

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use heimdall_proto::{Access, Mount};
-
 use super::file_rule::FileRule;
 use super::permission::{Permission, Rule};
 use crate::config::Config;
@@ -15,7 +13,7 @@ pub struct Anchors {
     /// The configuration's file rules. These may lie in one of the `changeable` folders, if they stay in it.
     rules: Vec<Protected>,
     /// Where the configuration itself lets jobs make links, at once or through a commit. Links are resolved.
-    changeable: Vec<PathBuf>,
+    pub changeable: Vec<PathBuf>,
     /// Those of them that are this tenant's own, and that no job has redirected.
     intended: Vec<PathBuf>,
 }
@@ -64,13 +62,12 @@ impl Anchors {
     /// Refuses settings that the workspace's jobs, or a commit, could redirect.
     pub fn check_settings(&self, workspace: &Path) -> Result<(), String> {
         exposure::check_not_above(workspace, &self.settings)?;
-        self.check_unredirected(&[])
+        self.check_unredirected()
     }
 
-    /// Refuses settings, or mounts made from them, that a commit has redirected.
-    pub fn check_unredirected(&self, mounts: &[Mount]) -> Result<(), String> {
-        let named = mounts.iter().filter(|mount| mount.access == Access::Read).map(|mount| &mount.host);
-        let mut paths = self.settings.iter().map(|setting| &setting.path).chain(named);
+    /// Refuses settings that a commit has redirected. Each worker checks the folders that it opens for itself.
+    pub fn check_unredirected(&self) -> Result<(), String> {
+        let mut paths = self.settings.iter().map(|setting| &setting.path);
         paths.try_for_each(|path| check_stays(&self.changeable, path, &exposure::real(path)))
     }
 

@@ -106,8 +106,12 @@ impl Permissions {
     }
 
     /// Refuses settings, or mounts made from them, that a commit has redirected since the start.
-    pub fn check_unredirected(&self, mounts: &[heimdall_proto::Mount]) -> Result<(), String> {
-        self.off_limits.anchors.check_unredirected(mounts)
+    pub fn check_unredirected(&self) -> Result<(), String> {
+        self.off_limits.anchors.check_unredirected()
+    }
+
+    pub fn changeable(&self) -> &[std::path::PathBuf] {
+        &self.off_limits.anchors.changeable
     }
 
     /// Does what the first job would otherwise wait for. It blocks.

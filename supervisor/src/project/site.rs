@@ -33,6 +33,8 @@ pub struct Site {
     /// The project, and then its git folder if that lies outside it.
     pub(super) subjects: Vec<Subject>,
     pub(super) settings_file: Option<PathBuf>,
+    /// Where in the project the server finds programs that it runs outside the walls.
+    pub(super) runtimes: Vec<PathBuf>,
     pub(super) may_overlay: bool,
     pub(super) audit: Arc<AuditLog>,
 }
@@ -72,6 +74,7 @@ impl Site {
         let paths = repository.paths(&subjects[subjects.len() - 1].view());
         subjects.iter_mut().zip(paths).for_each(|(subject, git)| subject.git = git);
         Ok(Self {
+            runtimes: runtimes_in(&real, config),
             real,
             command: config.command("project"),
             folder,
@@ -130,4 +133,14 @@ impl Site {
             .or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder)))?;
         lock.lock().map(|()| lock)
     }
+}
+
+/// The folders of the `PATH` and of `python.interpreter`, each with the Python environment around it.
+fn runtimes_in(project: &Path, config: &Config) -> Vec<PathBuf> {
+    let interpreter = config.python.interpreter.iter().filter_map(|program| Path::new(program).parent());
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(interpreter.map(Path::to_owned)).filter(|it| it.is_absolute());
+    let is_environment = |above: &&Path| ["pyvenv.cfg", "conda-meta"].iter().any(|mark| above.join(mark).exists());
+    let whole = folders.map(|folder| exposure::real(folder.parent().filter(is_environment).unwrap_or(&folder)));
+    whole.filter(|folder| folder.starts_with(project)).collect()
 }

@@ -29,30 +29,24 @@ const AUDIT_ARCH: u32 = 0xc000_00b7;
 
 /// Installs the filters on the calling thread. Returns the broker's listener, where the host allows one.
 pub(crate) fn install(gaps: Gaps) -> Result<Option<OwnedFd>, SetupFailure> {
-    let mut by_verdict: BTreeMap<Verdict, Vec<Rule>> = BTreeMap::new();
-    rules::rules(gaps).into_iter().for_each(|rule| by_verdict.entry(rule.verdict).or_default().push(rule));
-    let [checked, helped] =
-        [Verdict::Broker, Verdict::Help].map(|verdict| by_verdict.remove(&verdict).unwrap_or_default());
-    let brokered = [checked.clone(), helped].concat();
+    let rules = rules::rules(gaps);
+    let brokered = Vec::from_iter(rules.iter().filter(|rule| !matches!(rule.verdict, Verdict::Fail(_))).cloned());
 
     // First, since the rules forbid listeners. A chain has at most one, and WSL2 or a container runtime may hold it.
     let listener = step("seccomp-listener", || listen(&compile(&brokered, libc::SECCOMP_RET_USER_NOTIF)?)).ok();
+    // Of two errors, the kernel returns that of the later filter. So the list goes first, and a rule's own error last.
+    let mut by_error: BTreeMap<(bool, i32), Vec<Rule>> = BTreeMap::new();
+    for rule in rules {
+        match rule.verdict {
+            Verdict::Fail(errno) => by_error.entry((true, errno)).or_default().push(rule),
+            Verdict::Broker(errno) if listener.is_none() => by_error.entry((false, errno)).or_default().push(rule),
+            _ => {}
+        }
+    }
     step("seccomp", || {
         let apply = |program: BpfProgram| seccompiler::apply_filter(&program).map_err(io::Error::other);
         apply(allow_list(gaps))?;
-        if listener.is_none() {
-            // Callers of `sendfile` fall back only on this error.
-            let (copies, others): (Vec<_>, Vec<_>) =
-                checked.into_iter().partition(|it| it.syscall == libc::SYS_sendfile);
-            apply(compile(&others, failing_with(libc::EPERM))?)?;
-            apply(compile(&copies, failing_with(libc::EINVAL))?)?;
-        }
-        // After the list: of two errors, the kernel returns that of the later filter.
-        for (verdict, rules) in &by_verdict {
-            if let Verdict::Fail(errno) = verdict {
-                apply(compile(rules, failing_with(*errno))?)?;
-            }
-        }
+        by_error.iter().try_for_each(|((_, errno), rules)| apply(compile(rules, failing_with(*errno))?))?;
         Ok(listener)
     })
 }

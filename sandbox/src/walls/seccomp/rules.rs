@@ -4,13 +4,15 @@ use libc::*;
 use seccompiler::SeccompCmpOp as Op;
 
 use super::allowed::SYSTEM_V;
+use crate::broker::{METADATA_CALLS, SETS_ATTRIBUTE};
 use crate::limits::mappings::longest_unheard;
 use crate::walls::Gaps;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Verdict {
     Fail(i32),
-    Broker,
+    /// Where there is no broker, the call fails with this error.
+    Broker(i32),
     /// No wall depends on the broker's answer, so without one these go to the kernel.
     Help,
 }
@@ -118,7 +120,12 @@ impl Rules {
     }
 
     fn broker(&mut self, syscall: i64, tests: impl Into<Vec<Test>>) {
-        self.0.push(Rule { verdict: Verdict::Broker, syscall, tests: tests.into() });
+        self.0.push(Rule { verdict: Verdict::Broker(EPERM), syscall, tests: tests.into() });
+    }
+
+    /// For a call whose callers do without it on one error only.
+    fn broker_or(&mut self, errno: i32, syscall: i64) {
+        self.0.push(Rule { verdict: Verdict::Broker(errno), syscall, tests: Vec::new() });
     }
 
     fn help(&mut self, syscall: i64, tests: impl Into<Vec<Test>>) {
@@ -171,10 +178,12 @@ impl Rules {
     fn memory(&mut self, limit: u64) {
         // These pin whole pages in a pipe or socket for each byte sent.
         self.fail(EINVAL, SYS_splice, []);
-        self.broker(SYS_sendfile, []);
+        self.broker_or(EINVAL, SYS_sendfile);
         self.fail(ENOPROTOOPT, SYS_setsockopt, [test(1, Op::Eq, SOL_SOCKET), test(2, Op::Eq, SO_ZEROCOPY)]);
         let is_long = Test { argument: 1, op: Op::Gt, value: longest_unheard(limit), wide: true };
-        self.help(SYS_mmap, [has(3, MAP_SHARED), is_long]);
+        self.help(SYS_mmap, [has(3, MAP_SHARED | MAP_ANONYMOUS), is_long]);
+        // A memfd takes any number of attributes, and they show in no count.
+        SETS_ATTRIBUTE.iter().for_each(|syscall| self.broker_or(EOPNOTSUPP, *syscall));
     }
 
     /// The worker and its template share the job's user id, so these matter inside a PID namespace too.
@@ -232,7 +241,7 @@ impl Rules {
             }
         }
         if gaps.metadata {
-            crate::broker::METADATA_CALLS.iter().for_each(|syscall| self.broker(*syscall, []));
+            METADATA_CALLS.iter().for_each(|syscall| self.broker(*syscall, []));
         } else {
             // `touch` opens its file as descriptor 0, and would fail on the read-only mount of /dev/null.
             self.help(SYS_utimensat, [test(0, Op::Eq, 0), pointer(1, Op::Eq), pointer(2, Op::Eq)]);

@@ -6,6 +6,7 @@ use std::path::{Component, Path};
 
 use super::Change;
 use super::readable::is_script;
+use crate::project::Site;
 use crate::project::content::{SMALL, digest_of};
 use crate::project::entry::Kind;
 use crate::project::stage::Stage;
@@ -39,10 +40,14 @@ const HAZARDS: &[(&str, &[&str])] = &[
     ]),
 ];
 
-pub(super) fn of(stage: &Stage, change: &Change, settings_file: Option<&Path>) -> Option<&'static str> {
+pub(super) fn of(site: &Site, stage: &Stage, change: &Change) -> Option<&'static str> {
     let (path, new) = (&change.path, change.new.filter(|new| !new.is_folder())?);
-    if settings_file == Some(&stage.real.path.join(path)) {
+    let real = stage.real.path.join(path);
+    if site.settings_file.as_ref() == Some(&real) {
         return Some("it is this server's own configuration");
+    }
+    if site.runtimes.iter().any(|folder| real.starts_with(folder) || folder.starts_with(&real)) {
+        return Some("this server may run it outside the sandbox");
     }
     // A running job may have put another link there since the review read it.
     let stays =

@@ -135,7 +135,7 @@ impl Review {
         fit_folders(stage, &mut changes, &left_out)?;
         review.changes = changes.into_values().collect();
         for change in &mut review.changes {
-            change.hazard = hazards::of(stage, change, site.settings_file.as_deref());
+            change.hazard = hazards::of(site, stage, change);
         }
         Ok(review)
     }
