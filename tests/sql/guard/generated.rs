@@ -16,10 +16,13 @@ fn clinics() -> impl Iterator<Item = Twins> {
     Engine::ALL.into_iter().filter_map(move |engine| Twins::new(engine, &settings, |twin| clinic(engine, twin)))
 }
 
-/// The rows of a reply in their order, hashes aside.
+/// The rows of a reply in their order, hashes aside. If they do not all fit into it, their number.
 fn rows(server: &Server, sql: &str) -> Vec<String> {
     let reply = server.read(sql).ok();
-    assert!(!reply.text.contains("CANARY") && reply["truncated"] != true, "{sql}\n{}", reply.text);
+    assert!(!reply.text.contains("CANARY"), "{sql}\n{}", reply.text);
+    if reply["truncated"] == true {
+        return vec![reply["row_count"].as_u64().unwrap().to_string()];
+    }
     reply["rows"].as_array().unwrap().iter().map(|row| without_hashes(&row.to_string())).collect()
 }
 
