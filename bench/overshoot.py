@@ -28,14 +28,19 @@ if not os.fork():
         time.sleep(0.002)
 threading.Thread(target=contend, daemon=True).start()
 ctypes.CDLL(None).mmap(None, ctypes.c_size_t(4096 * MIB), 3, 0x22 | mmap.MAP_POPULATE, -1, 0); time.sleep(9)"""
-RESTLESS = """c, timer = ctypes.CDLL(None), ctypes.c_void_p()
-c.timer_create(time.CLOCK_MONOTONIC, struct.pack("qii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer))
-signal.signal(signal.SIGCONT, lambda *_: None)
-c.timer_settime(timer, 0, struct.pack("4q", 0, 100_000, 0, 100_000), None)
+RESTLESS = """c, timers = ctypes.CDLL(None), [ctypes.c_void_p() for _ in range(100)]
+for it in timers: c.timer_create(time.CLOCK_MONOTONIC, struct.pack("qii48x", 0, signal.SIGCONT, 0), ctypes.byref(it))
 c.mmap.restype = ctypes.c_void_p
 for _ in range(512):
+    for n, it in enumerate(timers): c.timer_settime(it, 0, struct.pack("4q", 0, 50_000_000, 0, n * 500_000 + 1), None)
     at = c.mmap(None, 8 * MIB, 3, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS, -1, 0); ctypes.memset(at, 1, 8 * MIB)
     c.munmap(ctypes.c_void_p(at + 4096), 8 * MIB - 4096); took(8)
+time.sleep(9)"""
+UNWAITED = """signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+for _ in range(512):
+    held.append(mmap.mmap(-1, 8 * MIB)); done, end = os.pipe()
+    if not os.fork(): held[-1].write(bytes(8 * MIB)); took(8); os._exit(0)
+    os.close(end); os.read(done, 1); os.close(done)
 time.sleep(9)"""
 PROCESSES = "for _ in range(2048): os.fork() or (time.sleep(9), os._exit(0)); took()"
 BOMB = """setsid = ctypes.CDLL(None).setsid
@@ -52,6 +57,7 @@ CASES = [
     ("memory", "256MiB", "100 processes at once, in sessions of their own", CROWD),
     ("memory", "256MiB", "blocking the count", LOCKED),
     ("memory", "256MiB", "hiding it and refusing to stop", RESTLESS),
+    ("memory", "256MiB", "hiding it through children that it does not wait for", UNWAITED),
     ("processes", "256", "one parent", PROCESSES),
     ("processes", "256", "each forks, in a session of its own", BOMB),
     ("workspace_size", "256MiB", "one file", DISK),

@@ -7,7 +7,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde_json::json;
 
 use super::tiers;
-use crate::support::{assert_contains, wait_until};
+use crate::support::{Server, assert_contains, wait_until};
 
 /// Writes `count` files of 1 MiB, and deletes each once `hold` has its descriptor, `fd`.
 fn holding(hold: &str, count: u32) -> String {
@@ -52,11 +52,11 @@ fn deleted_files_count_however_they_are_held() {
 fn a_job_that_has_stopped_writing_is_not_held_for_another_programs_writing() {
     let script = "for _ in {1..30}; do head -c 10M /dev/zero > own; rm own; done; set -m; sh -c 'touch waiting; until [ -e go ]; do :; done'; echo $?";
     for host in tiers() {
-        let setup = host.setup(json!({"limits": {"workspace_size": "128MiB"}}));
+        let setup = host.setup(json!({"limits": {"workspace_size": "256MiB"}}));
         let server = setup.start();
         let call = server.send("execute_bash", json!({"command": script}));
         wait_until("the job runs", || server.workspace().join("waiting").exists());
-        setup.file("somebody-elses", vec![1; 400 << 20]);
+        setup.file("somebody-elses", vec![1; 540 << 20]);
         server.workspace_file("go", "");
         assert_eq!(server.wait(call).ok()["stdout"], "0\n");
     }
@@ -193,6 +193,26 @@ fn a_call_that_blocks_is_made_to_let_go_of_its_file() {
 }
 
 #[test]
+fn a_search_needs_no_descriptor_for_each_process() {
+    let script = |count: u32| {
+        format!(
+            "for _ in {{1..150}}; do sleep 600 & done; python3 -c 'import mmap, time
+held = [mmap.mmap(-1, 8 << 20) for _ in range({count})]
+for it in held: it.write(bytes(8 << 20)); it.madvise(mmap.MADV_DONTNEED); time.sleep(0.02)'"
+        )
+    };
+    for host in tiers() {
+        let setup = host.setup(json!({"limits": {"memory": "128MiB"}}));
+        let (mut limited, server) = (setup.program("prlimit"), setup.command());
+        limited.arg("--nofile=128:128").arg(server.get_program()).args(server.get_args());
+        let server = Server::spawn(setup, limited);
+        server.initialize("2025-11-25", json!({}));
+        server.bash(&script(2)).ok();
+        assert_contains(server.bash(&script(200)).error(), "memory limit of 128 MiB");
+    }
+}
+
+#[test]
 fn a_long_write_is_not_waited_for_while_it_takes_the_limit_again() {
     let script = |make: &str, mebibytes: u32| {
         format!(
@@ -264,7 +284,7 @@ END"
             let call = server.send("execute_bash", json!({"command": script(length), "timeout": 170_000}));
             wait_until("the job runs", || server.workspace().join(format!("waiting{length}")).exists());
             let mut others = File::from(memfd_create(c"others", MFdFlags::MFD_CLOEXEC).unwrap());
-            (0..500).for_each(|_| others.write_all(&[1; 1 << 20]).unwrap());
+            (0..300).for_each(|_| others.write_all(&[1; 1 << 20]).unwrap());
             if could_be_its_own {
                 assert_contains(server.wait(call).error(), "memory limit of 48 MiB");
             } else {
@@ -293,6 +313,11 @@ c.mmap(None, n << 20, 3, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | mmap.MAP_POPULAT
     at = c.mmap(None, 8 << 20, 3, mmap.MAP_SHARED | mmap.MAP_ANONYMOUS, -1, 0); ctypes.memset(at, 1, 8 << 20)
     c.munmap(ctypes.c_void_p(at + 4096), (8 << 20) - 4096); time.sleep(0.01)
 done()",
+        // Has children fill its mappings, and never waits for them, so that no count shows their work.
+        "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); held = []
+for _ in range(min(n, 448) // 8):
+    held.append(mmap.mmap(-1, 8 << 20)); os.fork() or (held[-1].write(bytes(8 << 20)), os._exit(0)); time.sleep(0.02)
+time.sleep(n // 1000 * 10); done()",
         // Has no thread that lasts.
         "held = []
 def hop(): held.append(b'x' * (1 << 16)); _thread.start_new_thread(hop, ()) if len(held) < n << 4 else done()

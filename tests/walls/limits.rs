@@ -53,9 +53,18 @@ for _ in range(n // 8):
 for _ in range(n): fd = os.memfd_create(''); os.write(fd, MIB); socket.send_fds(a, [b'x'], [fd]); os.close(fd)",
         "import socket; held = [socket.socketpair() for _ in range(n * 2)]
 for end in sum(held, ()): end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 24); assert end.send(MIB, socket.MSG_DONTWAIT) < 1 << 18",
+        "import socket; held = []
+for _ in range(n * 5 // 2):
+    near, far = socket.socketpair(type=socket.SOCK_SEQPACKET); near.send(MIB[:190_000]); near.send(MIB[:212_000]); near.close(); held.append(far)",
         "[os.fork() or (b'x' * (8 << 20), time.sleep(pause), os._exit(0)) for _ in range(n // 8)]",
     ];
     let with_namespaces = [
+        "import socket; door, held = socket.create_server(('127.0.0.1', 0)), []
+while n > 0:
+    held += [socket.create_connection(door.getsockname()), door.accept()]; held[-2].setblocking(False)
+    try:
+        while n > 0: n -= held[-2].send(MIB) / len(MIB)
+    except BlockingIOError: pass",
         "[open(f'/dev/shm/{i}', 'wb', 0).write(MIB) for i in range(n)]",
         "[open(f'/tmp/{i}', 'wb', 0).write(MIB) for i in range(n)]",
         "for _ in range(n): assert ctypes.CDLL(None).semget(0, 16384, 0o1600) >= 0",
@@ -217,12 +226,15 @@ for _ in range(256): file.write(bytes(1 << 20)); time.sleep(0.005)'"
     };
     for host in tiers() {
         let server = host.setup(json!({"limits": {"workspace_size": "8MiB"}})).start();
-        server.bash("truncate -s 256M 1 2").ok();
-        assert_contains(server.bash(&through_a_mapping(1)).error(), "limits.workspace_size");
-        let reply = server.bash(&through_a_mapping(2));
-        assert_contains(reply.error(), "Permission denied: '2'");
+        server.bash("truncate -s 256M 1 2 3").ok();
+        // Where other programs free space meanwhile, the first may be found only once it has filled the workspace.
+        for file in [1, 2] {
+            assert_contains(server.bash(&through_a_mapping(file)).error(), "limits.workspace_size");
+        }
+        let reply = server.bash(&through_a_mapping(3));
+        assert_contains(reply.error(), "Permission denied: '3'");
         assert_contains(reply.error(), "limits.workspace_size");
-        server.bash("rm 1").ok();
+        server.bash("rm 1 2").ok();
         assert_eq!(server.bash("echo more > more; cat more").ok().text, "more\n");
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::cgroup::stand_in;
 use super::{check, tiers};
-use crate::support::skip;
+use crate::support::{Finished, skip};
 
 const PRELUDE: &str = "import os, socket
 file = os.open('file', os.O_RDWR | os.O_CREAT); os.write(file, b'abcdef' + bytes(1 << 20)); os.lseek(file, 0, 0)
@@ -48,7 +48,15 @@ fn little_can_be_locked() {
         "{PRELUDE}\nimport mmap; mapped = mmap.mmap(file, 1 << 20); at = ctypes.byref(ctypes.c_char.from_buffer(mapped))"
     );
     let rows = [("checked(libc.mlock(at, 1 << 16))", "ok"), ("checked(libc.mlock(at, 1 << 20))", "ENOMEM")];
-    tiers().into_iter().for_each(|host| check(&host.start(), &prelude, &rows));
+    for host in tiers() {
+        check(&host.start(), &prelude, &rows);
+        let counted = host.setup(json!({"sandbox": {"cgroup": "cgroup"}}));
+        stand_in(&counted, "memory pids\n");
+        assert_eq!(
+            counted.start().bash("ulimit -Hl").ok().text,
+            Finished::of(counted.program("bash").args(["-c", "ulimit -Hl"]), "").ok()
+        );
+    }
 }
 
 #[test]

@@ -29,6 +29,12 @@ const MOST_UNCONNECTED: usize = 256;
 
 const MOST_CONNECTING: usize = 128;
 
+/// Lowers a cap on sockets where the host allows few descriptors, so that the watchdog is left some.
+fn within_means(most: usize, descriptors_each: u64) -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+    most.min((limit / 2 / descriptors_each) as usize)
+}
+
 pub(super) struct Sockets {
     gateways: Arc<Gateways>,
     /// The broker's copies of the sockets that it gave out, by inode.
@@ -52,7 +58,7 @@ impl Sockets {
         };
         let made = socket(family, SockType::Stream, flags | SockFlag::SOCK_CLOEXEC, None)?;
         let number = call.give(&made, flags.contains(SockFlag::SOCK_CLOEXEC))?;
-        if self.unconnected.len() == MOST_UNCONNECTED {
+        if self.unconnected.len() >= within_means(MOST_UNCONNECTED, 1) {
             self.unconnected.pop_front();
         }
         self.unconnected.push_back((fstat(&made)?.st_ino, made));
@@ -128,7 +134,7 @@ pub(super) fn connect_within_namespace(call: &Notification) -> Result<Answer, Er
     // Each holds descriptors, and the worker needs some left with which to watch the job.
     static WAITING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
     let slot = Arc::clone(&WAITING);
-    if Arc::strong_count(&slot) > MOST_CONNECTING {
+    if Arc::strong_count(&slot) > within_means(MOST_CONNECTING, 4) {
         return Err(Errno::EAGAIN);
     }
     let (socket, address) = (call.take(call.int(0))?, address(call)?);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use heimdall_proto::{Access, Channel, Confinement, Limits, Policy, SetupFailure, Tier, handoff};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::geteuid;
@@ -102,6 +103,11 @@ pub(super) fn build<R: Runtime>(
     if let Some(cgroup) = &footprint.cgroup {
         step("cgroup", || cgroup.admit(template))?;
     }
+    // The broker holds descriptors for jobs, and the watchdog is blind without one to spare.
+    step("limits", || {
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?)
+    })?;
     // Before any thread starts, since capabilities are per thread. The broker must be able to do no more than a job.
     step("capabilities", kernel::drop_capabilities)?;
 

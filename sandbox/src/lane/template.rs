@@ -89,7 +89,9 @@ impl Template<'_> {
             }
             kernel::reset_signals()
         })?;
-        step("limits", || limits::set_rlimits(&self.policy.limits, self.policy.tier))?;
+        step("limits", || {
+            limits::set_rlimits(&self.policy.limits, self.policy.tier, self.gaps.watched_memory.is_some())
+        })?;
         step("capabilities", kernel::drop_capabilities)?;
         // The last job may have locked it, and lost its worker before that could be undone.
         let _ = wipe::unlock(rustix::fs::CWD, self.start);

@@ -23,7 +23,7 @@ use crate::kernel;
 /// More than a neighbouring job can take before it is stopped at the same limit.
 const LIMITS_BEFORE_A_SEARCH: u64 = 2;
 /// From this loss on, a job that runs is searched although its own counts clear it.
-const LIMITS_BEFORE_ANY_SEARCH: u64 = 8;
+const LIMITS_BEFORE_ANY_SEARCH: u64 = 4;
 /// An honest job may have a descriptor on its way through a socket, so one search proves nothing.
 const SEARCHES_TO_CONVICT: u8 = 5;
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::nameless::{Nameless, living_thread, unusual_descriptors};
+use super::sockets::{self, Sockets};
 use super::tree::{Process, field, read_text};
 use crate::kernel;
 
@@ -21,8 +22,6 @@ const COUNT_AT_LEAST_EVERY: Duration = Duration::from_secs(1);
 const RESIDENT: &[&str] = &["RssAnon", "VmSwap", "VmPTE", "HugetlbPages"];
 /// What the kernel takes for a semaphore, or for the head of a queued message.
 const SYSTEM_V_ITEM_BYTES: u64 = 64;
-/// What a local socket can queue with the default buffer, which jobs cannot raise. The kernel caps TCP and UDP.
-const SOCKET_BYTES: u64 = 256 << 10;
 /// The pages that a pipe gets once its user's allowance of 64 MiB is spent.
 const PAGES_OF_A_PIPE: u64 = 2;
 
@@ -68,23 +67,29 @@ impl MemoryMeter {
         let shared_growth = host_shared - usage.least_shared;
         let living: Vec<(&Path, String)> = processes.iter().filter_map(living_thread).collect();
         let resident: u64 = living.iter().map(|(_, status)| resident_bytes(status)).sum();
-        let most_sockets = if self.tmpfs.is_some() {
-            local_sockets()
-        } else {
-            living.iter().map(|(_, status)| unusual_descriptors(status)).sum()
+        let of_namespace = self.tmpfs.is_some().then(Sockets::of_namespace);
+        let most_in_sockets = match &of_namespace {
+            Some(found) => found.local * sockets::LOCAL_BYTES + found.internet * sockets::MOST_INTERNET_BYTES,
+            None => living.iter().map(|(_, status)| unusual_descriptors(status) * sockets::LOCAL_BYTES).sum(),
         };
         let mapped: u64 = living.iter().map(|(_, status)| bytes(status, &["RssShmem"])).sum();
-        let could_be = resident + shared_growth.max(mapped) + most_sockets * SOCKET_BYTES > self.limit;
+        let could_be = resident + shared_growth.max(mapped) + most_in_sockets > self.limit;
         if !(is_forced || could_be && now >= usage.safe_until || now >= usage.counted + COUNT_AT_LEAST_EVERY) {
             return false;
         }
         let held = Nameless::of(living.iter().map(|(thread, _)| *thread));
         let in_kernel = held.pipes.len() as u64 * PAGES_OF_A_PIPE * rustix::param::page_size() as u64
-            + match self.tmpfs {
-                Some(_) => most_sockets * SOCKET_BYTES + semaphore_and_message_bytes(),
-                None => held.most_sockets() * SOCKET_BYTES,
+            + match &of_namespace {
+                Some(found) => found.local * sockets::LOCAL_BYTES + semaphore_and_message_bytes(),
+                None => held.most_sockets() * sockets::LOCAL_BYTES,
             };
         let shared = self.shared(&held);
+        let most_queued =
+            of_namespace.as_ref().map_or(held.most_sockets(), |found| found.internet) * sockets::MOST_INTERNET_BYTES;
+        let in_kernel = match resident + shared + mapped + in_kernel + most_queued {
+            most if most <= self.limit || most_queued == 0 => in_kernel,
+            _ => in_kernel + sockets::queued_bytes(|inode| of_namespace.is_some() || held.sockets.contains(&inode)),
+        };
         let has_only_mapped = held.only_mapped().any(|mapping| mapping.is_shared_memory());
         let only_mapped = |(thread, status): &(&Path, String)| match bytes(status, &["RssShmem"]) {
             _ if !has_only_mapped && !held.is_incomplete => 0,
@@ -146,13 +151,6 @@ fn private(living: &[(&Path, String)]) -> u64 {
 /// A process's private memory by its status, in which forks share nothing.
 pub(super) fn resident_bytes(status: &str) -> u64 {
     bytes(status, RESIDENT)
-}
-
-/// Those of the network namespace, which include the ones that have no descriptor.
-fn local_sockets() -> u64 {
-    let table = fs::read_to_string("/proc/net/protocols").unwrap_or_default();
-    let local = table.lines().filter(|row| row.starts_with("UNIX") || row.starts_with("NETLINK"));
-    local.filter_map(|row| row.split_ascii_whitespace().nth(2)?.parse::<u64>().ok()).sum()
 }
 
 fn bytes(text: &str, kilobyte_fields: &[&str]) -> u64 {

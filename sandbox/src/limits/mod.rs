@@ -8,6 +8,7 @@ pub(crate) mod mappings;
 mod memory;
 mod nameless;
 mod pause;
+mod sockets;
 pub(crate) mod tree;
 pub(crate) mod watchdog;
 
@@ -29,7 +30,7 @@ pub(crate) const MOST_SESSIONS: usize = 32;
 const NICENESS: i32 = 10;
 
 /// Sets the limits that the kernel enforces on each process. Jobs inherit them and cannot raise them.
-pub(crate) fn set_rlimits(limits: &Limits, tier: Tier) -> io::Result<()> {
+pub(crate) fn set_rlimits(limits: &Limits, tier: Tier, is_memory_watched: bool) -> io::Result<()> {
     let processes = match tier {
         Tier::Namespaces if crate::kernel::is_at_least([5, 14]) => limits.processes.saturating_add(PROCESS_SLACK),
         // Otherwise all of the user's processes count, so this only keeps the host usable.
@@ -45,7 +46,7 @@ pub(crate) fn set_rlimits(limits: &Limits, tier: Tier) -> io::Result<()> {
         (Resource::RLIMIT_RTPRIO, 0),
         (Resource::RLIMIT_NICE, 0),
         // Locked pages of a file cannot be reclaimed, and no meter counts them.
-        (Resource::RLIMIT_MEMLOCK, LOCKED_BYTES),
+        (Resource::RLIMIT_MEMLOCK, if is_memory_watched { LOCKED_BYTES } else { u64::MAX }),
     ] {
         let most = most.min(getrlimit(resource)?.1);
         setrlimit(resource, most, most)?;

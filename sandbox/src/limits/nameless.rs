@@ -14,7 +14,7 @@ use super::tree::{Process, field, read_text};
 /// A job with more descriptors and mappings than can be looked at in this much processor time is taken to be hiding something.
 const LONGEST_SEARCH: Duration = Duration::from_millis(200);
 /// Added for each process.
-const SEARCH_OF_ONE: Duration = Duration::from_millis(4);
+pub(super) const SEARCH_OF_ONE: Duration = Duration::from_millis(4);
 
 /// A shell's table of descriptors has this many places, so only a larger one suggests many sockets.
 const USUAL_DESCRIPTORS: u64 = 256;
@@ -27,7 +27,7 @@ pub(super) struct Nameless {
     /// Memfds and deleted files that are open, with the bytes that they take.
     open: HashMap<(u64, u64), u64>,
     mapped: HashMap<(u64, u64), Mapping>,
-    sockets: HashSet<u64>,
+    pub sockets: HashSet<u64>,
     pub pipes: HashSet<u64>,
     /// Descriptors that wait in a socket, or lie in a large table that could not be read. Any may be a socket.
     unknown_descriptors: u64,

@@ -4,13 +4,12 @@
 //! descriptor is closed. Stopping it ends both: the call is interrupted, and lets go of the file. But a stop also cuts
 //! a blocked write short, and a parent can see it. So a process that sleeps harmlessly is left alone.
 
-use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use libc::*;
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::activity::Activity;
 use super::tree::{self, Process, read_text};
@@ -49,7 +48,8 @@ pub(super) struct Pause {
 
 struct Member {
     id: Pid,
-    handle: OwnedFd,
+    /// Tells it from a later process with the same id.
+    started: u64,
     is_told: bool,
     has_stopped: bool,
     /// Its processor time at the first try after it was told.
@@ -100,7 +100,7 @@ impl Pause {
                 && (is_stopped || has_stop_pending(process.id));
             member.has_stopped |= is_stopped && is_at_rest && !has_run && !process.is_busy();
             if !is_stopped && (!is_at_rest || has_run && age > GENTLE_FOR || age > PATIENCE) {
-                member.is_told |= pidfd_send_signal(&member.handle, Signal::STOP).is_ok();
+                member.is_told |= kill(process.id, Signal::SIGSTOP).is_ok();
             }
             self.is_defied |= has_had_time && has_run && !is_on_its_way;
         }
@@ -109,8 +109,8 @@ impl Pause {
 
     fn member(&mut self, id: Pid, is_stopped: bool) -> Option<&mut Member> {
         if !is_stopped && !self.members.iter().any(|member| member.id == id) {
-            let handle = pidfd_open(rustix::process::Pid::from_raw(id.as_raw())?, PidfdFlags::empty()).ok()?;
-            self.members.push(Member { id, handle, is_told: false, has_stopped: false, time_when_told: None });
+            let started = tree::start_time(id)?;
+            self.members.push(Member { id, started, is_told: false, has_stopped: false, time_when_told: None });
         }
         self.members.iter_mut().find(|member| member.id == id)
     }
@@ -136,7 +136,9 @@ impl Pause {
 
     fn wake(&self, chosen: impl Fn(&Member) -> bool) {
         for member in self.members.iter().rev().filter(|member| chosen(member)) {
-            let _ = pidfd_send_signal(&member.handle, Signal::CONT);
+            if tree::start_time(member.id) == Some(member.started) {
+                let _ = kill(member.id, Signal::SIGCONT);
+            }
         }
     }
 }

@@ -41,6 +41,11 @@ pub(crate) fn state(thread: &std::path::Path) -> Option<u8> {
     fs::read(thread.join("stat")).ok()?.rsplit(|byte| *byte == b')').next()?.get(1).copied()
 }
 
+/// In clock ticks since the boot.
+pub(crate) fn start_time(id: Pid) -> Option<u64> {
+    read_text(format!("/proc/{id}/stat")).ok()?.rsplit(')').next()?.split_ascii_whitespace().nth(19)?.parse().ok()
+}
+
 fn children_of(thread: &std::path::Path) -> std::io::Result<Vec<Pid>> {
     let listed = fs::read_to_string(thread.join("children"))?;
     Ok(listed.split_ascii_whitespace().filter_map(|id| id.parse().ok()).map(Pid::from_raw).collect())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use heimdall_proto::{Ending, Limit};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, gettid};
 
 use super::{Phase, TICK, Watchdog, Watched, set};
 use crate::limits::brake::Brake;
@@ -51,7 +51,7 @@ impl Watchdog {
                 let job = self.lock().as_ref().map(|watched| watched.leader);
                 minded = minded.filter(|(leader, _)| job == Some(*leader));
                 if let Some(leader) = job {
-                    let (_, brake) = minded.get_or_insert_with(|| (leader, Brake::new()));
+                    let (_, brake) = minded.get_or_insert_with(|| (leader, Brake::new(look.1)));
                     let processes = self.limited_processes();
                     let breached = self
                         .too_many(&processes)
@@ -76,7 +76,7 @@ impl Watchdog {
         };
         // Without the lock: the job may end, and the next begin, while this looks.
         let began = Instant::now();
-        *self.looking() = Some(began);
+        *self.looking() = Some((began, gettid()));
         set(&self.overdue, OVERDUE);
         let processes = self.limited_processes();
         activity.observe(&processes);
@@ -168,7 +168,7 @@ impl Watchdog {
         cgroup.breached().inspect(|limit| watched.verdict = watched.verdict.or(Some(Ending::Exceeded(*limit))))
     }
 
-    fn looking(&self) -> MutexGuard<'_, Option<Instant>> {
+    fn looking(&self) -> MutexGuard<'_, Option<(Instant, Pid)>> {
         self.looking.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

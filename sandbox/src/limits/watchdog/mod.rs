@@ -46,8 +46,8 @@ pub(crate) struct Watchdog {
     cgroup: Option<Arc<Cgroup>>,
     timer: TimerFd,
     overdue: TimerFd,
-    /// When the look that is under way began.
-    looking: Mutex<Option<Instant>>,
+    /// When the look that is under way began, and its thread.
+    looking: Mutex<Option<(Instant, Pid)>>,
     watched: Mutex<Option<Watched>>,
 }
 
