@@ -1,7 +1,11 @@
 //! What the guard adds to a read neither changes the order that its parts give, nor makes it fail.
 
+use serde_json::json;
+
 use super::fences::{HASHED_CODE, assert_as_direct};
+use super::{Twins, as_text};
 use crate::sql::fixtures::{Database, Engine};
+use crate::support::Server;
 
 const PLAYERS: &str =
     "CREATE TABLE t (id int PRIMARY KEY, name varchar(20), score int, team int, boss int, code varchar(9));
@@ -91,4 +95,36 @@ fn values_that_cannot_be_sorted_are_read() {
     assert_as_direct(&database, &database.serve("allow_list: [v]"), "SELECT * FROM v WHERE id = 1");
     let joined = "SELECT a.events, a.paid FROM t a JOIN t b ON a.code = b.code";
     assert_as_direct(&database, &database.serve(HASHED_CODE), joined);
+}
+
+const REDACTED_PAY: &str = "masking: { rules: [{ table: t, column: pay, action: redact }] }";
+
+#[test]
+fn a_views_redacted_column_is_not_computed() {
+    for engine in Engine::ALL {
+        let fails = match engine {
+            Engine::Postgres => "1 / pay",
+            Engine::Sqlite => "abs(-9223372036854775807 - 1 + pay)",
+            Engine::MariaDb | Engine::MySql => "exp(1000 - pay)",
+        };
+        let script = |twin| {
+            format!(
+                "CREATE TABLE t (id int PRIMARY KEY, name varchar(9), pay int); CREATE INDEX by_pay ON t (pay, name);
+                INSERT INTO t VALUES (1, 'ann', 900), (2, 'ANN', {});
+                CREATE VIEW v AS SELECT name, {fails} AS r FROM t;",
+                if twin { 950 } else { 0 }
+            )
+        };
+        let Some(twins) = Twins::new(engine, REDACTED_PAY, script) else { continue };
+        assert_eq!(twins.databases.each_ref().map(|it| it.direct("SELECT r FROM v").is_ok()), [false, true]);
+        assert_eq!(twins.ask(Server::read, "SELECT count(*) FROM v").ok()["rows"], json!([[2]]));
+        for server in &twins.servers {
+            assert_eq!(as_text(&server.read("SELECT * FROM v").ok()["rows"]).len(), 2);
+        }
+        // The two names tie on MySQL.
+        let (database, server) = (&twins.databases[1], &twins.servers[1]);
+        let before = server.read("SELECT name FROM v").ok();
+        database.execute("UPDATE t SET pay = 800 WHERE id = 2");
+        assert_eq!(server.read("SELECT name FROM v").ok()["rows"], before["rows"]);
+    }
 }

@@ -11,11 +11,14 @@ use super::scope::Source;
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
-use crate::guard::schema::{Protection, TableId};
+use crate::guard::schema::{ColumnId, Protection, TableId};
 use crate::guard::scramble::{padded, scrambled};
 use crate::guard::text::index_ban;
 use crate::guard::views::View;
 use crate::guard::{Dialect, Index, Refusal, Table, functions};
+
+/// How the names begin of the commonest types whose values look alike whenever they are equal.
+const EXACT_TYPES: [&str; 6] = ["integer", "bigint", "smallint", "tinyint", "date", "timestamp"];
 
 impl Walker<'_> {
     /// Returns the masked column that the rows may still be in the order of.
@@ -77,6 +80,15 @@ impl Walker<'_> {
         self.dialect == Postgres && !self.guard.is_cockroach
     }
 
+    /// Whether the server may have to compute a column of a table or a view in order to read it.
+    fn is_computed(&self, column: ColumnId, view: Option<&View>) -> bool {
+        let stored = match view {
+            Some(view) => view.origins.get(column.1).copied().flatten().filter(|_| !view.findings.mixes_columns),
+            None => Some(column),
+        };
+        stored.is_none_or(|(id, at)| self.schema.table(id).columns[at].generated.is_some())
+    }
+
     /// A subquery over the table that scrambles its hashed columns, or reorders its rows, or is just a fence.
     /// Tells `source` where in its text a WHERE can go, unless the engine gets conditions in by itself.
     pub(super) fn wrap(
@@ -91,7 +103,7 @@ impl Walker<'_> {
         let (taints, qualifier) = (taints_of(self.guard, id, view), source.qualifier.clone().unwrap_or_default());
         let (dialect, table) = (self.dialect, self.schema.table(id));
         let (mut items, mut clear_keys, mut masked_keys) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unique_keys = Vec::new();
+        let (mut unique_keys, mut exact_keys, mut skips_computed) = (Vec::new(), Vec::new(), false);
         let pads = self.pads() && taints.iter().any(|taint| matches!(taint, Taint::Hashed(_)));
         let primary = table.indexes.iter().find(|index| index.primary).map_or(&[][..], |index| &index.columns);
         let has_digests = self.prepared() == HashUse::Joined && self.schema.catalog.sorts_by_declared_size;
@@ -120,8 +132,13 @@ impl Walker<'_> {
                 self.expose(&digest, taint);
                 self.digests.insert(sql.clone(), format!("{qualifier}.{digest}"));
             }
+            if taint.mask().is_none() && functions::is_sortable(dialect, &column.data_type) {
+                exact_keys.extend((!EXACT_TYPES.iter().any(|name| column.data_type.starts_with(name))).then(stand_in));
+            }
             match taint {
                 Taint::Hashed(_) => masked_keys.push(stand_in()),
+                // Computing it could fail, and on which rows would tell about the masked values.
+                Taint::Redacted(_) if self.is_computed((id, at), view) => skips_computed = true,
                 Taint::Redacted(_) if functions::is_sortable(dialect, &column.data_type) => {
                     masked_keys.push(stand_in())
                 }
@@ -136,6 +153,8 @@ impl Walker<'_> {
         items.extend(rowids.map(|rowid| format!("{} AS {}", rowid.sql, dialect.quote(&rowid.field.name))));
         // By a clear primary key; or else by all that is clear, and then in the scrambled order of the rest.
         let by_key = !primary.is_empty() && unique_keys.len() == primary.len();
+        // Without that key, rows that tie and yet look different, as `a` and `A` can, would stay in a masked order.
+        masked_keys.extend(exact_keys.into_iter().filter(|_| skips_computed));
         let keys = if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys].concat() };
         if self.prepared() > HashUse::Shown || (!by_key && (reorders || is_barrier)) {
             self.keyed_for = taints.iter().find_map(Taint::masked_column).cloned().or(self.keyed_for.take());
