@@ -128,3 +128,22 @@ fn a_views_redacted_column_is_not_computed() {
         assert_eq!(server.read("SELECT name FROM v").ok()["rows"], before["rows"]);
     }
 }
+
+#[test]
+fn a_view_that_computes_on_a_masked_column_keeps_its_order_by_clear_ones() {
+    for database in Database::on_each_engine() {
+        database.execute(&format!(
+            "{PLAYERS} ALTER TABLE t ADD pay int; UPDATE t SET pay = 7 - id;
+            CREATE VIEW v1 AS SELECT id, name, score FROM t WHERE pay > 1 ORDER BY score DESC LIMIT 100;
+            CREATE VIEW v2 AS SELECT id, name, team AS side, score % 20 + id AS s, pay + 1 AS p FROM t
+                ORDER BY side DESC, score % 20 + id DESC LIMIT 100;
+            CREATE VIEW v3 AS SELECT name, score FROM t WHERE pay > 1 UNION ALL SELECT 'none', 60 ORDER BY score DESC LIMIT 100;
+            CREATE VIEW v4 AS SELECT id, team, pay FROM t ORDER BY team DESC, pay LIMIT 100;"
+        ));
+        let server = database.serve(REDACTED_PAY);
+        for view in ["v1", "v2", "v3"] {
+            assert_as_direct(&database, &server, &format!("SELECT name FROM {view} LIMIT 3"));
+        }
+        assert_eq!(server.read("SELECT id FROM v4 LIMIT 4").ok()["rows"], json!([[3], [5], [1], [2]]));
+    }
+}

@@ -160,6 +160,9 @@ impl Walker<'_> {
             self.keyed_for = taints.iter().find_map(Taint::masked_column).cloned().or(self.keyed_for.take());
         }
         self.reorders |= reorders;
+        let keys = after_own_order(view, &taints, keys, |at| {
+            format!("{qualifier}.{}", dialect.quote(&table.columns[at].name))
+        });
         let order = if reorders && !keys.is_empty() { format!(" ORDER BY {}", keys.join(", ")) } else { String::new() };
         // A limit keeps the engine from merging the subquery away, and lets it index the result for a join.
         let fenced = reorders
@@ -186,6 +189,26 @@ impl Walker<'_> {
         }
         format!("{head}{order}{limit})")
     }
+}
+
+/// Puts a view's own ORDER BY before the `keys`, for as long as that is on clear columns.
+fn after_own_order(
+    view: Option<&View>,
+    taints: &[Taint],
+    mut keys: Vec<String>,
+    sql: impl Fn(usize) -> String,
+) -> Vec<String> {
+    let own = view
+        .iter()
+        .flat_map(|view| &view.order)
+        .take_while(|(at, _)| taints.get(*at).is_some_and(|taint| taint.mask().is_none()));
+    let mut first = Vec::new();
+    for (at, direction) in own {
+        // SQL Server takes no key twice.
+        keys.retain(|key| *key != sql(*at));
+        first.push(format!("{}{direction}", sql(*at)));
+    }
+    [first, keys].concat()
 }
 
 /// SQLite: the index that holds the rows of a WITHOUT ROWID table.
