@@ -6,9 +6,12 @@ use super::{Twins, as_text, without_hashes};
 use crate::sql::fixtures::{Database, Engine};
 use crate::support::Server;
 
+pub(super) fn rounds() -> u64 {
+    std::env::var("HEIMDALL_FUZZ_ROUNDS").map_or(80, |rounds| rounds.parse().unwrap())
+}
+
 fn statements(style: Style) -> Vec<String> {
-    let rounds = std::env::var("HEIMDALL_FUZZ_ROUNDS").map_or(80, |rounds| rounds.parse().unwrap());
-    (0..rounds).map(|seed| Generator::new(seed, style).statement()).collect()
+    (0..rounds()).map(|seed| Generator::new(seed, style).statement()).collect()
 }
 
 fn clinics() -> impl Iterator<Item = Twins> {

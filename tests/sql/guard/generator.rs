@@ -221,3 +221,24 @@ impl Generator {
         }
     }
 }
+
+/// A test against a subquery, mostly where an engine cannot make a join of it. It is over the tables of `membership.rs`.
+pub fn membership(seed: u64, has_quantifiers: bool) -> String {
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut pick = |choices: &[&str]| choices.choose(&mut random).unwrap().to_string();
+    let column = pick(&["code", "code", "x", "s"]);
+    let table = if column == "code" { "b".into() } else { pick(&["v", "v", "b"]) };
+    let source = pick(&[&table, &table, "c", &format!("(SELECT * FROM {table})")]);
+    let filter =
+        pick(&["abs(z.id) < 4", "length(z.s) = 2", "abs(z.x) = 2 AND z.id > 2", "z.id + 1 > a.id", "z.x < a.x"]);
+    let filter = pick(&[&filter, &format!("z.{column} IS NOT NULL AND {filter}")]);
+    let operators = ["IN", "NOT IN", "= ANY", "<> ALL"];
+    let operator = pick(&operators[..if has_quantifiers && column != "code" { 4 } else { 2 }]);
+    let test = format!("a.{column} {operator} (SELECT z.{column} FROM {source} z WHERE {filter})");
+    let query = pick(&[
+        &format!("SELECT a.id FROM a WHERE {test}"),
+        &format!("SELECT a.id FROM a WHERE a.id = 3 OR {test}"),
+        &format!("SELECT a.id, {test} FROM a"),
+    ]);
+    format!("WITH c AS (SELECT * FROM {table}) {query} ORDER BY 1")
+}

@@ -14,6 +14,7 @@ mod hashed_lengths;
 mod hashed_types;
 mod hidden_rows;
 mod masks;
+mod membership;
 mod own_order;
 mod plans;
 mod revealing_writes;

@@ -21,8 +21,8 @@ pub struct Catalog {
     pub composite_fields: Vec<String>,
     /// PostgreSQL: whether the server takes `JOIN … USING (a) AS name`.
     pub names_merged_columns: bool,
-    /// MariaDB: whether a row fits into a sort depends on its types alone, not on its values.
-    pub sorts_by_declared_size: bool,
+    /// Unlike on MySQL, whether a row fits into a sort then depends on its types alone, not on its values.
+    pub is_mariadb: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -324,7 +324,7 @@ impl Driver for MySqlDriver {
         let queries = schema::queries(&self.version, &self.own_schemas);
         let mut catalog = catalog::load(&queries, only, schema::literal, |sql| self.rows(sql))?;
         catalog.tables.iter_mut().for_each(schema::mark_clustered);
-        catalog.sorts_by_declared_size = self.version.contains("MariaDB");
+        catalog.is_mariadb = self.version.contains("MariaDB");
         let wanted = |table: &&mut Table| self.needs_constraints && table.kind == TableKind::Table;
         let tables: Vec<_> = catalog.tables.iter_mut().filter(wanted).collect();
         let names: Vec<_> = tables.iter().map(|table| full_name(&table.schema, &table.name)).collect();

@@ -104,7 +104,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         types: vec!["mood".into()],
         composite_fields: vec!["city".into()],
         names_merged_columns: dialect == Dialect::Postgres,
-        sorts_by_declared_size: false,
+        is_mariadb: false,
     };
     let guard = Guard::new(dialect, catalog, rules).unwrap();
     if letter == 'c' { guard.for_cockroach() } else { guard }

@@ -50,7 +50,7 @@ impl Bulk {
 
 impl Walker<'_> {
     fn weighs(&self) -> bool {
-        self.schema.has_hashes && !(self.in_view() || self.schema.catalog.sorts_by_declared_size)
+        self.schema.has_hashes && !(self.in_view() || self.schema.catalog.is_mariadb)
     }
 
     pub(super) fn note_copy(&mut self, source: &str, value: &str) {

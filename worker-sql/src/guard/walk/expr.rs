@@ -113,7 +113,11 @@ impl Walker<'_> {
             Expr::AnyOp { left, compare_op, right, is_some: _ } | Expr::AllOp { left, compare_op, right }
                 if dialect != Sqlite && self.is_operator(compare_op) =>
             {
-                (vec![left, right], "ANY or ALL")
+                self.all_clear([&mut **left, &mut **right], scope, "ANY or ALL")?;
+                if let Expr::Subquery(query) = super::membership::unbracketed(right) {
+                    self.keep_filter(query);
+                }
+                return Ok(());
             }
             Expr::UnaryOp { op: _, expr }
             | Expr::IsTrue(expr)
@@ -230,7 +234,9 @@ impl Walker<'_> {
             | Expr::IsDistinctFrom(left, right)
             | Expr::IsNotDistinctFrom(left, right) => (self.value(left, scope)?, self.value(right, scope)?),
             Expr::In { expr, target: InTarget::Subquery(query), negated: _, global: false } => {
-                (self.value(expr, scope)?, self.subquery_value(query, scope)?)
+                let sides = (self.value(expr, scope)?, self.subquery_value(query, scope)?);
+                self.keep_filter(query);
+                sides
             }
             Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
                 let taint = self.value(operand, scope)?;

@@ -18,6 +18,7 @@ mod heading;
 mod hidden_keys;
 mod insert;
 mod join;
+mod membership;
 mod ordering;
 mod query;
 mod row_order;

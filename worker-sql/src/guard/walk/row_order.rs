@@ -106,7 +106,7 @@ impl Walker<'_> {
         let (mut unique_keys, mut exact_keys, mut skips_computed) = (Vec::new(), Vec::new(), false);
         let pads = self.pads() && taints.iter().any(|taint| matches!(taint, Taint::Hashed(_)));
         let primary = table.indexes.iter().find(|index| index.primary).map_or(&[][..], |index| &index.columns);
-        let has_digests = self.prepared() == HashUse::Joined && self.schema.catalog.sorts_by_declared_size;
+        let has_digests = self.prepared() == HashUse::Joined && self.schema.catalog.is_mariadb;
         for (at, (column, taint)) in table.columns.iter().zip(&taints).enumerate() {
             let name = dialect.quote(&column.name);
             let sql = format!("{qualifier}.{name}");

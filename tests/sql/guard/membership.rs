@@ -1,0 +1,51 @@
+//! `IN`, `ANY` and `ALL` over hashed columns and fenced views answer as the engine does.
+
+use rand::prelude::*;
+
+use super::fences::assert_as_direct;
+use super::generator::membership;
+use crate::sql::fixtures::{Database, Engine};
+
+const SETTINGS: &str = "allowed_operations: [SELECT, DELETE], allow_list: [a, b, v], masking: { salt: pepper, rules: [
+    { table: a, column: code, action: hash }, { table: b, column: code, action: hash }] }";
+
+fn script() -> String {
+    let mut random = StdRng::seed_from_u64(1);
+    let mut script = String::new();
+    for table in ["a", "b", "hid"] {
+        let mut row = |id: u32| {
+            let mut pick = |values: &[&'static str]| *values.choose(&mut random).unwrap();
+            let (x, s) = (pick(&["1", "2", "3", "4", "NULL"]), pick(&["'p'", "'q'", "'pq'", "'r'", "NULL"]));
+            format!("({id}, {x}, {s}, {})", pick(&["'k'", "'l'", "'m'", "'n'", "'o'", "NULL"]))
+        };
+        let rows: Vec<_> = (1..12).map(&mut row).collect();
+        script += &format!(
+            "CREATE TABLE {table} (id int PRIMARY KEY, x int, s varchar(9), code varchar(9)); INSERT INTO {table} VALUES {};",
+            rows.join(", ")
+        );
+    }
+    script + "CREATE VIEW v AS SELECT id, x, s FROM hid WHERE id <> 4;"
+}
+
+#[test]
+fn generated_tests_of_membership_answer_as_they_do_unguarded() {
+    for database in Database::on_each_engine() {
+        database.execute(&script());
+        let server = database.serve(SETTINGS);
+        for seed in 0..super::generated::rounds() {
+            assert_as_direct(&database, &server, &membership(seed, database.engine != Engine::Sqlite));
+        }
+    }
+}
+
+#[test]
+fn a_delete_keeps_the_filter_of_its_subquery() {
+    for database in Database::on_each_engine() {
+        database.execute(&script());
+        let server = database.serve(SETTINGS);
+        let condition = "id = 99 OR x IN (SELECT x FROM v WHERE v.id + 1 > a.id + 4)";
+        let doomed = database.value(&format!("SELECT count(*) FROM a WHERE {condition}"));
+        assert_ne!(doomed, "0");
+        assert_eq!(server.task(&format!("DELETE FROM a WHERE {condition}")).ok()["affected"].to_string(), doomed);
+    }
+}
