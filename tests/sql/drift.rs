@@ -182,3 +182,54 @@ fn a_read_of_a_parent_notices_a_partitions_index_and_a_hidden_partition() {
     database.execute("CREATE TABLE unlisted PARTITION OF u DEFAULT");
     assert_contains(server.read(explain).error(), "`u`");
 }
+
+/// Each pause lets MySQL, which counts whole seconds, tell what was made before it from what is made after.
+fn pause(engine: Engine) -> &'static str {
+    if matches!(engine, Engine::MariaDb | Engine::MySql) { "DO SLEEP(1.1);" } else { "" }
+}
+
+#[test]
+fn a_mask_follows_a_table_that_takes_the_name_of_its_like() {
+    let rotate = format!("DROP TABLE q; ALTER TABLE p RENAME TO q; {AGAIN}");
+    let swap = "ALTER TABLE p RENAME TO x; ALTER TABLE q RENAME TO p; ALTER TABLE x RENAME TO q;";
+    let like = AGAIN.replace(" p ", " q ");
+    for engine in Engine::ALL {
+        let pause = pause(engine);
+        let mut cases =
+            vec![(format!("{like} {TABLE} {pause}"), &*rotate), (format!("{TABLE} {pause} {like} {pause}"), swap)];
+        let vacuumed = format!("{rotate} VACUUM;");
+        cases.extend((engine == Engine::Sqlite).then(|| (format!("{TABLE} {like}"), &*vacuumed)));
+        for (script, change) in cases {
+            let Some(database) = Database::create(engine) else { break };
+            database.execute(&script);
+            let server = database.serve("masking: { rules: [{ table: p, column: ssn, action: redact }] }");
+            assert_eq!(server.read("SELECT * FROM q").ok()["rows"], json!([]));
+            database.execute(change);
+            assert_eq!(
+                server.read("SELECT * FROM q").ok()["rows"],
+                json!([[1, "[REDACTED]", 2]]),
+                "{engine:?} {change}"
+            );
+        }
+    }
+}
+
+#[test]
+fn upkeep_moves_no_mask() {
+    for database in Database::on_each_engine() {
+        let (like, pause) = (TABLE.replace(" p ", " q "), pause(database.engine));
+        database.execute(&format!("CREATE TABLE gap (n INTEGER); {TABLE} {pause} {like} {pause}"));
+        let server = database.serve("masking: { rules: [{ table: p, column: ssn, action: redact }] }");
+        let refill = "TRUNCATE p; INSERT INTO p VALUES (1, 'CANARY', 2)";
+        let changes: &[&str] = match database.engine {
+            Engine::Sqlite => &["DROP TABLE gap; VACUUM"],
+            Engine::Postgres => &["VACUUM FULL p, q", refill],
+            _ => &["OPTIMIZE TABLE q", "DO SLEEP(1.1); ALTER TABLE p FORCE", refill],
+        };
+        for change in ["SELECT 1"].iter().chain(changes) {
+            database.execute(change);
+            assert_eq!(server.read("SELECT ssn FROM q").ok()["rows"], json!([["CANARY"]]), "{change}");
+            assert_eq!(server.read("SELECT ssn FROM p").ok()["rows"], json!([["[REDACTED]"]]), "{change}");
+        }
+    }
+}

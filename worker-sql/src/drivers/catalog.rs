@@ -15,10 +15,12 @@
 //! | `checks`, `policies` | text |
 //! | `parents` | schema; table |
 //! | `children` | how many |
+//! | `births` | the number in [`Catalog::births`] |
 //!
 //! `search_path`, `functions` (schema, name), `types`, `composite_fields` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names.
+//! `births` is read apart, since only masks need it.
 //! `ONLY(expression)` marks where a query can be narrowed to some table names.
 
 use std::collections::{BTreeMap, HashMap};
@@ -37,7 +39,7 @@ pub fn load(
 ) -> Result<Catalog> {
     let mut builder = Builder::default();
     for (section, sql) in sections(queries) {
-        if only.is_none() || sql.contains("ONLY(") || section == "search_path" {
+        if section != "births" && (only.is_none() || sql.contains("ONLY(") || section == "search_path") {
             for row in fetch(&narrowed(sql, only, literal))? {
                 builder.add(section, &Row(row));
             }
@@ -53,8 +55,23 @@ pub fn incoming_keys(
     literal: fn(&str) -> String,
     fetch: impl FnOnce(&str) -> Result<Vec<Vec<Value>>>,
 ) -> Result<Vec<Vec<String>>> {
-    let (_, sql) = sections(queries).find(|(section, _)| *section == "incoming_keys").unwrap_or_default();
-    Ok(fetch(&narrowed(sql, Some(targets), literal))?.into_iter().map(|row| Row(row).texts()).collect())
+    let sql = narrowed(section(queries, "incoming_keys"), Some(targets), literal);
+    Ok(fetch(&sql)?.into_iter().map(|row| Row(row).texts()).collect())
+}
+
+/// [`Catalog::births`] for every table, or for those of these names.
+pub fn births(
+    queries: &str,
+    only: Option<&[TableName]>,
+    literal: fn(&str) -> String,
+    fetch: impl FnOnce(&str) -> Result<Vec<Vec<Value>>>,
+) -> Result<HashMap<TableName, i64>> {
+    let rows = fetch(&narrowed(section(queries, "births"), only, literal))?;
+    Ok(rows.into_iter().map(Row).filter_map(|row| Some((row.table(0), row.text(2).parse().ok()?))).collect())
+}
+
+fn section<'a>(queries: &'a str, name: &str) -> &'a str {
+    sections(queries).find(|(section, _)| *section == name).unwrap_or_default().1
 }
 
 fn sections(queries: &str) -> impl Iterator<Item = (&str, &str)> {

@@ -9,6 +9,7 @@ mod sqlite;
 mod sqlserver;
 mod waiter;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -37,6 +38,11 @@ pub trait Driver {
 
     /// The foreign keys that lead to or from tables of these names, as in [`Catalog::incoming_keys`].
     fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>>;
+
+    /// [`Catalog::births`], which `catalog` leaves empty, for every table or for those of these names.
+    fn births(&mut self, _only: Option<&[TableName]>) -> Result<HashMap<TableName, i64>> {
+        Ok(HashMap::new())
+    }
 
     /// Everything, or only the tables that share a name with one of these.
     fn catalog(&mut self, only: Option<&[TableName]>) -> Result<Catalog>;

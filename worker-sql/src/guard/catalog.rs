@@ -11,6 +11,9 @@ pub struct Catalog {
     pub tables: Vec<Table>,
     /// A description of each column of each foreign key, by which a new one is noticed.
     pub incoming_keys: std::collections::HashSet<Vec<String>>,
+    /// SQLite and MySQL, which have no ids: a number for each table, which is greater for one that is made later.
+    /// Rebuilding a table may change it too.
+    pub births: std::collections::HashMap<TableName, i64>,
     /// The functions that users and extensions have defined.
     pub functions: Vec<UserFunction>,
     /// PostgreSQL: the enums, domains, ranges and other types that users and extensions have

@@ -8,7 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use heimdall_proto::sql::{Baseline, Mask, MaskRule, SeenColumn, SeenTable};
 
-use crate::guard::{self, Column, Dialect, Guard, Table, TableKind};
+use super::lookalikes::{self, Births};
+use crate::guard::{self, Column, Dialect, Guard, Table, TableKind, TableName};
 
 /// Adds what `guard` masks to the baseline.
 pub fn remember(baseline: &mut Baseline, guard: &Guard) {
@@ -19,8 +20,12 @@ pub fn remember(baseline: &mut Baseline, guard: &Guard) {
     let masked = tables.iter().filter(|table| guard.own_masks(table).iter().any(Option::is_some));
     let mut new: Vec<_> = masked.map(|table| seen(guard, table)).collect();
     new.retain(|now| !forms.get(&(&*now.schema, &*now.name, now.shape)).is_some_and(|known| known.contains(&now)));
-    if !new.is_empty() || entries != baseline.tables {
+    let births = guard.catalog().births.iter().map(|(table, &birth)| (table.schema.clone(), table.name.clone(), birth));
+    let mut births: Vec<_> = births.collect();
+    births.sort();
+    if !new.is_empty() || entries != baseline.tables || births != baseline.births {
         baseline.masked.extend(new);
+        baseline.births = births;
         (baseline.tables, baseline.version) = (entries, baseline.version + 1);
     }
 }
@@ -29,6 +34,15 @@ pub fn remember(baseline: &mut Baseline, guard: &Guard) {
 pub fn followed_masks(baseline: &Baseline, guard: &Guard, dialect: Dialect) -> Vec<MaskRule> {
     let last = baseline.tables.iter().map(|(schema, name, width, shape)| ((schema, name), (*width, *shape)));
     let (last, forms): (HashMap<_, _>, _) = (last.collect(), by_form(baseline));
+    let (births, mut by_shape) = (Births::new(baseline, guard.catalog(), dialect), HashMap::<_, Vec<_>>::new());
+    for old in
+        baseline.masked.iter().filter(|old| last.get(&(&old.schema, &old.name)).is_some_and(|it| it.1 == old.shape))
+    {
+        by_shape
+            .entry(old.shape)
+            .or_default()
+            .push((TableName { schema: old.schema.clone(), name: old.name.clone() }, old));
+    }
     let mut rules = Vec::new();
     for table in &guard.catalog().tables {
         let (last, form) = (last.get(&(&table.schema, &table.name)), (&*table.schema, &*table.name, shape(table)));
@@ -39,8 +53,11 @@ pub fn followed_masks(baseline: &Baseline, guard: &Guard, dialect: Dialect) -> V
             }
         };
         if last.is_some_and(|last| last.1 == form.2) {
-            // It was judged when it took this form.
-            for old in forms.get(&form).into_iter().flatten() {
+            // It was judged when it took this form, unless a masked table of that form has taken its name since.
+            let name = lookalikes::name(table);
+            let moved =
+                by_shape.get(&form.2).into_iter().flatten().filter(|(old, _)| births.may_have_moved(old, &name));
+            for old in forms.get(&form).into_iter().flatten().chain(moved.map(|(_, old)| old)) {
                 add(&mut old.columns.iter().map(|column| column.mask));
             }
         } else if !baseline.masked.is_empty() {
@@ -179,7 +196,7 @@ fn by_form(baseline: &Baseline) -> HashMap<(&str, &str, u64), Vec<&SeenTable>> {
     forms
 }
 
-fn shape(table: &Table) -> u64 {
+pub fn shape(table: &Table) -> u64 {
     shape_of(&table.columns) ^ definition(table).unwrap_or_default()
 }
 

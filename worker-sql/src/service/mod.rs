@@ -3,6 +3,7 @@
 mod drift;
 mod export;
 mod inspect;
+mod lookalikes;
 mod outbox;
 mod output;
 mod query;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use heimdall_proto::sql::{self as wire, Baseline, Engine};
 
 use super::drift;
+use super::lookalikes::Lookalikes;
 use super::session::Attempt;
 use crate::drivers::{Driver, DriverError, Result};
 use crate::guard::{
@@ -27,6 +28,7 @@ pub struct Schema {
 
 pub struct Snapshot {
     pub guard: Guard,
+    lookalikes: Lookalikes,
     /// For each list of tables, the stamp under which they were last seen to be as the guard has them.
     stamps: Mutex<HashMap<Vec<TableName>, String>>,
     /// Statements that the guard has passed. Code runs the same one many times, with other parameters.
@@ -49,7 +51,11 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
     *lock(&schema.current) = None;
     attempt.driver.rollback()?;
     attempt.driver.begin(false, attempt.timeout)?;
-    let catalog = attempt.driver.catalog(None).map_err(|error| match error {
+    let catalog = attempt.driver.catalog(None).and_then(|catalog| match setup.rules.masks.is_empty() {
+        true => Ok(catalog),
+        false => Ok(Catalog { births: attempt.driver.births(None)?, ..catalog }),
+    });
+    let catalog = catalog.map_err(|error| match error {
         // Its message may name any table.
         DriverError::Server { code, kind, .. } => {
             DriverError::Other(format!("cannot read the schema: {kind} ({code})"))
@@ -64,6 +70,7 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         Result::Ok(if is_cockroach { guard.for_cockroach() } else { guard })
     };
     let mut guard = build(catalog, setup.rules.masks.clone())?;
+    let mut lookalikes = Lookalikes::default();
     if !setup.rules.masks.is_empty() {
         let _judging = lock(&schema.judging);
         let inherited = setup.baseline.as_ref();
@@ -75,8 +82,9 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         }
         drift::remember(&mut baseline, &guard);
         *lock(&schema.baseline) = baseline;
+        lookalikes = Lookalikes::new(&guard);
     }
-    let snapshot = Arc::new(Snapshot { guard, stamps: Mutex::default(), passed: Mutex::default() });
+    let snapshot = Arc::new(Snapshot { guard, lookalikes, stamps: Mutex::default(), passed: Mutex::default() });
     *lock(&schema.current) = Some(Arc::clone(&snapshot));
     Ok(snapshot)
 }
@@ -102,6 +110,9 @@ impl Snapshot {
 
     /// Whether every table of these names, in any schema, is as the guard has it. A known stamp saves looking.
     pub fn fits(&self, driver: &mut dyn Driver, tables: &[TableName], stamp: Option<String>) -> Result<bool> {
+        if !self.lookalikes.are_unchanged(driver, tables, self.guard.catalog())? {
+            return Ok(false);
+        }
         if stamp.is_some() && lock(&self.stamps).get(tables) == stamp.as_ref() {
             return Ok(true);
         }

@@ -3,6 +3,7 @@
 mod definition;
 mod schema;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -338,6 +339,10 @@ impl Driver for MySqlDriver {
         catalog::incoming_keys(&schema::queries(&self.version, &self.own_schemas), targets, schema::literal, |sql| {
             self.rows(sql)
         })
+    }
+
+    fn births(&mut self, only: Option<&[TableName]>) -> Result<HashMap<TableName, i64>> {
+        catalog::births(&schema::queries(&self.version, &self.own_schemas), only, schema::literal, |sql| self.rows(sql))
     }
 
     fn server(&mut self) -> Result<Server> {

@@ -10,6 +10,8 @@ SELECT 'main', m.name, CASE WHEN m.type = 'view' THEN 'view' WHEN m.rootpage = 0
 FROM sqlite_schema m
 WHERE m.type IN ('table', 'view') AND m.name NOT LIKE 'sqlite\_%' ESCAPE '\' AND ONLY(m.name)
   AND m.name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
+--- births
+SELECT 'main', m.name, m.rowid FROM sqlite_schema m WHERE m.type = 'table' AND ONLY(m.name)
 --- columns
 SELECT 'main', m.name, c.name, c.type, NOT c."notnull" AND NOT (c.pk = 1 AND c.type LIKE 'INTEGER'),
   CASE WHEN c.hidden IN (2, 3) THEN m.sql END, c.hidden = 1

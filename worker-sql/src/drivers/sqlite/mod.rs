@@ -5,6 +5,7 @@ mod definition;
 mod files;
 mod journals;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -177,6 +178,10 @@ impl Driver for Sqlite {
 
     fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
         catalog::incoming_keys(include_str!("catalog.sql"), targets, literal, |sql| self.rows(sql))
+    }
+
+    fn births(&mut self, only: Option<&[TableName]>) -> Result<HashMap<TableName, i64>> {
+        catalog::births(include_str!("catalog.sql"), only, literal, |sql| self.rows(sql))
     }
 
     fn server(&mut self) -> Result<Server> {

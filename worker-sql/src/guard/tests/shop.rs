@@ -98,6 +98,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
     };
     let catalog = Catalog {
         incoming_keys: Default::default(),
+        births: Default::default(),
         search_path: names("shop"),
         tables,
         functions: vec![function("margin"), function("lookup"), function("reverse"), function("cube")],
