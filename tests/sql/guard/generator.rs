@@ -233,7 +233,7 @@ pub fn membership(seed: u64, has_quantifiers: bool) -> String {
         pick(&["abs(z.id) < 4", "length(z.s) = 2", "abs(z.x) = 2 AND z.id > 2", "z.id + 1 > a.id", "z.x < a.x"]);
     let filter = pick(&[&filter, &format!("z.{column} IS NOT NULL AND {filter}")]);
     let operators = ["IN", "NOT IN", "= ANY", "<> ALL"];
-    let operator = pick(&operators[..if has_quantifiers && column != "code" { 4 } else { 2 }]);
+    let operator = pick(&operators[..if has_quantifiers { 4 } else { 2 }]);
     let test = format!("a.{column} {operator} (SELECT z.{column} FROM {source} z WHERE {filter})");
     let query = pick(&[
         &format!("SELECT a.id FROM a WHERE {test}"),

@@ -49,3 +49,41 @@ fn a_delete_keeps_the_filter_of_its_subquery() {
         assert_eq!(server.task(&format!("DELETE FROM a WHERE {condition}")).ok()["affected"].to_string(), doomed);
     }
 }
+
+#[test]
+fn hashed_values_are_compared_and_counted_in_rows() {
+    for database in Database::on_each_engine() {
+        database.execute(&script());
+        let server = database.serve(SETTINGS);
+        let own: &[&str] = match database.engine {
+            Engine::Sqlite => &[],
+            Engine::Postgres => &[
+                "SELECT count(DISTINCT (code, x)) FROM a",
+                "SELECT id FROM (SELECT DISTINCT ON (code) id FROM a ORDER BY code, id DESC) s ORDER BY id",
+            ],
+            Engine::MariaDb | Engine::MySql => &["SELECT count(DISTINCT code, x) FROM a"],
+        };
+        let common = [
+            "SELECT id FROM a WHERE (code, x) IN (SELECT code, x FROM b WHERE abs(id) > 1) ORDER BY id",
+            "SELECT id FROM a WHERE (x, code) NOT IN (SELECT x, code FROM b WHERE abs(id) < 4) ORDER BY id",
+        ];
+        common.iter().chain(own).for_each(|sql| assert_as_direct(&database, &server, sql));
+        let mut refused = vec![
+            "SELECT id FROM a WHERE (code, s) IN (SELECT s, code FROM b)",
+            "SELECT id FROM a WHERE ('k', x) IN (SELECT code, x FROM b)",
+            "SELECT id FROM a WHERE (code, x) IN (SELECT 'k', 1)",
+        ];
+        if database.engine == Engine::Postgres {
+            refused.extend([
+                "SELECT id FROM a WHERE code < ANY (SELECT code FROM b)",
+                "SELECT id FROM a WHERE code = ANY (SELECT s FROM b)",
+                "SELECT id FROM a WHERE code = ANY (ARRAY['k'])",
+                "SELECT DISTINCT ON (x) id FROM a ORDER BY x, code",
+            ]);
+        }
+        for sql in refused {
+            let reply = server.read(sql);
+            assert!(super::is_refusal(&reply) && reply.text.contains(".code`"), "{sql}\n{}", reply.text);
+        }
+    }
+}

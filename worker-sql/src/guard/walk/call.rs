@@ -85,6 +85,22 @@ impl Walker<'_> {
                         let source = self.named_source(&parts(name)?, scope)?;
                         *name = Ident::new(source.qualifier.clone().ok_or_else(|| Refusal::quoting(name))?).into();
                     }
+                    ("count", [FunctionArg::Unnamed(FunctionArgExpr::Expr(row @ Expr::Tuple(_)))])
+                        if distinct && self.dialect == Postgres && !self.in_view() =>
+                    {
+                        for taint in self.row_members(row, scope)?.unwrap_or_default() {
+                            self.use_identity(&taint, "a count", HashUse::Grouped)?;
+                        }
+                    }
+                    ("count", args @ [_, _, ..]) if distinct && self.dialect == MySql => {
+                        for argument in args {
+                            let FunctionArg::Unnamed(argument) = argument else {
+                                return Err(Refusal::quoting(argument));
+                            };
+                            let taint = self.argument(argument, scope)?;
+                            self.use_identity(&taint, "a count", HashUse::Grouped)?;
+                        }
+                    }
                     ("count" | "count_big" | "grouping" | "grouping_id", [FunctionArg::Unnamed(argument)]) => {
                         let taint = self.argument(argument, scope)?;
                         self.use_identity(&taint, "a count", if distinct { HashUse::Grouped } else { HashUse::Shown })?;

@@ -3,7 +3,7 @@
 
 use sqlparser::ast::*;
 
-use super::scope::{Scope, parts};
+use super::scope::{Scope, Shape, parts};
 use super::{HashUse, Result, Taint, Walker, descend};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::Refusal;
@@ -65,8 +65,7 @@ impl Walker<'_> {
         })
     }
 
-    pub(super) fn subquery_value(&mut self, query: &mut Query, scope: &Scope) -> Result<Taint> {
-        let before = self.derivations.0;
+    pub(super) fn subquery_shape(&mut self, query: &mut Query, scope: &Scope) -> Result<Shape> {
         let first = self.operands.len();
         let shape = self.subquery(query, Some(scope))?;
         self.operands.truncate(first);
@@ -78,6 +77,12 @@ impl Walker<'_> {
             self.operands.extend(&self.arguments);
         }
         self.last_origin = shape.fields.first().and_then(|field| field.origin);
+        Ok(shape)
+    }
+
+    pub(super) fn subquery_value(&mut self, query: &mut Query, scope: &Scope) -> Result<Taint> {
+        let before = self.derivations.0;
+        let shape = self.subquery_shape(query, scope)?;
         let taint = match &shape.fields[..] {
             [field] => field.taint.clone(),
             fields => {
@@ -234,9 +239,15 @@ impl Walker<'_> {
             | Expr::IsDistinctFrom(left, right)
             | Expr::IsNotDistinctFrom(left, right) => (self.value(left, scope)?, self.value(right, scope)?),
             Expr::In { expr, target: InTarget::Subquery(query), negated: _, global: false } => {
-                let sides = (self.value(expr, scope)?, self.subquery_value(query, scope)?);
-                self.keep_filter(query);
-                sides
+                return self.membership(expr, query, scope).map(Some);
+            }
+            Expr::AnyOp { left, compare_op: Eq | NotEq, right, is_some: _ }
+            | Expr::AllOp { left, compare_op: Eq | NotEq, right }
+                if self.dialect != Sqlite =>
+            {
+                let Expr::Subquery(query) = &mut **right else { return Ok(None) };
+                self.findings.may_fail = true;
+                return self.membership(left, query, scope).map(Some);
             }
             Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
                 let taint = self.value(operand, scope)?;

@@ -30,6 +30,20 @@ impl Walker<'_> {
         Ok(())
     }
 
+    /// Keys that only bring equal values together.
+    pub(super) fn order_groups(
+        &mut self,
+        keys: &mut [OrderByExpr],
+        projection: &Projection,
+        scope: &Scope,
+    ) -> Result<()> {
+        for key in keys {
+            let taint = self.sort_key(sort_expr(key)?, projection, scope)?;
+            self.use_identity(&taint, ORDER_BY, HashUse::Grouped)?;
+        }
+        Ok(())
+    }
+
     /// The ORDER BY after a set operation or a bracketed query, which sees only the result's columns.
     pub(super) fn order_combined(
         &mut self,

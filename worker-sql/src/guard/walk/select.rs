@@ -137,7 +137,13 @@ impl Walker<'_> {
             }
         }
         let first = self.operands.len();
-        self.order_by(order_by, &projection, &late)?;
+        // PostgreSQL wants the keys of a DISTINCT ON first in the ORDER BY. A hashed one sorts by its digest.
+        let repeated = match distinct {
+            Some(Distinct::On(keys)) if dialect == Postgres && !self.in_view() => keys.len().min(order_by.len()),
+            _ => 0,
+        };
+        self.order_groups(&mut order_by[..repeated], &projection, &late)?;
+        self.order_by(&mut order_by[repeated..], &projection, &late)?;
         self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
         if let (Postgres, GroupByExpr::Expressions(keys, _)) = (dialect, group_by) {
             let text = LazyCell::new(|| {
