@@ -198,3 +198,28 @@ fn a_parameter_marks_a_row_as_deleted_unless_it_is_null() {
         assert_contains(set(None).error(), "may be NULL");
     }
 }
+
+#[test]
+fn what_decides_a_number_of_rows_with_a_masked_column_cannot_be_chosen() {
+    let tables = "CREATE TABLE t (id int PRIMARY KEY, pin text); CREATE TABLE o (id int, p text, n int);";
+    let writes = [("INSERT INTO o (p, n) VALUES ('$.a', 1)", TELLS), ("INSERT INTO o (id) VALUES (1)", "")];
+    let series = "generate_series(1, length(pin))";
+    let views = [
+        "SELECT t.id, p FROM t, o, regexp_matches(pin, p) m".into(),
+        "SELECT t.id, p, regexp_matches(pin, p) FROM t, o".into(),
+        format!("SELECT t.id, n FROM t, o, LATERAL (SELECT 1 FROM {series} OFFSET n) s"),
+        format!("SELECT t.id, n FROM t, o, LATERAL (SELECT {series} OFFSET n) s"),
+    ];
+    for view in views {
+        check(&[Engine::Postgres], SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);
+    }
+    for rows in ["generate_series(o.n, length(pin))", "regexp_matches(pin, o.p)", &format!("{series} OFFSET o.n")] {
+        let policy = format!("CREATE POLICY p ON o USING (EXISTS (SELECT 1 FROM t, {rows}));");
+        let script = format!("{tables} ALTER TABLE o ENABLE ROW LEVEL SECURITY; {policy}");
+        check(&[Engine::Postgres], SETTINGS, &script, &writes[..1]);
+    }
+    let script = format!("{tables} CREATE VIEW v AS SELECT t.id, p FROM t, o, json_each(pin, p);");
+    check(&[Engine::Sqlite], SETTINGS, &script, &writes);
+    let script = format!("{tables} CREATE VIEW v AS SELECT t.id, n FROM t, o, regexp_matches(pin, 'a') m LIMIT 5;");
+    check(&[Engine::Postgres], SETTINGS, &script, &[(writes[0].0, ""), ("INSERT INTO t VALUES (1, 'a')", "")]);
+}

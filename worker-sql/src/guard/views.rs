@@ -144,7 +144,8 @@ impl Guard {
             let Statement::Query(mut query) = parse(dialect, &sql).ok()?.statement else { return None };
             let mut walker = Walker::for_view(self, id, 1);
             walker.definition(&mut query).ok()?;
-            walker.finish().ok()
+            // A column that decides a number of rows can meet another without a comparison.
+            (!walker.has_arguments()).then(|| walker.finish().ok())?
         })?;
         findings.tables.iter().all(|&id| self.schema.table(id).kind == TableKind::Table).then_some(findings)
     }

@@ -128,6 +128,7 @@ impl Walker<'_> {
         if self.dialect == Postgres && functions::returns_set(&built_in) {
             // It is a join.
             (self.findings.drops_rows, self.findings.combines_rows, self.returns_sets) = (true, true, true);
+            self.note_row_source(first);
         }
         self.sort_keys(within_group, scope)?;
         if (over.is_some() || functions::may_aggregate(&built_in)) && !built_in.starts_with("count") {

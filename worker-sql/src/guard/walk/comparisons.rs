@@ -49,6 +49,25 @@ impl Walker<'_> {
         self.arguments.extend(self.operands.iter().skip(first));
     }
 
+    /// They decide how many rows a function gives.
+    pub(super) fn note_row_source(&mut self, first: usize) {
+        self.note_arguments(first);
+        self.findings.comparisons.extend(self.operands.get(first..).filter(|it| it.len() > 1).map(<[_]>::to_vec));
+    }
+
+    /// They went into a LIMIT or an OFFSET, which compares them with how many rows any such function gave.
+    pub(super) fn note_limit(&mut self, first: usize) {
+        if self.operands.len() > first {
+            self.note_arguments(first);
+            self.findings.comparisons.insert(distinct(&self.arguments));
+        }
+    }
+
+    /// Whether a column has gone into any of these.
+    pub fn has_arguments(&self) -> bool {
+        !self.arguments.is_empty()
+    }
+
     /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells
     /// something once its result is compared with anything.
     pub(super) fn note_other_rows(&mut self, first: usize) {

@@ -148,7 +148,7 @@ impl Walker<'_> {
                 self.findings.may_fail = true;
                 let first = self.operands.len();
                 let source = self.table_function(factor, lateral)?;
-                self.note_arguments(first);
+                self.note_row_source(first);
                 Ok(source.into())
             }
         })

@@ -101,7 +101,9 @@ impl Walker<'_> {
         self.findings.drops_rows |= is_limited;
         self.findings.may_fail |= (is_limited && position != Position::Top) || for_clause.is_some();
         let counts = counts.into_iter().chain(fetch.as_mut().and_then(|fetch| fetch.quantity.as_mut()));
+        let first = self.operands.len();
         self.all_clear(counts, &Scope::new(&Relation::default(), outer), "LIMIT")?;
+        self.note_limit(first);
         match for_clause {
             None => {}
             Some(ForClause::Json { .. } | ForClause::Xml { .. }) if self.dialect == Dialect::SqlServer => {
