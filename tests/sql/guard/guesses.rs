@@ -27,23 +27,21 @@ fn check(engines: &[Engine], settings: &str, script: &str, writes: &[(&str, &str
 #[test]
 fn what_a_view_compares_with_a_masked_column_cannot_be_chosen() {
     let script = "CREATE TABLE t (id INTEGER, n INTEGER, m INTEGER, status INTEGER, day DATE, pin INTEGER);
-        CREATE TABLE o (id INTEGER, a INTEGER, b INTEGER, c INTEGER, d INTEGER, pin INTEGER); CREATE TABLE one (e INTEGER);
+        CREATE TABLE o (id INTEGER, a INTEGER, b INTEGER, c INTEGER, pin INTEGER); CREATE TABLE one (e INTEGER);
         CREATE VIEW v1 AS SELECT id, pin FROM t WHERE n > pin AND status = 1 AND day < CURRENT_DATE;
         CREATE VIEW v2 AS SELECT o.id FROM o JOIN t ON t.pin = o.a;
         CREATE VIEW computed AS SELECT id, b + 1 AS b FROM o;
         CREATE VIEW v3 AS SELECT t.id FROM t JOIN computed ON computed.b = t.pin;
         CREATE VIEW v4 AS SELECT id FROM (SELECT id, pin - m AS gap FROM t) x WHERE gap > 0;
         CREATE VIEW v5 AS SELECT id FROM t WHERE pin > (SELECT max(c) FROM o) OR pin IN (SELECT * FROM one);
-        CREATE VIEW v6 AS SELECT d FROM o INTERSECT SELECT pin FROM t;
-        CREATE VIEW v7 AS SELECT t.id FROM t JOIN o USING (pin);
-        CREATE VIEW v8 AS SELECT id FROM o WHERE id IN (SELECT id FROM t WHERE pin > 0);";
+        CREATE VIEW v6 AS SELECT t.id FROM t JOIN o USING (pin);
+        CREATE VIEW v7 AS SELECT id FROM o WHERE id IN (SELECT id FROM t WHERE pin > 0);";
     let writes = [
         ("UPDATE t SET n = 1 WHERE id = 1", TELLS),
         ("UPDATE t SET m = 1 WHERE id = 1", TELLS),
         ("INSERT INTO o (a) VALUES (1)", TELLS),
         ("INSERT INTO o (b) VALUES (1)", TELLS),
         ("INSERT INTO o (c) VALUES (1)", TELLS),
-        ("INSERT INTO o (d) VALUES (1)", TELLS),
         ("INSERT INTO o (pin) VALUES (1)", TELLS),
         ("INSERT INTO one VALUES (1)", TELLS),
         ("INSERT INTO o (id) VALUES (1)", ""),
@@ -73,6 +71,10 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         ("SELECT id, pin + 1 AS p FROM t ORDER BY 2 LIMIT 1", own),
         ("SELECT id, pin AS p FROM t ORDER BY p LIMIT 1", own),
         ("SELECT DISTINCT n, pin FROM t", own),
+        ("SELECT pin FROM t UNION SELECT 7", own),
+        ("SELECT pin FROM t EXCEPT SELECT 7", own),
+        ("SELECT e FROM o INTERSECT SELECT pin FROM t", own),
+        ("SELECT e FROM o INTERSECT SELECT pin FROM t", other),
         ("SELECT min(id) AS a FROM (SELECT id, pin FROM t UNION ALL SELECT id, e FROM o) x GROUP BY pin", other),
         ("SELECT id, pin FROM t UNION ALL SELECT id, e FROM o ORDER BY pin LIMIT 1", other),
         ("SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY pin) AS r FROM t) x WHERE r = 1", own),
@@ -222,4 +224,14 @@ fn what_decides_a_number_of_rows_with_a_masked_column_cannot_be_chosen() {
     check(&[Engine::Sqlite], SETTINGS, &script, &writes);
     let script = format!("{tables} CREATE VIEW v AS SELECT t.id, n FROM t, o, regexp_matches(pin, 'a') m LIMIT 5;");
     check(&[Engine::Postgres], SETTINGS, &script, &[(writes[0].0, ""), ("INSERT INTO t VALUES (1, 'a')", "")]);
+}
+
+#[test]
+fn a_key_under_another_collation_settles_nothing() {
+    let script = |key| {
+        format!("CREATE TABLE t (c text PRIMARY KEY, pin text); CREATE VIEW v AS SELECT c FROM t GROUP BY {key}, pin;")
+    };
+    let guess = "INSERT INTO t VALUES ('A', 'guess')";
+    check(&[Engine::Sqlite], SETTINGS, &script("c COLLATE NOCASE"), &[(guess, TELLS)]);
+    check(&[Engine::Sqlite], SETTINGS, &script("c"), &[(guess, "")]);
 }

@@ -81,6 +81,13 @@ impl Walker<'_> {
         }
     }
 
+    /// A set operation also compares the rows of one side with each other.
+    pub(super) fn note_deduplicated(&mut self, field: &Field) {
+        if self.in_view() {
+            self.findings.comparisons.insert(distinct(&self.inputs_of(field)).repeat(2));
+        }
+    }
+
     /// Those of the expression that was walked last.
     pub(super) fn last_inputs(&self) -> Inputs {
         self.operands
@@ -127,6 +134,11 @@ impl Walker<'_> {
             let used = columns().filter(|column| text.contains(&*column.sql));
             let inputs = used.flat_map(|column| self.inputs_of(&column.field)).collect();
             (text, inputs)
+        };
+        // Under another collation, two values of a primary key can be equal.
+        let resolve = |key: &Expr| match (resolve(key), unnested(key)) {
+            ((_, inputs), Expr::Collate { .. }) => (key.to_string(), inputs),
+            (resolved, _) => resolved,
         };
         let keys: Vec<(String, Vec<_>)> = keys.into_iter().map(resolve).collect();
         // A subquery or an alias brings operands of which it is not known to which key they belong.

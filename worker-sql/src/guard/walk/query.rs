@@ -271,6 +271,7 @@ impl Walker<'_> {
             field.inputs = self.merged_inputs(field, other, compares);
             field.origin = field.origin.filter(|_| self.kind(field) == self.kind(other));
             if compares {
+                self.note_deduplicated(field);
                 self.use_identity(&field.taint, PLACE, HashUse::Grouped)?;
             }
         }
