@@ -235,3 +235,17 @@ fn a_key_under_another_collation_settles_nothing() {
     check(&[Engine::Sqlite], SETTINGS, &script("c COLLATE NOCASE"), &[(guess, TELLS)]);
     check(&[Engine::Sqlite], SETTINGS, &script("c"), &[(guess, "")]);
 }
+
+#[test]
+fn a_primary_key_anywhere_in_a_group_settles_it_unless_its_order_shows() {
+    let table = "CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER, pin INTEGER);";
+    let (guess, grouped) = ("INSERT INTO t VALUES (1, 1, 1)", "SELECT id, pin FROM t GROUP BY pin, id");
+    for (view, refusal) in [
+        (format!("{grouped}; CREATE VIEW w AS SELECT DISTINCT n, pin, id FROM t"), ""),
+        (format!("{grouped} LIMIT 1"), TELLS),
+        (format!("{grouped}; CREATE VIEW w AS SELECT id FROM v LIMIT 1"), TELLS),
+        (grouped.replace("pin FROM", "row_number() OVER () AS r FROM"), TELLS),
+    ] {
+        check(&Engine::ALL, SETTINGS, &format!("{table} CREATE VIEW v AS {view};"), &[(guess, refusal)]);
+    }
+}

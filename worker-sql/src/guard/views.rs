@@ -14,6 +14,9 @@ use super::{Guard, Refusal, TableKind, functions};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
+/// With one of these words, the order of a view's groups may decide what it shows.
+const SHOW_ORDER: &[&str] = &["limit", "offset", "fetch", "top", "over", "rownum"];
+
 /// System tables and functions through which a definition could reach any table's values.
 const BACK_DOORS: &[&str] = &[
     "pg_stats",
@@ -103,6 +106,11 @@ impl Guard {
             return None;
         }
         let mut findings = walker.finish().ok()?;
+        let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let has_subquery = words.filter(|word| word.eq_ignore_ascii_case("select")).count() > 1;
+        if has_subquery || SHOW_ORDER.iter().any(|word| mentions(sql, word)) {
+            findings.comparisons.append(&mut findings.order_comparisons);
+        }
         if findings.has_index_hints && findings.unrepeatable {
             (findings.has_index_hints, findings.ordered_by) = (false, findings.masked.clone());
         }

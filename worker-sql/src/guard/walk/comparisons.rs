@@ -118,6 +118,18 @@ impl Walker<'_> {
         outputs: &[Output],
         from: &Relation,
     ) {
+        self.note_keys_of(keys, first, outputs, from, false);
+    }
+
+    /// Keys that only `group` are also settled by a primary key that comes later, if the select list shows it.
+    pub(super) fn note_keys_of<'k>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k Expr>,
+        first: usize,
+        outputs: &[Output],
+        from: &Relation,
+        group: bool,
+    ) {
         if !self.in_view() {
             return;
         }
@@ -146,10 +158,16 @@ impl Walker<'_> {
         if operands.iter().any(|operand| !keys.iter().any(|(_, inputs)| inputs.contains(operand))) {
             self.note_self_comparison(first);
         }
+        let is_shown = |text: &str| outputs.iter().any(|output| output.column.as_deref() == Some(text));
+        let shown: Vec<_> = keys.iter().filter(|(text, _)| group && is_shown(text)).cloned().collect();
         for (at, (text, inputs)) in keys.iter().enumerate() {
-            if !from.sources.iter().any(|source| self.is_settled_by(&keys[..at], text, source)) {
-                self.findings.comparisons.insert(distinct(inputs).repeat(2));
-            }
+            let settles = |keys| from.sources.iter().any(|source| self.is_settled_by(keys, text, source));
+            let found = match (settles(&keys[..at]), settles(&shown)) {
+                (true, _) => continue,
+                (false, true) => &mut self.findings.order_comparisons,
+                (false, false) => &mut self.findings.comparisons,
+            };
+            found.insert(distinct(inputs).repeat(2));
         }
     }
 
@@ -170,7 +188,7 @@ impl Walker<'_> {
     pub(super) fn note_distinct(&mut self, outputs: &[Output], from: &Relation) {
         let positions: Vec<_> =
             (1..=outputs.len()).filter(|_| self.in_view()).map(|at| verbatim(at.to_string())).collect();
-        self.note_keys(&positions, self.operands.len(), outputs, from);
+        self.note_keys_of(&positions, self.operands.len(), outputs, from, true);
     }
 }
 

@@ -200,6 +200,8 @@ pub(super) struct Findings {
     pub condition_columns: BTreeSet<ColumnId>,
     /// In a view: the stored columns that meet in each of its own comparisons.
     pub comparisons: BTreeSet<Vec<ColumnId>>,
+    /// Those that decide only the order in which its groups are made.
+    pub order_comparisons: BTreeSet<Vec<ColumnId>>,
     pub dives: dives::Dives,
 }
 

@@ -113,8 +113,8 @@ impl Walker<'_> {
         let first = self.operands.len();
         self.group_by(group_by, &projection, &late)?;
         self.sees_groups |= groups;
-        if let GroupByExpr::Expressions(keys, _) = group_by {
-            self.note_keys(&*keys, first, &projection.outputs, &from);
+        if let GroupByExpr::Expressions(keys, modifiers) = group_by {
+            self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
         }
         // The select list is computed for the groups that HAVING drops, too.
         self.findings.condition_may_fail |= having.is_some() && self.findings.computation_may_fail;

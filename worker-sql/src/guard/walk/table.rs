@@ -333,6 +333,8 @@ impl Walker<'_> {
         ours.avoid_automatic_indexes |= theirs.avoid_automatic_indexes;
         ours.drops_rows |= theirs.drops_rows || !view.understood;
         ours.has_order |= theirs.has_order;
+        // A statement reads that view sorted, but another view does not.
+        ours.comparisons.extend(theirs.order_comparisons.iter().cloned());
         ours.combines_rows |= theirs.combines_rows;
         ours.mixes_columns |= theirs.mixes_columns;
         ours.computation_may_fail |= theirs.computation_may_fail;
