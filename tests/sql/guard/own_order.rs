@@ -147,3 +147,20 @@ fn a_view_that_computes_on_a_masked_column_keeps_its_order_by_clear_ones() {
         assert_eq!(server.read("SELECT id FROM v4 LIMIT 4").ok()["rows"], json!([[3], [5], [1], [2]]));
     }
 }
+
+#[test]
+fn a_key_can_repeat_a_subquery_of_the_select_list() {
+    for database in Database::on_each_engine() {
+        database.execute(PLAYERS);
+        let server = database.serve(HASHED_CODE);
+        let staff = "(SELECT count(*) FROM t b WHERE b.boss = a.id)";
+        for sql in [
+            format!("SELECT {staff}, count(*) FROM t a GROUP BY {staff} ORDER BY 1"),
+            format!("SELECT DISTINCT {staff} + 1 FROM t a ORDER BY {staff} + 1"),
+        ] {
+            if database.engine == Engine::Postgres || database.direct(&sql).is_ok() {
+                assert_as_direct(&database, &server, &sql);
+            }
+        }
+    }
+}

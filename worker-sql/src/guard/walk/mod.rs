@@ -21,6 +21,7 @@ mod join;
 mod membership;
 mod ordering;
 mod query;
+mod repeated_keys;
 mod row_order;
 mod scope;
 mod select;

@@ -1,7 +1,5 @@
 //! ORDER BY and GROUP BY, whose items may also name the select list or count into it.
 
-use std::collections::HashMap;
-
 use sqlparser::ast::*;
 
 use super::query::Position;
@@ -319,47 +317,6 @@ impl Walker<'_> {
             }
             _ => {}
         }
-    }
-}
-
-/// After a set operation SQLite takes `b.name` or `lower(name)` for the item that is written the same way.
-/// The walk rewrites the items, so such keys become positions first.
-pub(super) fn number_repeated_items(keys: &mut [OrderByExpr], body: &SetExpr) {
-    let (mut positions, mut pending) = (HashMap::new(), vec![body]);
-    while let Some(branch) = pending.pop() {
-        match branch {
-            SetExpr::SetOperation { left, right, .. } => pending.extend([&**right, &**left]),
-            SetExpr::Select(select) => {
-                let before_stars = select.projection.iter().map_while(|item| match item {
-                    SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-                    _ => None,
-                });
-                for (position, expr) in (1_usize..).zip(before_stars) {
-                    positions.entry(spelling(expr)).or_insert(position);
-                }
-            }
-            _ => {}
-        }
-    }
-    for key in keys {
-        let key = match &mut key.expr {
-            Expr::Collate { expr, collation: _ } => &mut **expr,
-            key => key,
-        };
-        if let (false, Some(position)) =
-            (matches!(key, Expr::Identifier(_) | Expr::Value(_)), positions.get(&spelling(key)))
-        {
-            *key = Expr::value(Value::Number(position.to_string(), false));
-        }
-    }
-}
-
-fn spelling(expr: &Expr) -> String {
-    match expr {
-        Expr::CompoundIdentifier(idents) => {
-            idents.iter().map(|ident| ident.value.to_ascii_lowercase()).collect::<Vec<_>>().join(".")
-        }
-        other => other.to_string(),
     }
 }
 

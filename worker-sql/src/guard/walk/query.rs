@@ -76,7 +76,7 @@ impl Walker<'_> {
             SetExpr::Select(select) => self.select(select, keys, outer, position),
             body => {
                 if self.dialect == Dialect::Sqlite && !keys.is_empty() {
-                    super::ordering::number_repeated_items(keys, body);
+                    super::repeated_keys::number_repeated_items(keys, body);
                 }
                 let shape = self.body(body, outer, position)?;
                 let first = self.operands.len();

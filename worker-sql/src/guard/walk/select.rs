@@ -72,6 +72,16 @@ impl Walker<'_> {
             (!(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty()), "another engine's clause"),
             (value_table_mode.is_some() || *flavor != SelectFlavor::Standard, "another engine's form of SELECT"),
         ])?;
+        if dialect == Postgres && !self.in_view() {
+            let mut keys: Vec<_> = order_by.iter_mut().map(|key| &mut key.expr).collect();
+            if let GroupByExpr::Expressions(more, _) = group_by {
+                keys.extend(more);
+            }
+            if let Some(Distinct::On(more)) = distinct {
+                keys.extend(more);
+            }
+            super::repeated_keys::number_repeated_subqueries(keys, items);
+        }
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let scope = Scope::new(&from, outer);
@@ -377,6 +387,6 @@ impl Walker<'_> {
     }
 }
 
-fn is_all_fields(access: &AccessExpr) -> bool {
+pub(super) fn is_all_fields(access: &AccessExpr) -> bool {
     matches!(access, AccessExpr::Dot(Expr::Identifier(Ident { value, quote_style: None, .. })) if value == idioms::ALL_FIELDS)
 }
