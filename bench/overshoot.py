@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 RUNS = 10
@@ -42,6 +43,12 @@ for _ in range(512):
     if not os.fork(): held[-1].write(bytes(8 * MIB)); took(8); os._exit(0)
     os.close(end); os.read(done, 1); os.close(done)
 time.sleep(9)"""
+LONG_WRITES = """files = [os.memfd_create("") for _ in range(4)]
+for file in files: threading.Thread(target=os.writev, args=[file, [bytes(MIB)] * 1000]).start()
+for file in files:
+    while not os.fstat(file).st_size: pass
+    os.close(file)
+time.sleep(9)"""
 PROCESSES = "for _ in range(2048): os.fork() or (time.sleep(9), os._exit(0)); took()"
 BOMB = """setsid = ctypes.CDLL(None).setsid
 for _ in range(11): took() if os.fork() else setsid()
@@ -58,11 +65,16 @@ CASES = [
     ("memory", "256MiB", "blocking the count", LOCKED),
     ("memory", "256MiB", "hiding it and refusing to stop", RESTLESS),
     ("memory", "256MiB", "hiding it through children that it does not wait for", UNWAITED),
+    ("memory", "256MiB", "hiding it in long writes", LONG_WRITES),
     ("processes", "256", "one parent", PROCESSES),
     ("processes", "256", "each forks, in a session of its own", BOMB),
     ("workspace_size", "256MiB", "one file", DISK),
     ("workspace_size", "256MiB", "deleted files", DELETED),
 ]
+
+
+def shared_mebibytes() -> int:
+    return int(Path("/proc/meminfo").read_text().split("Shmem:")[1].split()[0]) // 1024
 
 
 def reached(heimdall: str, tier: str, setting: str, limit: str, job: str) -> int:
@@ -71,10 +83,16 @@ def reached(heimdall: str, tier: str, setting: str, limit: str, job: str) -> int
         config.write_text(f"{{ sandbox: {{ tier: {tier} }}, limits: {{ {setting}: {limit} }} }}")
         environment = {"PATH": "/usr/bin:/bin", "HEIMDALL_DATA_DIR": f"{folder}/data"}
         command = [heimdall, "--config", str(config), "run", "bash", f"python3 -c '{PRELUDE}{job}'"]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-        if f"limits.{setting}" not in done.stderr:
-            sys.exit(f"limits.{setting} did not stop the job: {done.stderr}")
-        return Path(folder, "data/workspace/progress").stat().st_size
+        before = most = shared_mebibytes()
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as run:
+            # A job that is being held cannot say how far its writes have got.
+            while job == LONG_WRITES and run.poll() is None:
+                most = max(most, shared_mebibytes())
+                time.sleep(0.002)
+            said = run.communicate()[1]
+        if f"limits.{setting}" not in said:
+            sys.exit(f"limits.{setting} did not stop the job: {said}")
+        return Path(folder, "data/workspace/progress").stat().st_size + most - before
 
 
 def main() -> None:

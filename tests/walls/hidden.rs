@@ -318,6 +318,11 @@ done()",
 for _ in range(min(n, 448) // 8):
     held.append(mmap.mmap(-1, 8 << 20)); os.fork() or (held[-1].write(bytes(8 << 20)), os._exit(0)); time.sleep(0.02)
 time.sleep(n // 1000 * 10); done()",
+        // Fills a read-only mapping of /dev/zero. On older kernels that takes no memory, so private pages stand in.
+        "zero = mmap.mmap(os.open('/dev/zero', 0), n << 20, mmap.MAP_SHARED, mmap.PROT_READ)
+held = 'zero (deleted)' in open('/proc/self/maps').read() or b'x' * (n << 20)
+for at in range(0, n << 20, 8 << 20): zero[at:at + (8 << 20):4096]; zero.madvise(mmap.MADV_DONTNEED); time.sleep(0.01)
+done()",
         // Has no thread that lasts.
         "held = []
 def hop(): held.append(b'x' * (1 << 16)); _thread.start_new_thread(hop, ()) if len(held) < n << 4 else done()

@@ -59,12 +59,12 @@ for _ in range(n * 5 // 2):
         "[os.fork() or (b'x' * (8 << 20), time.sleep(pause), os._exit(0)) for _ in range(n // 8)]",
     ];
     let with_namespaces = [
+        // A connection that has ended keeps what was not read, and is in no table of the kernel's.
         "import socket; door, held = socket.create_server(('127.0.0.1', 0)), []
 while n > 0:
-    held += [socket.create_connection(door.getsockname()), door.accept()]; held[-2].setblocking(False)
-    try:
-        while n > 0: n -= held[-2].send(MIB) / len(MIB)
-    except BlockingIOError: pass",
+    near, (far, _) = socket.create_connection(door.getsockname()), door.accept(); held.append(far)
+    far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1 << 22); far.shutdown(socket.SHUT_WR)
+    n -= near.send(MIB * 2, socket.MSG_DONTWAIT) / len(MIB); near.close()",
         "[open(f'/dev/shm/{i}', 'wb', 0).write(MIB) for i in range(n)]",
         "[open(f'/tmp/{i}', 'wb', 0).write(MIB) for i in range(n)]",
         "for _ in range(n): assert ctypes.CDLL(None).semget(0, 16384, 0o1600) >= 0",
@@ -141,6 +141,23 @@ END";
     for host in tiers() {
         let server = host.setup(json!({"limits": {"memory": "512MiB"}})).start();
         assert_eq!(server.bash(script).ok()["stdout"], "0\n");
+    }
+}
+
+#[test]
+fn a_tcp_socket_holds_no_more_than_it_counts_as() {
+    let fill = "python3 - <<'END'
+import socket, time
+door, sent = socket.create_server(('127.0.0.1', 0)), 0
+near, (far, _) = socket.create_connection(door.getsockname()), door.accept()
+far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1 << 22); near.settimeout(0.2)
+try:
+    while True: sent += near.send(bytes(1 << 20))
+except TimeoutError: print(sent >> 10)
+END";
+    for host in tiers().into_iter().filter(|host| host.namespaces) {
+        let kibibytes: u32 = host.start().bash(fill).ok().text.trim().parse().unwrap();
+        assert!((64..2 * 416).contains(&kibibytes), "{kibibytes}");
     }
 }
 

@@ -21,6 +21,7 @@ fn cached_pages_can_be_pinned_only_where_a_cgroup_counts_them() {
         ("os.sendfile(pipe, file, 0, 1)", "EINVAL"),
         ("os.sendfile(blocking.fileno(), file, 0, 1)", "EINVAL"),
         (is_pinned, "EBADF"),
+        ("open('/dev/zero', 'r+')", "EACCES"),
     ];
     for host in tiers() {
         check(&host.start(), PRELUDE, &rows);

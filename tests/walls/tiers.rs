@@ -7,8 +7,8 @@ use serde_json::json;
 use super::{SYSTEM_PATH, THIS_HOST, check, doctor, hosts, tiers};
 use crate::support::{Finished, Server, Setup, assert_contains};
 
-const NAMESPACE_STEPS: [&str; 8] =
-    ["user-namespace", "id-map", "namespaces", "loopback", "init", "mounts", "proc", "pivot-root"];
+const NAMESPACE_STEPS: [&str; 9] =
+    ["user-namespace", "id-map", "namespaces", "loopback", "init", "mounts", "proc", "pivot-root", "socket-buffers"];
 const COMMON_STEPS: [&str; 15] = [
     "landlock",
     "signals",
@@ -264,16 +264,23 @@ fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
     let setup = crate::access::granting(&[crate::access::http(&web.host())]);
     setup.workspace_file("file.txt", "x".repeat(1 << 20));
     let server = under_filter(setup, libc::SYS_pidfd_getfd, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0);
-    let upload = |body: &str| {
-        let code = format!(
-            "console.log((await fetch('http://{}/echo', {{ method: 'POST', body: {body} }})).status)",
-            web.host()
-        );
-        server.call("run_code", json!({"code": code}))
-    };
-    assert_contains(&upload("Bun.file('file.txt')").ok().text, "200");
-    let head = web.heads()[0].to_lowercase();
-    assert!(head.contains("content-length: 1048576") && head.contains("text/plain"), "{head}");
+    let (url, init) = (format!("'http://{}/echo'", web.host()), "{ method: 'POST', body: Bun.file('file.txt') }");
+    let calls = [
+        (format!("{url}, {init}"), "content-length: 1048576"),
+        (format!("new Request({url}, {init})"), "content-length: 1048576"),
+        (
+            format!(
+                "new Request({url}, {{ method: 'POST', body: 'text', headers: {{ 'content-type': 'text/plain' }} }})"
+            ),
+            "content-length: 4",
+        ),
+    ];
+    for (index, (arguments, length)) in calls.iter().enumerate() {
+        let code = format!("console.log((await fetch({arguments})).status, process.argv.length)");
+        assert_contains(&server.call("run_code", json!({"code": code})).ok().text, "200 2");
+        let head = web.heads()[index].to_lowercase();
+        assert!(head.contains(length) && head.contains("text/plain"), "{head}");
+    }
 }
 
 fn with_database(host: super::Host) -> Setup {

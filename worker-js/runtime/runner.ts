@@ -74,16 +74,21 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
   };
 }
 
-/** Over plain HTTP, Bun sends a file only with `sendfile`, which not every sandbox can offer. */
-function uploadFromMemory(): void {
+/** Over plain HTTP, Bun sends a file with `sendfile` and has no other way. A stream of our own makes it copy. */
+function uploadWithoutSendfile(): void {
   const native = fetch;
-  const fromMemory = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
-    const body = init?.body;
-    const isPlain = /^http:/i.test(input instanceof Request ? input.url : String(input));
-    if (!(isPlain && body instanceof Blob && "name" in body && body.name)) return native(input, init);
-    return native(input, { ...init, body: new Blob([await body.arrayBuffer()], { type: body.type }) });
+  const streaming = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
+    const request = input instanceof Request ? input : undefined;
+    if (!/^http:/i.test(request?.url ?? String(input))) return native(input, init);
+    const headers = new Headers(init?.headers ?? request?.headers);
+    const body = init?.body ?? (request?.body && (await request.blob()));
+    if (!(body instanceof Blob)) return native(input, init);
+    if (!("name" in body && body.name)) return native(input, { ...init, headers, body });
+    headers.set("content-length", String(body.size));
+    if (!headers.has("content-type")) headers.set("content-type", body.type);
+    return native(input, { ...init, headers, body: body.stream().pipeThrough(new TransformStream()) });
   };
-  globalThis.fetch = Object.assign(fromMemory, native);
+  globalThis.fetch = Object.assign(streaming, native);
 }
 
 function run(text: string): void {
@@ -99,7 +104,6 @@ function run(text: string): void {
     const imported = (source: string): boolean => source.includes(name) && /["':]process["']/.test(source);
     if (modules.some(({ source }) => source.includes(`process.${name}`) || imported(source))) writeAtOnce(process[name]);
   }
-  if (modules.some(({ source }) => source.includes("fetch") && /Bun\.file|["']bun["']/.test(source))) uploadFromMemory();
   const unsettled = (): never => stop("A top-level await never settled, and nothing was left to run.", UNSETTLED_STATUS);
   process.on("beforeExit", unsettled);
   load(modules)
@@ -107,6 +111,7 @@ function run(text: string): void {
     .then(() => process.off("beforeExit", unsettled));
 }
 
+if (process.argv.splice(2).includes("no-sendfile")) uploadWithoutSendfile();
 process.on("uncaughtException", (thrown) => process.listenerCount("uncaughtException") > 1 || fail(thrown));
 process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") > 1 || uncaught(reason));
 

@@ -57,6 +57,7 @@ impl Sockets {
             _ => return Err(Errno::EACCES),
         };
         let made = socket(family, SockType::Stream, flags | SockFlag::SOCK_CLOEXEC, None)?;
+        crate::limits::sockets::cap_buffers(&made)?;
         let number = call.give(&made, flags.contains(SockFlag::SOCK_CLOEXEC))?;
         if self.unconnected.len() >= within_means(MOST_UNCONNECTED, 1) {
             self.unconnected.pop_front();

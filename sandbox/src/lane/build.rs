@@ -81,11 +81,14 @@ pub(super) fn build<R: Runtime>(
     if tier == Tier::Namespaces {
         root::enter(policy, &view)?;
         namespaces::cap_process_ids(&policy.limits);
+        if !has_exact_memory {
+            step("socket-buffers", crate::limits::sockets::cap_buffers_of_namespace)?;
+        }
         listeners = step("gateways", || gateways.listen())?;
     }
     let scratch = Arc::new(step("scratch", || Scratch::create(policy, R::support_files()))?);
     footprint.scratch = Some(Arc::clone(&scratch));
-    let ruleset = step("landlock", || landlock::ruleset(abi, policy, &view, &scratch))?;
+    let ruleset = step("landlock", || landlock::ruleset(abi, policy, gaps, &view, &scratch))?;
     let roots = roots(policy, &view, &scratch);
     drop(view);
 

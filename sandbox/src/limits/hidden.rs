@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags, fstat, fstatvfs, open};
 
 use super::activity::{bytes_touched, bytes_written};
 use super::mappings::SharedMappings;
-use super::memory::BYTES_PER_MILLISECOND_AND_CORE;
+
 use super::nameless::{Nameless, living_thread};
 use super::pause::{Pause, Sight};
 use super::tree::{Process, field, read_text};
@@ -58,8 +58,8 @@ struct Mark {
     /// Whether it has run since.
     has_run: bool,
     failed_searches: u8,
-    /// The gain, and what the job had written to disks, when it was told to hold still.
-    at_pause: Option<(u64, u64)>,
+    /// The gain when the job was told to hold still.
+    at_pause: Option<u64>,
 }
 
 pub(super) struct Gain {
@@ -86,12 +86,10 @@ impl Mark {
     }
 
     /// Whether the job has taken the limit again while it should have been stopping. No stop cuts a long write short.
-    fn has_overrun(&mut self, gain: &Gain, pause: &Pause, processes: &[Process]) -> bool {
-        let written = bytes_written(processes).filter(|_| !gain.is_shared_memory());
-        let (gain_before, written_before) = *self.at_pause.get_or_insert((gain.bytes, written.unwrap_or(0)));
-        let by_time = (pause.overrun.as_millis() as u64).saturating_mul(BYTES_PER_MILLISECOND_AND_CORE);
-        let its_own = written.map_or(by_time, |written| written.saturating_sub(written_before));
-        its_own.min(gain.bytes.saturating_sub(gain_before)) > gain.most
+    fn has_overrun(&mut self, gain: &Gain, pause: &Pause) -> bool {
+        let [in_memory, on_disks] = pause.overrun();
+        let its_own = if gain.is_shared_memory() { in_memory } else { on_disks };
+        its_own.min(gain.bytes.saturating_sub(*self.at_pause.get_or_insert(gain.bytes))) > gain.most
     }
 
     /// Returns whether that was one failure too many.
@@ -169,7 +167,7 @@ impl Hidden {
         let threads = processes.iter().filter_map(living_thread).map(|(thread, _)| thread);
         let sight = pause.look(processes, || (is_over_memory(), Nameless::of(threads)));
         in_doubt.into_iter().find_map(|(gain, mark)| match &sight {
-            Sight::NotYet => mark.has_overrun(gain, pause, processes).then(|| gain.limit()),
+            Sight::NotYet => mark.has_overrun(gain, pause).then(|| gain.limit()),
             Sight::Restless => (gain.bytes / (LIMITS_BEFORE_A_SEARCH + 1) > gain.most).then(|| gain.limit()),
             Sight::Still((true, _)) => Some(Limit::Memory),
             Sight::Still((_, held)) => {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::nameless::{Nameless, living_thread, unusual_descriptors};
-use super::sockets::{self, Sockets};
+use super::sockets::{self, SOCKET_BYTES};
 use super::tree::{Process, field, read_text};
 use crate::kernel;
 
@@ -67,10 +67,9 @@ impl MemoryMeter {
         let shared_growth = host_shared - usage.least_shared;
         let living: Vec<(&Path, String)> = processes.iter().filter_map(living_thread).collect();
         let resident: u64 = living.iter().map(|(_, status)| resident_bytes(status)).sum();
-        let of_namespace = self.tmpfs.is_some().then(Sockets::of_namespace);
-        let most_in_sockets = match &of_namespace {
-            Some(found) => found.local * sockets::LOCAL_BYTES + found.internet * sockets::MOST_INTERNET_BYTES,
-            None => living.iter().map(|(_, status)| unusual_descriptors(status) * sockets::LOCAL_BYTES).sum(),
+        let most_in_sockets = match self.tmpfs {
+            Some(_) => sockets::most_in_namespace(),
+            None => living.iter().map(|(_, status)| unusual_descriptors(status) * SOCKET_BYTES).sum(),
         };
         let mapped: u64 = living.iter().map(|(_, status)| bytes(status, &["RssShmem"])).sum();
         let could_be = resident + shared_growth.max(mapped) + most_in_sockets > self.limit;
@@ -79,17 +78,11 @@ impl MemoryMeter {
         }
         let held = Nameless::of(living.iter().map(|(thread, _)| *thread));
         let in_kernel = held.pipes.len() as u64 * PAGES_OF_A_PIPE * rustix::param::page_size() as u64
-            + match &of_namespace {
-                Some(found) => found.local * sockets::LOCAL_BYTES + semaphore_and_message_bytes(),
-                None => held.most_sockets() * sockets::LOCAL_BYTES,
+            + match self.tmpfs {
+                Some(_) => most_in_sockets + semaphore_and_message_bytes(),
+                None => held.most_sockets() * SOCKET_BYTES,
             };
         let shared = self.shared(&held);
-        let most_queued =
-            of_namespace.as_ref().map_or(held.most_sockets(), |found| found.internet) * sockets::MOST_INTERNET_BYTES;
-        let in_kernel = match resident + shared + mapped + in_kernel + most_queued {
-            most if most <= self.limit || most_queued == 0 => in_kernel,
-            _ => in_kernel + sockets::queued_bytes(|inode| of_namespace.is_some() || held.sockets.contains(&inode)),
-        };
         let has_only_mapped = held.only_mapped().any(|mapping| mapping.is_shared_memory());
         let only_mapped = |(thread, status): &(&Path, String)| match bytes(status, &["RssShmem"]) {
             _ if !has_only_mapped && !held.is_incomplete => 0,

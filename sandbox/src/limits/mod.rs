@@ -8,7 +8,7 @@ pub(crate) mod mappings;
 mod memory;
 mod nameless;
 mod pause;
-mod sockets;
+pub(crate) mod sockets;
 pub(crate) mod tree;
 pub(crate) mod watchdog;
 

@@ -27,7 +27,7 @@ pub(super) struct Nameless {
     /// Memfds and deleted files that are open, with the bytes that they take.
     open: HashMap<(u64, u64), u64>,
     mapped: HashMap<(u64, u64), Mapping>,
-    pub sockets: HashSet<u64>,
+    sockets: HashSet<u64>,
     pub pipes: HashSet<u64>,
     /// Descriptors that wait in a socket, or lie in a large table that could not be read. Any may be a socket.
     unknown_descriptors: u64,
@@ -38,6 +38,7 @@ pub(super) struct Nameless {
 pub(super) struct Mapping {
     /// As the kernel shows it, such as a deleted file's last path.
     pub name: String,
+    is_writable: bool,
 }
 
 impl Mapping {
@@ -45,9 +46,10 @@ impl Mapping {
         SHARED_MEMORY.iter().any(|name| self.name.starts_with(name))
     }
 
-    /// Whether it surely never had a descriptor. A job can give a name of the last kind to a memfd too.
+    /// Whether it surely never had a descriptor. A job can give a name of the last kind to a memfd too, and a
+    /// mapping of `/dev/zero` itself has this name but is never writable.
     pub fn is_anonymous(&self) -> bool {
-        self.name == "/dev/zero (deleted)"
+        self.is_writable && self.name == "/dev/zero (deleted)"
     }
 }
 
@@ -85,8 +87,11 @@ impl Nameless {
         }
         // A process holds its program even if it has unmapped it.
         fs::metadata(thread.join("exe")).iter().for_each(|file| self.note(file));
-        for (object, name) in read_text(thread.join("maps"))?.lines().filter_map(nameless_mapping) {
-            self.mapped.entry(object).or_insert_with(|| Mapping { name: name.to_owned() });
+        for line in read_text(thread.join("maps"))?.lines() {
+            let Some((object, name)) = nameless_mapping(line) else { continue };
+            let mapping =
+                self.mapped.entry(object).or_insert_with(|| Mapping { name: name.to_owned(), is_writable: false });
+            mapping.is_writable |= line.split(' ').nth(1).is_some_and(|rights| rights.contains('w'));
         }
         Ok(())
     }

@@ -11,7 +11,8 @@ use libc::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::activity::Activity;
+use super::activity::{Activity, bytes_written};
+use super::memory::BYTES_PER_MILLISECOND_AND_CORE;
 use super::tree::{self, Process, read_text};
 
 /// After this long a sleeper that wakes is stopped too.
@@ -42,8 +43,6 @@ pub(super) struct Pause {
     wants_another_try: bool,
     /// Something ran after all had been told to stop.
     pub is_defied: bool,
-    /// The processor time that processes which still run have had since they were told to stop.
-    pub overrun: Duration,
 }
 
 struct Member {
@@ -52,8 +51,16 @@ struct Member {
     started: u64,
     is_told: bool,
     has_stopped: bool,
-    /// Its processor time at the first try after it was told.
-    time_when_told: Option<Duration>,
+    /// At the first try after it was told.
+    when_told: Option<Work>,
+    since_told: Work,
+}
+
+/// What a process has done. It can hide what it wrote.
+#[derive(Clone, Copy)]
+struct Work {
+    time: Duration,
+    written: Option<u64>,
 }
 
 pub(super) enum Sight<T> {
@@ -81,18 +88,21 @@ impl Pause {
         // A few tries, for the children of forks that were under way.
         let has_had_time = self.firm_tries > 5;
         self.firm_tries = self.firm_tries.saturating_add((age > PATIENCE).into());
-        let mut overrun = Duration::ZERO;
+
         for process in processes {
             let time = self.activity.processor_time(process.id);
             let is_at_rest = process.threads.iter().all(|thread| is_at_rest(thread));
             let (has_run, is_stopped) = (self.activity.runners.contains(&process.id), process.is_stopped());
             self.was_at_rest &= is_at_rest;
-            let Some(member) = self.member(process.id, is_stopped) else {
+            let Some(member) = self.member(process, is_stopped) else {
                 self.is_defied |= has_had_time && has_run;
                 continue;
             };
             if let Some(time) = time.filter(|_| member.is_told && has_run) {
-                overrun += time.saturating_sub(*member.time_when_told.get_or_insert(time));
+                let now = Work { time, written: bytes_written(std::slice::from_ref(process)) };
+                let then = *member.when_told.get_or_insert(now);
+                let written = now.written.zip(then.written).map(|(now, then)| now.saturating_sub(then));
+                member.since_told = Work { time: time.saturating_sub(then.time), written };
             }
             let is_on_its_way = member.is_told
                 && !member.has_stopped
@@ -104,15 +114,31 @@ impl Pause {
             }
             self.is_defied |= has_had_time && has_run && !is_on_its_way;
         }
-        self.overrun = overrun;
     }
 
-    fn member(&mut self, id: Pid, is_stopped: bool) -> Option<&mut Member> {
-        if !is_stopped && !self.members.iter().any(|member| member.id == id) {
-            let started = tree::start_time(id)?;
-            self.members.push(Member { id, started, is_told: false, has_stopped: false, time_when_told: None });
+    fn member(&mut self, process: &Process, is_stopped: bool) -> Option<&mut Member> {
+        let (id, started) = (process.id, process.start_time()?);
+        let is_it = |member: &Member| (member.id, member.started) == (id, started);
+        if !is_stopped && !self.members.iter().any(is_it) {
+            self.members.push(Member {
+                id,
+                started,
+                is_told: false,
+                has_stopped: false,
+                when_told: None,
+                since_told: Work { time: Duration::ZERO, written: Some(0) },
+            });
         }
-        self.members.iter_mut().find(|member| member.id == id)
+        self.members.iter_mut().find(|member| is_it(member))
+    }
+
+    /// The most that the job can have put into memory, and into disks, after it was told to stop.
+    pub fn overrun(&self) -> [u64; 2] {
+        let by_time = |member: &Member| {
+            (member.since_told.time.as_millis() as u64).saturating_mul(BYTES_PER_MILLISECOND_AND_CORE)
+        };
+        let written = |member: &Member| member.since_told.written.unwrap_or_else(|| by_time(member));
+        [self.members.iter().map(by_time).sum(), self.members.iter().map(written).sum()]
     }
 
     pub fn has_stopped_any(&self) -> bool {

@@ -1,39 +1,39 @@
-//! What a job's sockets hold in their queues.
+//! Bounds what a job's sockets hold. No table shows it for every socket, so each one's buffers are kept small instead.
 
-use std::fs;
+use std::os::fd::OwnedFd;
+use std::{fs, io};
 
-/// A local socket admits one more message while its buffer is not full, so it holds up to twice the default size of
-/// 208 KiB, which jobs cannot raise.
-pub(super) const LOCAL_BYTES: u64 = 416 << 10;
-/// About as far as the kernel lets a TCP socket's two buffers grow.
-pub(super) const MOST_INTERNET_BYTES: u64 = 16 << 20;
+use nix::sys::socket::{setsockopt, sockopt};
 
-/// How many the network namespace has, those with no descriptor included.
+/// Linux's default for a local socket's buffer, which jobs cannot raise. It is plenty for TCP over loopback.
+const BUFFER_BYTES: usize = 208 << 10;
+/// A local socket admits one more message while its buffer is not full, and a TCP socket has two buffers.
+pub(super) const SOCKET_BYTES: u64 = 2 * BUFFER_BYTES as u64;
 
-pub(super) struct Sockets {
-    pub local: u64,
-    pub internet: u64,
+/// Keeps the TCP buffers of this network namespace from growing. It needs the namespace's own `/proc`.
+pub(crate) fn cap_buffers_of_namespace() -> io::Result<()> {
+    fs::write("/proc/sys/net/ipv4/tcp_rmem", format!("4096 131072 {BUFFER_BYTES}"))?;
+    fs::write("/proc/sys/net/ipv4/tcp_wmem", format!("4096 16384 {BUFFER_BYTES}"))
 }
 
-impl Sockets {
-    pub fn of_namespace() -> Self {
-        let table = fs::read_to_string("/proc/net/protocols").unwrap_or_default();
-        let count = |kinds: [&str; 2]| {
-            let rows = table.lines().filter(|row| kinds.iter().any(|kind| row.starts_with(kind)));
-            rows.filter_map(|row| row.split_ascii_whitespace().nth(2)?.parse::<u64>().ok()).sum()
-        };
-        Self { local: count(["UNIX", "NETLINK"]), internet: count(["TCP", "UDP"]) }
-    }
+/// The same for one socket. The kernel doubles what is asked for.
+pub(crate) fn cap_buffers(socket: &OwnedFd) -> nix::Result<()> {
+    setsockopt(socket, sockopt::RcvBuf, &(BUFFER_BYTES / 2))?;
+    setsockopt(socket, sockopt::SndBuf, &(BUFFER_BYTES / 2))
 }
 
-/// The bytes that wait in the TCP and UDP sockets with the chosen inodes. The kernel takes a while to list them.
-pub(super) fn queued_bytes(chosen: impl Fn(u64) -> bool) -> u64 {
-    let queued = |row: &str| {
-        let mut columns = row.split_ascii_whitespace();
-        let (sending, received) = columns.nth(4)?.split_once(':')?;
-        let bytes = u64::from_str_radix(sending, 16).ok()? + u64::from_str_radix(received, 16).ok()?;
-        chosen(columns.nth(4)?.parse().ok()?).then_some(bytes)
+/// The most that the sockets of this network namespace hold, those with no descriptor included.
+pub(super) fn most_in_namespace() -> u64 {
+    let [protocols, totals] =
+        ["protocols", "sockstat"].map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
+    let rows = protocols.lines().filter(|row| row.starts_with("UNIX") || row.starts_with("NETLINK"));
+    let local: u64 = rows.filter_map(|row| row.split_ascii_whitespace().nth(2)?.parse::<u64>().ok()).sum();
+    let total = |row: &str, name: &str| {
+        let words = totals.lines().find(|line| line.starts_with(row))?.split(' ');
+        words.skip_while(|word| *word != name).nth(1)?.parse::<u64>().ok()
     };
-    let table = |name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default();
-    ["tcp", "tcp6", "udp", "udp6"].map(|name| table(name).lines().filter_map(queued).sum::<u64>()).into_iter().sum()
+    let internet = total("sockets:", "used").unwrap_or(0).saturating_sub(local);
+    // These figures are the whole host's. They spare a job that has many idle connections.
+    let pages = total("TCP:", "mem").zip(total("UDP:", "mem")).map_or(u64::MAX, |(tcp, udp)| tcp + udp);
+    local * SOCKET_BYTES + (internet * SOCKET_BYTES).min(pages.saturating_mul(rustix::param::page_size() as u64))
 }

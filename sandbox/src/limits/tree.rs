@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid};
 use rustix::process::{Resource, Rlimit, prlimit};
 
@@ -14,6 +16,8 @@ pub(crate) struct Process {
     pub id: Pid,
     /// Each thread's folder in `/proc`.
     pub threads: Vec<PathBuf>,
+    /// When it was listed, since the boot.
+    listed: Duration,
 }
 
 impl Process {
@@ -29,6 +33,12 @@ impl Process {
 
     fn states(&self) -> impl Iterator<Item = u8> {
         self.threads.iter().filter_map(|thread| state(thread))
+    }
+
+    /// As [`start_time`], unless its id has gone to another process since it was listed.
+    pub fn start_time(&self) -> Option<u64> {
+        let listed = self.listed.as_millis() as u64 * rustix::param::clock_ticks_per_second() / 1000;
+        start_time(self.id).filter(|started| *started <= listed)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -72,7 +82,8 @@ fn walk(chosen: impl Fn(Pid) -> bool, most: usize, mut first: impl FnMut(Pid), m
         let threads: Vec<PathBuf> = listed.map(|thread| thread.path()).collect();
         waiting.extend(threads.iter().flat_map(|thread| children_of(thread).unwrap_or_default()));
         count += threads.len();
-        then(Process { id, threads });
+        let listed = clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default();
+        then(Process { id, threads, listed });
     }
 }
 

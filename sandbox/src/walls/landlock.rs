@@ -11,6 +11,7 @@ use landlock::{
 };
 use nix::errno::Errno;
 
+use super::Gaps;
 use crate::kernel;
 use crate::lane::scratch::Scratch;
 use crate::step::{TEST_SETTINGS, test_setting};
@@ -34,8 +35,14 @@ pub(crate) fn abi() -> io::Result<u8> {
 }
 
 /// Every right that this ABI knows is handled, and nothing is best-effort.
-pub(crate) fn ruleset(abi: u8, policy: &Policy, view: &[(Exposed, OwnedFd)], scratch: &Scratch) -> io::Result<OwnedFd> {
-    build(ABI::from(i32::from(abi)), policy, view, scratch)
+pub(crate) fn ruleset(
+    abi: u8,
+    policy: &Policy,
+    gaps: Gaps,
+    view: &[(Exposed, OwnedFd)],
+    scratch: &Scratch,
+) -> io::Result<OwnedFd> {
+    build(ABI::from(i32::from(abi)), policy, gaps, view, scratch)
         .map_err(io::Error::other)?
         .ok_or_else(|| io::Error::other("the kernel made no ruleset"))
 }
@@ -43,6 +50,7 @@ pub(crate) fn ruleset(abi: u8, policy: &Policy, view: &[(Exposed, OwnedFd)], scr
 fn build(
     abi: ABI,
     policy: &Policy,
+    gaps: Gaps,
     view: &[(Exposed, OwnedFd)],
     scratch: &Scratch,
 ) -> Result<Option<OwnedFd>, Box<dyn std::error::Error + Send + Sync>> {
@@ -76,8 +84,10 @@ fn build(
 
     let mut own = vec![(Path::new("/proc"), read), (&scratch.bin, read), (&scratch.support, read)];
     own.extend(scratch.private().map(|folder| (folder, write)));
-    // Opened for writing, /dev/zero gives shared memory whose size no meter could learn.
-    let of_device = |path| if path == "/dev/zero" { device & !AccessFs::WriteFile } else { device };
+    // Opened for writing, /dev/zero gives shared memory that passes for what the broker hears of.
+    let of_device = |path| {
+        if path == "/dev/zero" && gaps.watched_memory.is_some() { device & !AccessFs::WriteFile } else { device }
+    };
     own.extend(DEVICES.map(|path| (Path::new(path), of_device(path))));
     if tier == Tier::Namespaces {
         own.extend([(Path::new("/"), AccessFs::ReadDir.into()), (Path::new("/etc"), read)]);
