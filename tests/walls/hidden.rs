@@ -193,6 +193,34 @@ fn a_call_that_blocks_is_made_to_let_go_of_its_file() {
 }
 
 #[test]
+fn a_segment_whose_id_is_a_mappings_inode_does_not_hide_it() {
+    let script = |mebibytes: u32| {
+        format!(
+            "python3 - <<'END'
+import ctypes, mmap, os, time
+# A segment that is alone gets one of the first 64 ids of each 32,768.
+c, inode = ctypes.CDLL(None), 64
+while inode % 32768 >= 64:
+    with open(os.memfd_create('')) as file:
+        if os.fstat(file.fileno()).st_ino % 32768 > 16: continue
+    held = mmap.mmap(-1, {mebibytes} << 20); at = '%x-' % ctypes.addressof(ctypes.c_char.from_buffer(held))
+    inode = int(next(line for line in open('/proc/self/maps') if line.startswith(at)).split()[4])
+while (id := c.shmget(0, 4096, 0o1600)) < inode: c.shmctl(id, 0, None)
+assert id == inode
+c.shmat(id, ctypes.c_void_p(1 << 20), 0)
+for _ in range({mebibytes}): held.write(bytes(1 << 20))
+time.sleep({mebibytes} // 10)
+END"
+        )
+    };
+    for host in tiers().into_iter().filter(|host| host.namespaces) {
+        let server = host.setup(json!({"limits": {"memory": "64MiB"}})).start();
+        server.bash(&script(8)).ok();
+        assert_contains(server.bash(&script(100)).error(), "memory limit of 64 MiB");
+    }
+}
+
+#[test]
 fn a_search_needs_no_descriptor_for_each_process() {
     let script = |count: u32| {
         format!(
@@ -214,23 +242,27 @@ for it in held: it.write(bytes(8 << 20)); it.madvise(mmap.MADV_DONTNEED); time.s
 
 #[test]
 fn a_long_write_is_not_waited_for_while_it_takes_the_limit_again() {
-    let script = |make: &str, mebibytes: u32| {
+    let script = |make: &str, mebibytes: u32, meanwhile: &str| {
         format!(
             "python3 - <<'END'
-import os, threading, time
+import os, signal, threading, time
 for _ in range(8):
     {make}
     writer = threading.Thread(target=os.writev, args=[fd, [bytes(1 << 20)] * {mebibytes}]); writer.start()
     while not os.fstat(fd).st_size: pass
-    os.close(fd); writer.join()
+    os.close(fd); {meanwhile}; writer.join()
 END"
         )
     };
     let kinds = [(DELETED, "workspace_size"), ("fd = os.memfd_create('')", "memory")];
     for (host, (make, limit)) in tiers().into_iter().flat_map(|host| kinds.map(|kind| (host, kind))) {
         let server = host.setup(json!({"limits": {limit: "32MiB"}})).start();
-        server.bash(&script(make, 4)).ok();
-        assert_contains(server.bash(&script(make, 700)).error(), &format!("limits.{limit}"));
+        server.bash(&script(make, 4, "pass")).ok();
+        let stops_itself =
+            "os.system('(sleep 1; kill -CONT $PPID) &'); signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)";
+        for meanwhile in ["pass", stops_itself] {
+            assert_contains(server.bash(&script(make, 500, meanwhile)).error(), &format!("limits.{limit}"));
+        }
     }
 }
 

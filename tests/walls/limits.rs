@@ -59,6 +59,8 @@ for _ in range(n * 5 // 2):
         "[os.fork() or (b'x' * (8 << 20), time.sleep(pause), os._exit(0)) for _ in range(n // 8)]",
     ];
     let with_namespaces = [
+        "import socket; held = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(n * 2)]
+for it in held: it.sendto(MIB[:65000], socket.MSG_MORE, ('127.0.0.1', 9))",
         // A connection that has ended keeps what was not read, and is in no table of the kernel's.
         "import socket; door, held = socket.create_server(('127.0.0.1', 0)), []
 while n > 0:
@@ -156,8 +158,11 @@ try:
 except TimeoutError: print(sent >> 10)
 END";
     for host in tiers().into_iter().filter(|host| host.namespaces) {
-        let kibibytes: u32 = host.start().bash(fill).ok().text.trim().parse().unwrap();
-        assert!((64..2 * 416).contains(&kibibytes), "{kibibytes}");
+        for (limit, expected) in [("128MiB", 64..2 * 416), ("2GiB", 1024..2 * 4096)] {
+            let server = host.setup(json!({"limits": {"memory": limit}})).start();
+            let kibibytes: u32 = server.bash(fill).ok().text.trim().parse().unwrap();
+            assert!(expected.contains(&kibibytes), "{limit}: {kibibytes}");
+        }
     }
 }
 

@@ -10,6 +10,7 @@ type Plan = { main: Module; snippets: Module[] } | number;
 
 const REQUEST_FD = 3;
 const REPORT_FD = 4;
+const LARGEST_UNSTREAMED = 8 << 20;
 const UNSETTLED_STATUS = 13;
 const FULL_PIPE_PAUSE_MS = 0.05;
 
@@ -84,8 +85,10 @@ function uploadWithoutSendfile(): void {
     const body = init?.body ?? (request?.body && (await request.blob()));
     if (!(body instanceof Blob)) return native(input, init);
     if (!("name" in body && body.name)) return native(input, { ...init, headers, body });
+    if (body.type && !headers.has("content-type")) headers.set("content-type", body.type);
+    // A stream cannot be sent again after a redirect.
+    if (body.size <= LARGEST_UNSTREAMED) return native(input, { ...init, headers, body: await body.arrayBuffer() });
     headers.set("content-length", String(body.size));
-    if (!headers.has("content-type")) headers.set("content-type", body.type);
     return native(input, { ...init, headers, body: body.stream().pipeThrough(new TransformStream()) });
   };
   globalThis.fetch = Object.assign(streaming, native);

@@ -23,6 +23,7 @@ use super::paths::Handle;
 use super::{errno, listeners, waiting};
 use crate::kernel;
 use crate::lane::gateways::{Gateways, SOCKETS};
+use crate::limits::sockets::cap_buffers;
 
 /// How many sockets may wait for their `connect`. Past that, the oldest can no longer connect.
 const MOST_UNCONNECTED: usize = 256;
@@ -57,7 +58,7 @@ impl Sockets {
             _ => return Err(Errno::EACCES),
         };
         let made = socket(family, SockType::Stream, flags | SockFlag::SOCK_CLOEXEC, None)?;
-        crate::limits::sockets::cap_buffers(&made)?;
+        cap_buffers(&made)?;
         let number = call.give(&made, flags.contains(SockFlag::SOCK_CLOEXEC))?;
         if self.unconnected.len() >= within_means(MOST_UNCONNECTED, 1) {
             self.unconnected.pop_front();
@@ -104,6 +105,8 @@ fn join(
     const PATIENCE_MS: u16 = 1000;
     let family = any.family().ok_or(Errno::EAFNOSUPPORT)?;
     let listener = socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK, None)?;
+    // The end that is accepted inherits this.
+    cap_buffers(&listener)?;
     bind(listener.as_raw_fd(), any)?;
     listen(&listener, Backlog::new(8)?)?;
     let address = getsockname::<SockaddrStorage>(listener.as_raw_fd())?;

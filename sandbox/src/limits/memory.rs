@@ -68,7 +68,7 @@ impl MemoryMeter {
         let living: Vec<(&Path, String)> = processes.iter().filter_map(living_thread).collect();
         let resident: u64 = living.iter().map(|(_, status)| resident_bytes(status)).sum();
         let most_in_sockets = match self.tmpfs {
-            Some(_) => sockets::most_in_namespace(),
+            Some(_) => sockets::most_in_namespace(self.limit),
             None => living.iter().map(|(_, status)| unusual_descriptors(status) * SOCKET_BYTES).sum(),
         };
         let mapped: u64 = living.iter().map(|(_, status)| bytes(status, &["RssShmem"])).sum();

@@ -166,7 +166,8 @@ fn nameless_mapping(line: &str) -> Option<((u64, u64), &str)> {
     let mut columns = line.splitn(6, ' ').skip(3);
     let ((major, minor), inode) = (columns.next()?.split_once(':')?, columns.next()?.parse().ok()?);
     let name = columns.next()?.trim_start();
-    let nameless = name.ends_with(" (deleted)") || name.starts_with("[anon_shmem:");
+    // A System V segment is counted elsewhere. It shows its id as its inode, and a job can make that equal another's.
+    let nameless = name.ends_with(" (deleted)") && !name.starts_with("/SYSV") || name.starts_with("[anon_shmem:");
     let device = nix::sys::stat::makedev(hex(major)?, hex(minor)?);
     nameless.then_some(((device, inode), name))
 }

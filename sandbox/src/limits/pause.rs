@@ -32,7 +32,7 @@ const HARMLESS_WAITS: &[i64] = &[
 
 #[derive(Default)]
 pub(super) struct Pause {
-    /// Parents first, and not those that the job had stopped itself.
+    /// Parents first.
     members: Vec<Member>,
     activity: Activity,
     began: Option<Instant>,
@@ -49,9 +49,11 @@ struct Member {
     id: Pid,
     /// Tells it from a later process with the same id.
     started: u64,
+    /// False for one that the job had stopped itself, which must stay so.
+    was_awake: bool,
     is_told: bool,
     has_stopped: bool,
-    /// At the first try after it was told.
+    /// At the first try after it was told, or at which one of its threads had stopped.
     when_told: Option<Work>,
     since_told: Work,
 }
@@ -94,11 +96,12 @@ impl Pause {
             let is_at_rest = process.threads.iter().all(|thread| is_at_rest(thread));
             let (has_run, is_stopped) = (self.activity.runners.contains(&process.id), process.is_stopped());
             self.was_at_rest &= is_at_rest;
-            let Some(member) = self.member(process, is_stopped) else {
+            let Some(member) = self.member(process) else {
                 self.is_defied |= has_had_time && has_run;
                 continue;
             };
-            if let Some(time) = time.filter(|_| member.is_told && has_run) {
+            member.was_awake |= !is_stopped;
+            if let Some(time) = time.filter(|_| (member.is_told || is_stopped) && has_run) {
                 let now = Work { time, written: bytes_written(std::slice::from_ref(process)) };
                 let then = *member.when_told.get_or_insert(now);
                 let written = now.written.zip(then.written).map(|(now, then)| now.saturating_sub(then));
@@ -116,13 +119,14 @@ impl Pause {
         }
     }
 
-    fn member(&mut self, process: &Process, is_stopped: bool) -> Option<&mut Member> {
+    fn member(&mut self, process: &Process) -> Option<&mut Member> {
         let (id, started) = (process.id, process.start_time()?);
         let is_it = |member: &Member| (member.id, member.started) == (id, started);
-        if !is_stopped && !self.members.iter().any(is_it) {
+        if !self.members.iter().any(is_it) {
             self.members.push(Member {
                 id,
                 started,
+                was_awake: false,
                 is_told: false,
                 has_stopped: false,
                 when_told: None,
@@ -157,7 +161,7 @@ impl Pause {
 
     /// A parent such as `script` stops itself when it learns that its child was stopped.
     pub fn release_again(&self) {
-        self.wake(|member| tree::state(format!("/proc/{}", member.id).as_ref()) == Some(b'T'));
+        self.wake(|member| member.was_awake && tree::state(format!("/proc/{}", member.id).as_ref()) == Some(b'T'));
     }
 
     fn wake(&self, chosen: impl Fn(&Member) -> bool) {

@@ -94,6 +94,7 @@ const SOCKET_TYPE: i32 = 0xf;
 const F_SETOWN_EX: i32 = 15;
 const F_SET_RW_HINT: i32 = 1036;
 const F_SETDELEG: i32 = 1040;
+const SO_BUF_LOCK: i32 = 72;
 const SO_ZEROCOPY: i32 = 60;
 const IOPRIO_WHO_PROCESS: i32 = 1;
 
@@ -157,7 +158,7 @@ impl Rules {
             self.fail(errno, SYS_prlimit64, [test(1, Op::Eq, RLIMIT_CORE as i32), pointer(2, Op::Ne), pointer(3, old)]);
         }
         // The memory meter counts on a socket's default buffers. The kernel, too, quietly gives less than is asked for.
-        for option in [SO_SNDBUF, SO_RCVBUF] {
+        for option in [SO_SNDBUF, SO_RCVBUF, SO_BUF_LOCK] {
             self.fail(0, SYS_setsockopt, [test(1, Op::Eq, SOL_SOCKET), test(2, Op::Eq, option)]);
         }
         // The broker could no longer read the caller's arguments. The core limit already prevents a dump.
