@@ -11,6 +11,7 @@ mod limits;
 mod overlay;
 mod program;
 mod runtime;
+mod sock_diag;
 pub mod standalone;
 mod step;
 mod view;

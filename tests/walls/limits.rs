@@ -147,21 +147,25 @@ END";
 }
 
 #[test]
-fn a_tcp_socket_holds_no_more_than_it_counts_as() {
-    let fill = "python3 - <<'END'
+fn tcp_connections_count_by_what_they_hold() {
+    let script = |address: &str, count: u32, bytes: u32| {
+        format!(
+            "python3 - <<'END'
 import socket, time
-door, sent = socket.create_server(('127.0.0.1', 0)), 0
-near, (far, _) = socket.create_connection(door.getsockname()), door.accept()
-far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1 << 22); near.settimeout(0.2)
-try:
-    while True: sent += near.send(bytes(1 << 20))
-except TimeoutError: print(sent >> 10)
-END";
+address = ({address:?}, 0); door = socket.create_server(address, family=socket.getaddrinfo(*address)[0][0])
+held = [(socket.create_connection(door.getsockname()[:2]), door.accept()) for _ in range({count})]
+for near, _ in held: near.sendall(bytes({bytes}))
+time.sleep(25 if {count} * {bytes} > 1 << 26 else 1.2)
+END"
+        )
+    };
+    let has_six = std::net::TcpListener::bind("[::1]:0").is_ok();
     for host in tiers().into_iter().filter(|host| host.namespaces) {
-        for (limit, expected) in [("128MiB", 64..2 * 416), ("2GiB", 1024..2 * 4096)] {
-            let server = host.setup(json!({"limits": {"memory": limit}})).start();
-            let kibibytes: u32 = server.bash(fill).ok().text.trim().parse().unwrap();
-            assert!(expected.contains(&kibibytes), "{limit}: {kibibytes}");
+        let server = host.setup(json!({"limits": {"memory": "64MiB"}})).start();
+        for address in ["127.0.0.1", "::1"].into_iter().take(1 + usize::from(has_six)) {
+            server.bash(&script(address, 200, 100)).ok();
+            server.bash(&script(address, 4, 1 << 20)).ok();
+            assert_contains(server.bash(&script(address, 70, 3 << 19)).error(), "memory limit of 64 MiB");
         }
     }
 }

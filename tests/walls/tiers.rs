@@ -268,6 +268,17 @@ fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
     let calls = [
         (format!("{url}, {init}"), "content-length: 9437184"),
         (format!("{url}, {}", init.replace("')", "').slice(0, 99999, 'text/plain')")), "content-length: 99999"),
+        (
+            format!(
+                "{url}, {}",
+                init.replace("'file.txt')", "require('fs').openSync('file.txt'), { type: 'text/plain' })")
+            ),
+            "content-length: 9437184",
+        ),
+        (
+            format!("{url}, {}", init.replace("'file.txt')", "'/proc/sys/kernel/ostype', { type: 'text/plain' })")),
+            "content-length: 6",
+        ),
         (format!("new Request({url}, {init})"), "content-length: 9437184"),
         (
             format!(

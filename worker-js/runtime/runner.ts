@@ -10,7 +10,7 @@ type Plan = { main: Module; snippets: Module[] } | number;
 
 const REQUEST_FD = 3;
 const REPORT_FD = 4;
-const LARGEST_UNSTREAMED = 8 << 20;
+const LARGEST_UNSTREAMED = 256 << 10;
 const UNSETTLED_STATUS = 13;
 const FULL_PIPE_PAUSE_MS = 0.05;
 
@@ -84,7 +84,9 @@ function uploadWithoutSendfile(): void {
     const headers = new Headers(init?.headers ?? request?.headers);
     const body = init?.body ?? (request?.body && (await request.blob()));
     if (!(body instanceof Blob)) return native(input, init);
-    if (!("name" in body && body.name)) return native(input, { ...init, headers, body });
+    // Only a large regular file is sent that way. Asking any other for its size would cut it short.
+    const file = await (body as Bun.BunFile).stat?.();
+    if (!file?.isFile() || file.size === 0) return native(input, { ...init, headers, body });
     if (body.type && !headers.has("content-type")) headers.set("content-type", body.type);
     // A stream cannot be sent again after a redirect.
     if (body.size <= LARGEST_UNSTREAMED) return native(input, { ...init, headers, body: await body.arrayBuffer() });

@@ -3,9 +3,7 @@
 use std::os::fd::AsRawFd;
 
 use nix::errno::Errno;
-use nix::sys::socket::{
-    AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, UnixAddr, connect, recv, send, socket, socketpair,
-};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socketpair};
 use nix::sys::stat::makedev;
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::unistd::Pid;
@@ -14,14 +12,14 @@ use rustix::fs::{AtFlags, StatxFlags, statx};
 use super::errno;
 use super::paths::Handle;
 use crate::limits::tree;
+use crate::sock_diag;
 
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const TCP_CLOSE: u32 = 7;
 const TCP_LISTEN: u32 = 10;
 const UDIAG_SHOW_VFS: u32 = 2;
 const UNIX_DIAG_VFS: u16 = 1;
-/// The size of `nlmsghdr`, and also of `unix_diag_msg`.
-const HEADER: usize = 16;
+/// The size of `unix_diag_msg`.
+const FIXED_PART: usize = 16;
 
 /// A file is bound only once, so what holds for this handle now still holds when it is connected to.
 pub(super) fn check_own(file: &Handle, caller: Pid) -> Result<(), Errno> {
@@ -63,44 +61,16 @@ fn device_of(mount: u64, caller: Pid) -> Option<u64> {
 
 /// The device and inode of each file on which a socket of this network namespace listens, or is about to.
 fn bound_files() -> Result<Vec<(u64, u32)>, Errno> {
-    let link = socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkSockDiag)?;
-    // `nlmsghdr`, and then `unix_diag_req`. What is left out is zero.
-    let mut request = [0; 40];
-    request[..4].copy_from_slice(&40_u32.to_ne_bytes());
-    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
-    request[16] = libc::AF_UNIX as u8;
-    request[20..24].copy_from_slice(&(1_u32 << TCP_LISTEN | 1 << TCP_CLOSE).to_ne_bytes());
-    request[28..32].copy_from_slice(&UDIAG_SHOW_VFS.to_ne_bytes());
-    send(link.as_raw_fd(), &request, MsgFlags::empty())?;
-
-    // The kernel puts no more than this in one datagram.
-    let (mut files, mut buffer) = (Vec::new(), vec![0; 32 << 10]);
-    loop {
-        let received = recv(link.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT)?;
-        let mut rest = &buffer[..received];
-        while let Some(length) = field(rest, 0).map(u32::from_ne_bytes) {
-            let message;
-            (message, rest) = rest.split_at_checked((length as usize).next_multiple_of(4)).ok_or(Errno::EIO)?;
-            match field(message, 4).map(u16::from_ne_bytes) {
-                Some(SOCK_DIAG_BY_FAMILY) => files.extend(message.get(2 * HEADER..).and_then(file_in)),
-                Some(kind) if i32::from(kind) == libc::NLMSG_DONE => return Ok(files),
-                _ => return Err(Errno::ENOENT),
-            }
-        }
-    }
-}
-
-fn file_in(mut attributes: &[u8]) -> Option<(u64, u32)> {
-    while u16::from_ne_bytes(field(attributes, 2)?) != UNIX_DIAG_VFS {
-        let length = usize::from(u16::from_ne_bytes(field(attributes, 0)?));
-        attributes = attributes.get(length.max(1).next_multiple_of(4)..)?;
-    }
-    let (inode, device) = (u32::from_ne_bytes(field(attributes, 4)?), u32::from_ne_bytes(field(attributes, 8)?));
-    // Within the kernel, a minor number has 20 bits.
-    Some((makedev((device >> 20).into(), (device & 0xf_ffff).into()), inode))
-}
-
-fn field<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
+    // `unix_diag_req`. What is left out is zero.
+    let mut request = [0; 24];
+    request[0] = libc::AF_UNIX as u8;
+    request[4..8].copy_from_slice(&(1_u32 << TCP_LISTEN | 1 << TCP_CLOSE).to_ne_bytes());
+    request[12..16].copy_from_slice(&UDIAG_SHOW_VFS.to_ne_bytes());
+    let mut files = Vec::new();
+    sock_diag::list(&request, |message| {
+        let file = message.get(FIXED_PART..).and_then(|rest| sock_diag::attribute(rest, UNIX_DIAG_VFS));
+        // Within the kernel, a minor number has 20 bits.
+        files.extend(file.map(|[inode, device]| (makedev((device >> 20).into(), (device & 0xf_ffff).into()), inode)));
+    })?;
+    Ok(files)
 }

@@ -82,7 +82,7 @@ pub(super) fn build<R: Runtime>(
         root::enter(policy, &view)?;
         namespaces::cap_process_ids(&policy.limits);
         if !has_exact_memory {
-            step("socket-buffers", || crate::limits::sockets::cap_buffers_of_namespace(policy.limits.memory))?;
+            step("socket-buffers", crate::limits::sockets::cap_buffers_of_namespace)?;
         }
         listeners = step("gateways", || gateways.listen())?;
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::nameless::{Nameless, living_thread, unusual_descriptors};
-use super::sockets::{self, SOCKET_BYTES};
+use super::sockets::{SOCKET_BYTES, Sockets};
 use super::tree::{Process, field, read_text};
 use crate::kernel;
 
@@ -67,8 +67,9 @@ impl MemoryMeter {
         let shared_growth = host_shared - usage.least_shared;
         let living: Vec<(&Path, String)> = processes.iter().filter_map(living_thread).collect();
         let resident: u64 = living.iter().map(|(_, status)| resident_bytes(status)).sum();
-        let most_in_sockets = match self.tmpfs {
-            Some(_) => sockets::most_in_namespace(self.limit),
+        let of_namespace = self.tmpfs.is_some().then(Sockets::of_namespace);
+        let most_in_sockets = match of_namespace {
+            Some(sockets) => sockets.most_bytes(),
             None => living.iter().map(|(_, status)| unusual_descriptors(status) * SOCKET_BYTES).sum(),
         };
         let mapped: u64 = living.iter().map(|(_, status)| bytes(status, &["RssShmem"])).sum();
@@ -77,12 +78,16 @@ impl MemoryMeter {
             return false;
         }
         let held = Nameless::of(living.iter().map(|(thread, _)| *thread));
-        let in_kernel = held.pipes.len() as u64 * PAGES_OF_A_PIPE * rustix::param::page_size() as u64
-            + match self.tmpfs {
-                Some(_) => most_in_sockets + semaphore_and_message_bytes(),
-                None => held.most_sockets() * SOCKET_BYTES,
-            };
         let shared = self.shared(&held);
+        let in_pipes = held.pipes.len() as u64 * PAGES_OF_A_PIPE * rustix::param::page_size() as u64;
+        let in_kernel = match of_namespace {
+            Some(sockets) => {
+                let others = in_pipes + semaphore_and_message_bytes();
+                let could_matter = resident + shared + mapped + others + most_in_sockets > self.limit;
+                others + if could_matter { sockets.measured_bytes() } else { most_in_sockets }
+            }
+            None => in_pipes + held.most_sockets() * SOCKET_BYTES,
+        };
         let has_only_mapped = held.only_mapped().any(|mapping| mapping.is_shared_memory());
         let only_mapped = |(thread, status): &(&Path, String)| match bytes(status, &["RssShmem"]) {
             _ if !has_only_mapped && !held.is_incomplete => 0,

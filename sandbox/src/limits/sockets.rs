@@ -1,25 +1,27 @@
-//! Bounds what a job's sockets hold. No table shows it for every socket, so each one's buffers are capped instead.
+//! Bounds what a job's sockets hold. Live TCP connections can be measured, and every other socket's buffers are small.
 
 use std::os::fd::OwnedFd;
 use std::{fs, io};
 
 use nix::sys::socket::{setsockopt, sockopt};
 
+use super::tree::field;
+use crate::sock_diag;
+
 /// Linux's default for a socket's buffer, which jobs cannot raise.
 const BUFFER_BYTES: u64 = 208 << 10;
 /// A local socket admits one more message while its buffer is not full, and any other has two buffers.
 pub(super) const SOCKET_BYTES: u64 = 2 * BUFFER_BYTES;
+/// Linux's default for how far TCP's send buffer grows. Scripts count on sending a MiB or so before they read.
+const TCP_SEND_BYTES: u64 = 4 << 20;
+/// About what the kernel takes for an empty TCP socket.
+const EMPTY_BYTES: u64 = 4 << 10;
 
-/// How far TCP's buffers grow within a network namespace. Scripts count on sending a MiB or so before they read.
-fn tcp_buffer_bytes(memory_limit: u64) -> u64 {
-    (memory_limit / 1024).clamp(BUFFER_BYTES, 4 << 20)
-}
-
-/// It needs the namespace's own `/proc`.
-pub(crate) fn cap_buffers_of_namespace(memory_limit: u64) -> io::Result<()> {
-    let most = tcp_buffer_bytes(memory_limit);
-    fs::write("/proc/sys/net/ipv4/tcp_rmem", format!("4096 131072 {most}"))?;
-    fs::write("/proc/sys/net/ipv4/tcp_wmem", format!("4096 16384 {most}"))
+/// A connection that has ended is in no list but keeps what it received, so that must fit in [`SOCKET_BYTES`].
+/// This needs the network namespace's own `/proc`.
+pub(crate) fn cap_buffers_of_namespace() -> io::Result<()> {
+    fs::write("/proc/sys/net/ipv4/tcp_rmem", format!("4096 131072 {SOCKET_BYTES}"))?;
+    fs::write("/proc/sys/net/ipv4/tcp_wmem", format!("4096 16384 {TCP_SEND_BYTES}"))
 }
 
 /// Keeps one socket's buffers at the default size. The kernel doubles what is asked for.
@@ -28,22 +30,56 @@ pub(crate) fn cap_buffers(socket: &OwnedFd) -> nix::Result<()> {
     setsockopt(socket, sockopt::SndBuf, &(BUFFER_BYTES as usize / 2))
 }
 
-/// The most that the sockets of this network namespace hold, those with no descriptor included.
-pub(super) fn most_in_namespace(memory_limit: u64) -> u64 {
-    let [protocols, totals] =
-        ["protocols", "sockstat"].map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
-    let listed = |kind: &str| -> u64 {
-        let rows = protocols.lines().filter(|row| row.starts_with(kind));
-        rows.filter_map(|row| row.split_ascii_whitespace().nth(2)?.parse::<u64>().ok()).sum()
-    };
-    let total = |row: &str, name: &str| {
-        let words = totals.lines().find(|line| line.starts_with(row))?.split(' ');
-        words.skip_while(|word| *word != name).nth(1)?.parse::<u64>().ok()
-    };
-    // A TCP socket whose connection has ended keeps its data, but is no longer listed as one.
-    let all = total("sockets:", "used").unwrap_or(0);
-    let by_buffers = all.saturating_sub(listed("UNIX") + listed("NETLINK")) * 2 * tcp_buffer_bytes(memory_limit);
-    // This figure is the whole host's. It spares a job that has many idle connections.
-    let of_host = total("TCP:", "mem").map_or(u64::MAX, |pages| pages * rustix::param::page_size() as u64);
-    all.saturating_sub(listed("TCP")) * SOCKET_BYTES + by_buffers.min(of_host)
+/// How many this network namespace has, those with no descriptor included.
+#[derive(Clone, Copy)]
+pub(super) struct Sockets {
+    all: u64,
+    /// Those that are connected or listening.
+    tcp: u64,
+}
+
+impl Sockets {
+    pub fn of_namespace() -> Self {
+        let count = |(table, row)| field(&fs::read_to_string(table).unwrap_or_default(), row).unwrap_or(0);
+        let (four, six) = ("/proc/net/sockstat", "/proc/net/sockstat6");
+        Self {
+            all: count((four, "sockets: used")),
+            tcp: [(four, "TCP: inuse"), (six, "TCP6: inuse")].map(count).iter().sum(),
+        }
+    }
+
+    pub fn most_bytes(self) -> u64 {
+        self.all * SOCKET_BYTES + self.tcp * TCP_SEND_BYTES
+    }
+
+    /// Slower, since the kernel goes through all of the host's connections.
+    pub fn measured_bytes(self) -> u64 {
+        let (mut measured, mut bytes) = (0, 0);
+        let mut add = |of_one| (measured, bytes) = (measured + 1, bytes + of_one + EMPTY_BYTES);
+        if measure_tcp(libc::AF_INET, &mut add).is_err() {
+            return self.most_bytes();
+        }
+        // The kernel may lack IPv6.
+        let _ = measure_tcp(libc::AF_INET6, &mut add);
+        // Counted anew, since many may have gone meanwhile.
+        bytes + self.all.min(Self::of_namespace().all).saturating_sub(measured) * SOCKET_BYTES
+    }
+}
+
+fn measure_tcp(family: i32, mut each: impl FnMut(u64)) -> nix::Result<()> {
+    const INET_DIAG_SKMEMINFO: u16 = 7;
+    /// Established, and each state from `SYN_SENT` to `CLOSING`, but for `SYN_RECV`, `TIME_WAIT` and `CLOSE`.
+    const STATES: u32 = 0b1111_0011_0110;
+    /// The size of `inet_diag_msg`.
+    const FIXED_PART: usize = 72;
+    // `inet_diag_req_v2`. What is left out is zero.
+    let mut request = [0; 56];
+    request[..3].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_SKMEMINFO - 1)]);
+    request[4..8].copy_from_slice(&STATES.to_ne_bytes());
+    sock_diag::list(&request, |message| {
+        let memory = message.get(FIXED_PART..).and_then(|rest| sock_diag::attribute(rest, INET_DIAG_SKMEMINFO));
+        if let Some([received, _, _, _, _, to_send, options, backlog]) = memory {
+            each([received, to_send, options, backlog].map(u64::from).iter().sum());
+        }
+    })
 }
