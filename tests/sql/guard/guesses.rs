@@ -249,3 +249,12 @@ fn a_primary_key_anywhere_in_a_group_settles_it_unless_its_order_shows() {
         check(&Engine::ALL, SETTINGS, &format!("{table} CREATE VIEW v AS {view};"), &[(guess, refusal)]);
     }
 }
+
+#[test]
+fn the_order_of_a_row_policys_groups_takes_no_guess() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, pin text); CREATE TABLE o (n int);
+        ALTER TABLE o ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY p ON o USING (n IN (SELECT id FROM (SELECT DISTINCT pin, id FROM t LIMIT 1) s));";
+    let writes = [("INSERT INTO t VALUES (1, 'guess')", TELLS), ("INSERT INTO t (id) VALUES (1)", "")];
+    check(&[Engine::Postgres], SETTINGS, script, &writes);
+}

@@ -148,13 +148,14 @@ impl Guard {
         }
         let sql =
             format!("SELECT 1 FROM {}.{} WHERE {policy}", dialect.quote(&table.schema), dialect.quote(&table.name));
-        let findings = with_stack_for(&sql, || {
+        let mut findings = with_stack_for(&sql, || {
             let Statement::Query(mut query) = parse(dialect, &sql).ok()?.statement else { return None };
             let mut walker = Walker::for_view(self, id, 1);
             walker.definition(&mut query).ok()?;
             // A column that decides a number of rows can meet another without a comparison.
             (!walker.has_arguments()).then(|| walker.finish().ok())?
         })?;
+        findings.comparisons.append(&mut findings.order_comparisons);
         findings.tables.iter().all(|&id| self.schema.table(id).kind == TableKind::Table).then_some(findings)
     }
 
