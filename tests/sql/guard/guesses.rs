@@ -229,7 +229,9 @@ fn what_decides_a_number_of_rows_with_a_masked_column_cannot_be_chosen() {
 #[test]
 fn a_key_under_another_collation_settles_nothing() {
     let script = |key| {
-        format!("CREATE TABLE t (c text PRIMARY KEY, pin text); CREATE VIEW v AS SELECT c FROM t GROUP BY {key}, pin;")
+        format!(
+            "CREATE TABLE t (c text NOT NULL PRIMARY KEY, pin text); CREATE VIEW v AS SELECT c FROM t GROUP BY {key}, pin;"
+        )
     };
     let guess = "INSERT INTO t VALUES ('A', 'guess')";
     check(&[Engine::Sqlite], SETTINGS, &script("c COLLATE NOCASE"), &[(guess, TELLS)]);
@@ -257,4 +259,21 @@ fn the_order_of_a_row_policys_groups_takes_no_guess() {
         CREATE POLICY p ON o USING (n IN (SELECT id FROM (SELECT DISTINCT pin, id FROM t LIMIT 1) s));";
     let writes = [("INSERT INTO t VALUES (1, 'guess')", TELLS), ("INSERT INTO t (id) VALUES (1)", "")];
     check(&[Engine::Postgres], SETTINGS, script, &writes);
+}
+
+#[test]
+fn a_primary_key_that_takes_null_settles_nothing() {
+    for (table, refusal) in [
+        ("(a TEXT PRIMARY KEY, b TEXT, pin TEXT)", TELLS),
+        ("(a INTEGER PRIMARY KEY DESC, b TEXT, pin TEXT)", TELLS),
+        ("(a INTEGER, b TEXT NOT NULL, pin TEXT, PRIMARY KEY (a, b))", TELLS),
+        ("(a INTEGER PRIMARY KEY, b TEXT, pin TEXT)", ""),
+        ("(a INTEGER, b TEXT, pin TEXT, PRIMARY KEY (a, b)) WITHOUT ROWID", ""),
+    ] {
+        for keys in ["a, b, pin", "pin, a, b"] {
+            let script =
+                format!("CREATE TABLE t {table}; CREATE VIEW v AS SELECT a, b, count(*) FROM t GROUP BY {keys};");
+            check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 'b', 'guess')", refusal)]);
+        }
+    }
 }

@@ -172,11 +172,12 @@ impl Walker<'_> {
     }
 
     /// After a table's primary key, a column of that table is only ever compared within one row.
+    /// Not so where the key takes NULL, as it can on SQLite, in any number of rows.
     fn is_settled_by(&self, earlier: &[(String, Vec<ColumnId>)], key: &str, source: &Source) -> bool {
         let Some(table) = source.table.map(|id| self.schema.table(id)) else { return false };
         let is_earlier = |column: &Bound| earlier.iter().any(|(text, _)| **text == *column.sql);
         let is_fixed = |name: &String| {
-            source.columns.iter().zip(&table.columns).any(|(it, of)| of.name == *name && is_earlier(it))
+            source.columns.iter().zip(&table.columns).any(|(it, of)| of.name == *name && !of.nullable && is_earlier(it))
         };
         let primary = table.indexes.iter().find(|index| index.primary && !index.columns.is_empty());
         (table.children == 0 || table.partition_key.is_some())
