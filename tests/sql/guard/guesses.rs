@@ -277,3 +277,25 @@ fn a_primary_key_that_takes_null_settles_nothing() {
         }
     }
 }
+
+#[test]
+fn a_row_policy_may_spread_a_clear_column() {
+    let (tables, write) = (
+        "CREATE TABLE t (id int, pin text, teams text[]); CREATE TABLE o (n text, tags text[]);
+        ALTER TABLE o ENABLE ROW LEVEL SECURITY;",
+        "INSERT INTO o VALUES ('a', '{a}')",
+    );
+    for (condition, refusal) in [
+        ("n IN (SELECT unnest(teams) FROM t WHERE pin = current_user)", ""),
+        ("n IN (SELECT x FROM t, unnest(teams) x WHERE pin = current_user)", ""),
+        ("EXISTS (SELECT 1 FROM t WHERE pin IN (SELECT unnest(tags)))", TELLS),
+        ("EXISTS (SELECT 1 FROM t, unnest(tags) x WHERE pin = x)", TELLS),
+        ("EXISTS (SELECT 1 FROM t, unnest(tags) WITH ORDINALITY x (a, b) WHERE length(pin) = b)", TELLS),
+        ("EXISTS (SELECT 1 FROM t, LATERAL (VALUES (n)) x (a) WHERE pin = a)", TELLS),
+        ("EXISTS (SELECT 1 FROM t, LATERAL (SELECT 1 FROM unnest(tags) OFFSET length(pin)) s)", TELLS),
+        ("n IN (SELECT unnest(string_to_array(pin, ',')) FROM t)", TELLS),
+    ] {
+        let script = format!("{tables} CREATE POLICY p ON o USING ({condition});");
+        check(&[Engine::Postgres], SETTINGS, &script, &[(write, refusal)]);
+    }
+}

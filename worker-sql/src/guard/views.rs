@@ -152,8 +152,7 @@ impl Guard {
             let Statement::Query(mut query) = parse(dialect, &sql).ok()?.statement else { return None };
             let mut walker = Walker::for_view(self, id, 1);
             walker.definition(&mut query).ok()?;
-            // A column that decides a number of rows can meet another without a comparison.
-            (!walker.has_arguments()).then(|| walker.finish().ok())?
+            (!walker.may_compare_by_rows()).then(|| walker.finish().ok())?
         })?;
         findings.comparisons.append(&mut findings.order_comparisons);
         findings.tables.iter().all(|&id| self.schema.table(id).kind == TableKind::Table).then_some(findings)

@@ -10,7 +10,7 @@ use crate::guard::text::mentions;
 use crate::guard::{Guard, Mask, TableKind};
 
 #[derive(Clone)]
-pub(super) struct Secret {
+pub(in crate::guard) struct Secret {
     pub mask: Mask,
     /// For messages, so it names no hidden table.
     pub label: Arc<str>,
@@ -56,7 +56,7 @@ pub(super) fn behind(guard: &Guard, (id, at): ColumnId) -> Vec<ColumnId> {
 }
 
 impl Schema {
-    pub(super) fn secret(&self, (id, at): ColumnId) -> Option<&Secret> {
+    pub(in crate::guard) fn secret(&self, (id, at): ColumnId) -> Option<&Secret> {
         self.secrets.get(&id)?.get(at)?.as_ref()
     }
 

@@ -58,14 +58,15 @@ impl Walker<'_> {
     /// They went into a LIMIT or an OFFSET, which compares them with how many rows any such function gave.
     pub(super) fn note_limit(&mut self, first: usize) {
         if self.operands.len() > first {
+            self.limits_by_column = true;
             self.note_arguments(first);
             self.findings.comparisons.insert(distinct(&self.arguments));
         }
     }
 
-    /// Whether a column has gone into any of these.
-    pub fn has_arguments(&self) -> bool {
-        !self.arguments.is_empty()
+    /// Whether a masked column may meet another through a number of rows, which is no comparison.
+    pub fn may_compare_by_rows(&self) -> bool {
+        self.limits_by_column || self.arguments.iter().any(|&column| self.schema.secret(column).is_some())
     }
 
     /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells

@@ -103,6 +103,8 @@ pub(super) struct Walker<'g> {
     operands: Vec<ColumnId>,
     last_operands: usize,
     arguments: Vec<ColumnId>,
+    /// In a view: whether a column has gone into a LIMIT or an OFFSET.
+    limits_by_column: bool,
     /// The tables and views that are written, and those under the views.
     targets: BTreeSet<TableId>,
     /// Whether the statement itself has a join.
@@ -250,6 +252,7 @@ impl<'g> Walker<'g> {
             operands: Vec::new(),
             last_operands: 0,
             arguments: Vec::new(),
+            limits_by_column: false,
             targets: BTreeSet::new(),
             joins: false,
             fenced_sources: Vec::new(),
