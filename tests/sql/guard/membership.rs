@@ -87,3 +87,14 @@ fn hashed_values_are_compared_and_counted_in_rows() {
         }
     }
 }
+
+#[test]
+fn a_subquery_can_be_from_dual() {
+    for database in [Engine::MariaDb, Engine::MySql].into_iter().filter_map(Database::create) {
+        database.execute(&script());
+        let server = database.serve(SETTINGS);
+        for test in ["IN (SELECT 1 FROM DUAL)", "<> ALL ((SELECT 2 FROM dual WHERE v.id > 0))"] {
+            assert_as_direct(&database, &server, &format!("SELECT count(*) FROM v WHERE abs(id) {test}"));
+        }
+    }
+}

@@ -45,7 +45,8 @@ impl Walker<'_> {
         loop {
             match &mut *query.body {
                 SetExpr::Query(inner) => query = inner,
-                SetExpr::Select(select) if !select.from.is_empty() => {
+                // No table may follow DUAL.
+                SetExpr::Select(select) if select.from.iter().any(|table| !is_dual(table)) => {
                     let name = self.unique_name("heimdall_row");
                     let relation = super::table::written(format!("(SELECT 1 AS {name}) AS {name}"));
                     return select.from.push(TableWithJoins { relation, joins: Vec::new() });
@@ -54,6 +55,10 @@ impl Walker<'_> {
             }
         }
     }
+}
+
+fn is_dual(table: &TableWithJoins) -> bool {
+    matches!(&table.relation, TableFactor::Table { name, .. } if name.to_string() == "DUAL")
 }
 
 pub(super) fn unbracketed(mut expr: &mut Expr) -> &mut Expr {
