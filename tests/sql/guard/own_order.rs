@@ -149,7 +149,7 @@ fn a_view_that_computes_on_a_masked_column_keeps_its_order_by_clear_ones() {
 }
 
 #[test]
-fn a_key_can_repeat_a_subquery_of_the_select_list() {
+fn a_key_can_repeat_a_subquery() {
     for database in Database::on_each_engine() {
         database.execute(PLAYERS);
         let server = database.serve(HASHED_CODE);
@@ -157,6 +157,15 @@ fn a_key_can_repeat_a_subquery_of_the_select_list() {
         for sql in [
             format!("SELECT {staff}, count(*) FROM t a GROUP BY {staff} ORDER BY 1"),
             format!("SELECT DISTINCT {staff} + 1 FROM t a ORDER BY {staff} + 1"),
+            format!("SELECT count(*) FROM t a GROUP BY {staff} HAVING {staff} > 0 ORDER BY {staff}"),
+            format!("SELECT {staff} + 1 FROM t a WHERE {staff} < 3 GROUP BY {staff} ORDER BY 1"),
+            format!("SELECT {staff}, rank() OVER (ORDER BY {staff}) FROM t a GROUP BY {staff} ORDER BY 1"),
+            format!("SELECT DISTINCT ON ({staff}) id FROM t a ORDER BY {staff}, id"),
+            format!(
+                "SELECT count(*) FROM t a GROUP BY EXISTS {staff}, 2 IN {staff} ORDER BY EXISTS {staff}, 2 IN {staff}"
+            ),
+            // In another scope the same text means something else.
+            format!("SELECT DISTINCT {staff}, (SELECT DISTINCT {staff} FROM o a WHERE a.id = 2) FROM t a ORDER BY 1"),
         ] {
             if database.engine == Engine::Postgres || database.direct(&sql).is_ok() {
                 assert_as_direct(&database, &server, &sql);

@@ -67,7 +67,7 @@ impl Walker<'_> {
 
     pub(super) fn subquery_shape(&mut self, query: &mut Query, scope: &Scope) -> Result<Shape> {
         let first = self.operands.len();
-        let shape = self.subquery(query, Some(scope))?;
+        let shape = self.repeatable_query(query, scope, super::query::Position::Nested)?;
         self.operands.truncate(first);
         for field in &shape.fields {
             self.note_operand(field);
@@ -212,7 +212,7 @@ impl Walker<'_> {
                 return self.data_type(data_type);
             }
             Expr::Exists { subquery, negated: _ } => {
-                return self.query(subquery, Some(scope), super::query::Position::Exists).map(drop);
+                return self.repeatable_query(subquery, scope, super::query::Position::Exists).map(drop);
             }
             Expr::CompoundFieldAccess { root, access_chain } if dialect == Postgres => {
                 return self.access(root, access_chain, scope);

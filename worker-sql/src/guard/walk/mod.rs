@@ -141,6 +141,8 @@ pub(super) struct Walker<'g> {
     merged_from: HashMap<Arc<str>, Arc<str>>,
     /// MariaDB: the short column by which a hashed one is joined.
     digests: HashMap<String, String>,
+    /// PostgreSQL: only while a SELECT with groups or DISTINCT is walked, outside its FROM, its WHERE and its subqueries.
+    subqueries: Option<repeated_keys::Subqueries>,
     bounds: Vec<Bound>,
     explains: bool,
     writes: bool,
@@ -272,6 +274,7 @@ impl<'g> Walker<'g> {
             aggregated: HashMap::new(),
             merged_from: HashMap::new(),
             digests: HashMap::new(),
+            subqueries: None,
             bounds: Vec::new(),
             explains: false,
             writes: false,

@@ -1,27 +1,30 @@
-//! Keys that an engine matches with an item of the select list because they are written alike.
+//! Expressions that an engine matches with each other because they are written alike.
 
-use std::cell::LazyCell;
 use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::collections::hash_map::Entry;
 
 use sqlparser::ast::*;
 
-/// PostgreSQL compares the names of a subquery's sources too, and the walk gives each copy its own.
-pub(super) fn number_repeated_subqueries(keys: Vec<&mut Expr>, items: &[SelectItem]) {
-    let positions =
-        LazyCell::new(|| before_stars(items).map(Expr::to_string).zip(1_usize..).collect::<HashMap<_, _>>());
-    let stop_at_subquery = |expr: &Expr| match expr {
-        Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { target: InTarget::Subquery(_), .. } => {
-            ControlFlow::Break(())
+use super::query::Position;
+use super::scope::{Scope, Shape};
+use super::{Result, Walker};
+
+/// The walked subqueries of one SELECT's expressions, by their text before the walk and whether they follow EXISTS.
+pub(super) type Subqueries = HashMap<(String, bool), Query>;
+
+impl Walker<'_> {
+    /// Walks a subquery in an expression. PostgreSQL compares the names of its sources too, and the walk gives each copy
+    /// its own. So a later copy is checked, and then replaced by the first, which has the same scope.
+    pub(super) fn repeatable_query(&mut self, query: &mut Query, scope: &Scope, position: Position) -> Result<Shape> {
+        let Some(mut walked) = self.subqueries.take() else { return self.query(query, Some(scope), position) };
+        let text = (query.to_string(), position == Position::Exists);
+        let shape = self.query(query, Some(scope), position)?;
+        match walked.entry(text) {
+            Entry::Occupied(first) => query.clone_from(first.get()),
+            Entry::Vacant(place) => drop(place.insert(query.clone())),
         }
-        _ => ControlFlow::Continue(()),
-    };
-    for key in keys {
-        if visit_expressions(&*key, stop_at_subquery).is_break()
-            && let Some(position) = positions.get(&key.to_string())
-        {
-            *key = Expr::value(Value::Number(position.to_string(), false));
-        }
+        self.subqueries = Some(walked);
+        Ok(shape)
     }
 }
 

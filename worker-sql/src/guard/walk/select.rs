@@ -72,22 +72,15 @@ impl Walker<'_> {
             (!(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty()), "another engine's clause"),
             (value_table_mode.is_some() || *flavor != SelectFlavor::Standard, "another engine's form of SELECT"),
         ])?;
-        if dialect == Postgres && !self.in_view() {
-            let mut keys: Vec<_> = order_by.iter_mut().map(|key| &mut key.expr).collect();
-            if let GroupByExpr::Expressions(more, _) = group_by {
-                keys.extend(more);
-            }
-            if let Some(Distinct::On(more)) = distinct {
-                keys.extend(more);
-            }
-            super::repeated_keys::number_repeated_subqueries(keys, items);
-        }
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let scope = Scope::new(&from, outer);
         if let Some(Top { quantity: Some(TopQuantity::Expr(count)), .. }) = top {
             self.clear(count, &scope, "TOP")?;
         }
+        let groups = having.is_some() || !matches!(group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        let matches_keys = dialect == Postgres && !self.in_view() && (groups || distinct.is_some());
+        self.subqueries = matches_keys.then(Default::default);
         for NamedWindowDefinition(_, window) in named_window.iter_mut() {
             if let NamedWindowExpr::WindowSpec(window) = window {
                 let taint = self.derived(|walker| walker.window(window, &scope))?;
@@ -95,7 +88,6 @@ impl Walker<'_> {
             }
         }
         let saw_groups = self.sees_groups;
-        let groups = having.is_some() || !matches!(group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         self.sees_groups |= groups;
         let projection = self.project(items, &scope, position)?;
         self.sees_groups = saw_groups;
@@ -105,6 +97,8 @@ impl Walker<'_> {
         self.findings.drops_rows |= picks || matches!(distinct, Some(Distinct::On(_)));
         self.findings.may_fail |=
             having.is_some() || !connect_by.is_empty() || (top.is_some() && position != Position::Top);
+        // A WHERE is matched with nothing, and may be copied into a fence.
+        let subqueries = self.subqueries.take();
         if let Some(filter) = selection {
             self.condition(filter, &with_aliases(dialect == Sqlite), "WHERE")?;
         }
@@ -119,6 +113,7 @@ impl Walker<'_> {
                 ConnectByKind::StartWith { condition, .. } => self.clear(condition, &scope, "START WITH")?,
             }
         }
+        self.subqueries = subqueries;
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
         let first = self.operands.len();
         self.group_by(group_by, &projection, &late)?;
@@ -154,6 +149,7 @@ impl Walker<'_> {
         };
         self.order_groups(&mut order_by[..repeated], &projection, &late)?;
         self.order_by(&mut order_by[repeated..], &projection, &late)?;
+        self.subqueries = None;
         self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
         if let (Postgres, GroupByExpr::Expressions(keys, _)) = (dialect, group_by) {
             let text = LazyCell::new(|| {
