@@ -173,3 +173,51 @@ fn a_key_can_repeat_a_subquery() {
         }
     }
 }
+
+#[test]
+fn a_views_order_is_found_however_it_is_spelled() {
+    for database in Database::on_each_engine() {
+        let collation = match database.engine {
+            Engine::Sqlite => "NOCASE",
+            Engine::Postgres => "\"C\"",
+            Engine::MariaDb | Engine::MySql => "utf8mb4_bin",
+        };
+        let staff = "(SELECT count(*) FROM t b WHERE b.boss = a.id - 1)";
+        let mut views = vec![
+            format!("SELECT id, {staff} AS n, pay + 1 AS p FROM t a ORDER BY n DESC, id LIMIT 100"),
+            format!("SELECT id, {staff} AS n, pay + 1 AS p FROM t a ORDER BY {staff} DESC, id LIMIT 100"),
+            "SELECT id, score * 2 AS s, code, pay + 1 AS p FROM t ORDER BY score * 2 DESC LIMIT 100".into(),
+            "SELECT id, score AS s, -score AS score, pay + 1 AS p FROM t ORDER BY score LIMIT 100".into(),
+        ];
+        // MySQL fails to make such a view.
+        if database.engine != Engine::MySql {
+            views
+                .push(format!("SELECT id, name, pay + 1 AS p FROM t ORDER BY name COLLATE {collation} DESC LIMIT 100"));
+        }
+        if database.engine != Engine::Sqlite {
+            views.push("(SELECT id, score FROM t WHERE pay > 0 ORDER BY score DESC LIMIT 100)".into());
+        }
+        database.execute(&format!("{PLAYERS} ALTER TABLE t ADD pay int; UPDATE t SET pay = 7 - id;"));
+        for (at, view) in views.iter().enumerate() {
+            database.execute(&format!("CREATE VIEW v{at} AS {view}"));
+        }
+        let server =
+            database.serve(&REDACTED_PAY.replace("}]", "}, { table: t, column: code, action: hash }], salt: s"));
+        for at in 0..views.len() {
+            assert_as_direct(&database, &server, &format!("SELECT id FROM v{at} LIMIT 3"));
+        }
+    }
+}
+
+#[test]
+fn what_ties_under_a_views_collation_follows_no_masked_order() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE t (name text, pay int); INSERT INTO t VALUES ('ann', 5), ('ANN', {});
+            CREATE VIEW v AS SELECT name FROM t ORDER BY name COLLATE NOCASE, pay LIMIT 100;",
+            if twin { 9 } else { 1 }
+        )
+    };
+    let Some(twins) = Twins::new(Engine::Sqlite, REDACTED_PAY, script) else { return };
+    assert_eq!(twins.ask(Server::read, "SELECT name FROM v").ok()["rows"], json!([["ANN"], ["ann"]]));
+}

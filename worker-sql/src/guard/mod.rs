@@ -21,6 +21,7 @@ mod scramble;
 #[cfg(test)]
 mod tests;
 mod text;
+mod view_order;
 mod views;
 mod walk;
 

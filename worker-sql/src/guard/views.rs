@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, PoisonError};
 
-use sqlparser::ast::{Expr, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, Statement};
+use sqlparser::ast::Statement;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use super::schema::{ColumnId, TableId};
 use super::text::{mentions, parse};
+use super::view_order::{SortKey, shown_keys};
 use super::walk::{Findings, Inputs, Shape, Taint, Walker, with_stack_for};
 use super::{Guard, Refusal, TableKind, functions};
 
@@ -45,8 +46,8 @@ pub(super) struct View {
     pub inputs: Vec<Inputs>,
     /// The columns that hold the primary key of its one table, if it shows them all.
     pub key: Vec<usize>,
-    /// The columns that its ORDER BY begins with, each with the text of its direction.
-    pub order: Vec<(usize, String)>,
+    /// The columns that its ORDER BY begins with.
+    pub order: Vec<SortKey>,
     pub findings: Findings,
     /// The definition with its index hints, where reading the view by name could scan a revealing index.
     pub inlined: Option<String>,
@@ -99,6 +100,8 @@ impl Guard {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let Statement::Query(mut query) = parse(dialect, self.query_of(sql)?).ok()?.statement else { return None };
         let mut walker = Walker::for_view(self, id, depth);
+        // The walk resolves names and stars, but can rewrite two copies of an expression differently.
+        let as_written = shown_keys(&query, false);
         let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
             return None;
         };
@@ -125,7 +128,11 @@ impl Guard {
         Some(View {
             key: self.key_among(&origins).filter(|_| !findings.combines_rows).unwrap_or_default(),
             origins,
-            order: shown_order(&query),
+            order: shown_keys(&query, true)
+                .into_iter()
+                .zip(as_written)
+                .map_while(|(one, other)| one.or(other))
+                .collect(),
             inputs: fields.iter().map(|field| field.inputs.clone()).collect(),
             taints: fields.into_iter().map(|field| field.taint).collect(),
             findings,
@@ -212,30 +219,4 @@ impl Guard {
             && !functions.any(|function| mentions(sql, &function.name))
             && !BACK_DOORS.iter().any(|name| mentions(sql, name))
     }
-}
-
-/// The first keys of a walked query's ORDER BY, up to one that it does not show: the place of each, and its direction.
-fn shown_order(query: &Query) -> Vec<(usize, String)> {
-    let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &query.order_by else { return Vec::new() };
-    // Places are known up to the first star.
-    let items = query.body.as_select().into_iter().flat_map(|select| &select.projection).map_while(|item| match item {
-        SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) => {
-            Some(bare(expr)).filter(|text| !text.ends_with(".*"))
-        }
-        _ => None,
-    });
-    let items: Vec<_> = items.collect();
-    let shown = |key: &OrderByExpr| {
-        let text = bare(&key.expr);
-        let at = match text.parse::<usize>() {
-            Ok(number) => number.checked_sub(1),
-            Err(_) => items.iter().position(|item| *item == text),
-        };
-        Some((at?, key.options.to_string()))
-    };
-    keys.iter().map_while(shown).collect()
-}
-
-fn bare(expr: &Expr) -> String {
-    if let Expr::Nested(inner) = expr { bare(inner) } else { expr.to_string() }
 }

@@ -201,12 +201,12 @@ fn after_own_order(
     let own = view
         .iter()
         .flat_map(|view| &view.order)
-        .take_while(|(at, _)| taints.get(*at).is_some_and(|taint| taint.mask().is_none()));
+        .take_while(|key| taints.get(key.column).is_some_and(|taint| taint.mask().is_none()));
     let mut first = Vec::new();
-    for (at, direction) in own {
-        // SQL Server takes no key twice.
-        keys.retain(|key| *key != sql(*at));
-        first.push(format!("{}{direction}", sql(*at)));
+    for own in own {
+        // SQL Server takes no key twice. What ties under another collation must still be told apart.
+        keys.retain(|key| own.is_collated || *key != sql(own.column));
+        first.push(format!("{}{}", sql(own.column), own.options));
     }
     [first, keys].concat()
 }
