@@ -138,8 +138,10 @@ pub struct Baseline {
     pub version: u64,
     /// The schema, name, number of columns and shape of every table, as last seen.
     pub tables: Vec<(String, String, usize, u64)>,
-    /// The schema, name and birth of each table whose engine tells that, as last seen.
-    pub births: Vec<(String, String, i64)>,
+    /// The schema, name and birth of each table whose engine tells that, and whether a rename would show, as last seen.
+    pub births: Vec<(String, String, i64, bool)>,
+    /// How many statements that can rename a table the engine had counted by then, and since which second.
+    pub changes: Option<(i64, i64)>,
     /// Every form in which a table had a mask.
     pub masked: Vec<SeenTable>,
 }

@@ -218,18 +218,70 @@ fn a_mask_follows_a_table_that_takes_the_name_of_its_like() {
 fn upkeep_moves_no_mask() {
     for database in Database::on_each_engine() {
         let (like, pause) = (TABLE.replace(" p ", " q "), pause(database.engine));
-        database.execute(&format!("CREATE TABLE gap (n INTEGER); {TABLE} {pause} {like} {pause}"));
+        database.execute(&format!("CREATE TABLE gap (n INTEGER); {pause} {TABLE} {pause} {like} {pause}"));
         let server = database.serve("masking: { rules: [{ table: p, column: ssn, action: redact }] }");
         let refill = "TRUNCATE p; INSERT INTO p VALUES (1, 'CANARY', 2)";
         let changes: &[&str] = match database.engine {
             Engine::Sqlite => &["DROP TABLE gap; VACUUM"],
             Engine::Postgres => &["VACUUM FULL p, q", refill],
-            _ => &["OPTIMIZE TABLE q", "DO SLEEP(1.1); ALTER TABLE p FORCE", refill],
+            _ => &["OPTIMIZE TABLE q", pause, "ALTER TABLE p FORCE", refill],
         };
         for change in ["SELECT 1"].iter().chain(changes) {
+            // MySQL counts this as a possible rename.
+            database.execute("CREATE TABLE n (a INTEGER); ALTER TABLE n ADD b INTEGER; DROP TABLE n;");
             database.execute(change);
             assert_eq!(server.read("SELECT ssn FROM q").ok()["rows"], json!([["CANARY"]]), "{change}");
             assert_eq!(server.read("SELECT ssn FROM p").ok()["rows"], json!([["[REDACTED]"]]), "{change}");
         }
+    }
+}
+
+/// Whether the clear table `q` has the mask of `p` after the change.
+fn is_masked_after(database: &Database, script: &str, change: &str) -> bool {
+    println!("on {:?}: {script} {change}", database.engine);
+    database.execute(script);
+    let server = database.serve("masking: { rules: [{ table: p, column: ssn, action: redact }] }");
+    server.read("SELECT * FROM q").ok();
+    database.execute(change);
+    assert_eq!(database.value("SELECT ssn FROM q"), "CANARY");
+    server.read("SELECT ssn FROM q").ok()["rows"] == json!([["[REDACTED]"]])
+}
+
+#[test]
+fn a_mask_follows_a_table_that_was_made_in_the_same_second_as_its_like() {
+    let like = AGAIN.replace(" p ", " q ");
+    let (swap, rotate) =
+        ("RENAME TABLE p TO x, q TO p, x TO q;", format!("DROP TABLE q; RENAME TABLE p TO q; {AGAIN}"));
+    for (engine, storage, pause, change) in [
+        (Engine::MySql, "InnoDB", "DO SLEEP(1.1);", swap),
+        (Engine::MariaDb, "MyISAM", "DO SLEEP(1.1);", &rotate),
+        (Engine::MariaDb, "Aria", "", swap),
+        (Engine::MariaDb, "InnoDB", "", swap),
+    ] {
+        let Some(database) = Database::create(engine) else { continue };
+        let start = format!("SET default_storage_engine = {storage}; DO SLEEP(1 - MICROSECOND(NOW(6)) / 1e6);");
+        assert!(is_masked_after(&database, &format!("{start} {TABLE} {like} {pause}"), change));
+    }
+}
+
+#[test]
+fn on_sqlite_a_like_stays_clear_only_with_proof() {
+    let (like, next) = (AGAIN.replace(" p ", " q "), AGAIN.replace(" p ", " next "));
+    let (filled, quoted) = (TABLE.replace(" p ", " q "), TABLE.replace(" p ", " \"q\" "));
+    let ring = "ALTER TABLE q RENAME TO x; ALTER TABLE p RENAME TO q; ALTER TABLE next RENAME TO p;
+        ALTER TABLE x RENAME TO next;";
+    let rebuild = |name| {
+        format!("{next} INSERT INTO next SELECT * FROM {name}; DROP TABLE {name}; ALTER TABLE next RENAME TO {name};")
+    };
+    for (script, change, is_masked) in [
+        (format!("{next} {TABLE} {like}"), ring.into(), true),
+        (format!("{like} {TABLE}"), format!("DROP TABLE q; ALTER TABLE p RENAME TO q; {AGAIN} VACUUM;"), true),
+        (format!("{filled} {TABLE}"), rebuild("p") + "VACUUM;", false),
+        (format!("{quoted} {TABLE}"), rebuild("p"), false),
+        (format!("{quoted} {TABLE}"), rebuild("p") + &rebuild("q"), false),
+        (format!("{TABLE} {quoted}"), rebuild("p") + "CREATE INDEX i ON q (z);", false),
+    ] {
+        let Some(database) = Database::create(Engine::Sqlite) else { return };
+        assert_eq!(is_masked_after(&database, &script, &change), is_masked);
     }
 }

@@ -15,7 +15,7 @@
 //! | `checks`, `policies` | text |
 //! | `parents` | schema; table |
 //! | `children` | how many |
-//! | `births` | the number in [`Catalog::births`] |
+//! | `births` | the fields of a [`Birth`] |
 //!
 //! `search_path`, `functions` (schema, name), `types`, `composite_fields` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, HashMap};
 use heimdall_proto::sql::{Rules, Value};
 
 use super::Result;
-use crate::guard::{Catalog, Column, ForeignKey, Index, OnDelete, Table, TableKind, TableName, UserFunction};
+use crate::guard::{Birth, Catalog, Column, ForeignKey, Index, OnDelete, Table, TableKind, TableName, UserFunction};
 
 /// `literal` writes a string in the engine's dialect, and `fetch` runs a section's query.
 pub fn load(
@@ -59,15 +59,17 @@ pub fn incoming_keys(
     Ok(fetch(&sql)?.into_iter().map(|row| Row(row).texts()).collect())
 }
 
-/// [`Catalog::births`] for every table, or for those of these names.
+/// The births of every table, or of those of these names.
 pub fn births(
     queries: &str,
     only: Option<&[TableName]>,
     literal: fn(&str) -> String,
     fetch: impl FnOnce(&str) -> Result<Vec<Vec<Value>>>,
-) -> Result<HashMap<TableName, i64>> {
+) -> Result<HashMap<TableName, Birth>> {
     let rows = fetch(&narrowed(section(queries, "births"), only, literal))?;
-    Ok(rows.into_iter().map(Row).filter_map(|row| Some((row.table(0), row.text(2).parse().ok()?))).collect())
+    // One that the engine does not tell proves nothing.
+    let birth = |row: &Row| Birth { number: row.text(2).parse().unwrap_or(i64::MAX), is_sure: row.flag(3) };
+    Ok(rows.into_iter().map(Row).map(|row| (row.table(0), birth(&row))).collect())
 }
 
 fn section<'a>(queries: &'a str, name: &str) -> &'a str {

@@ -9,7 +9,6 @@ mod sqlite;
 mod sqlserver;
 mod waiter;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use heimdall_proto::sql::{Column, Engine, Kind, Param, Setup, Value};
 use tokio_util::sync::CancellationToken;
 
 pub use self::error::{DENIED, DriverError};
-use crate::guard::{Catalog, GuardedQuery, TableName};
+use crate::guard::{Births, Catalog, GuardedQuery, TableName};
 
 pub type Result<T> = std::result::Result<T, DriverError>;
 
@@ -40,8 +39,8 @@ pub trait Driver {
     fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>>;
 
     /// [`Catalog::births`], which `catalog` leaves empty, for every table or for those of these names.
-    fn births(&mut self, _only: Option<&[TableName]>) -> Result<HashMap<TableName, i64>> {
-        Ok(HashMap::new())
+    fn births(&mut self, _only: Option<&[TableName]>) -> Result<Births> {
+        Ok(Births::default())
     }
 
     /// Everything, or only the tables that share a name with one of these.

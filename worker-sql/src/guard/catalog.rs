@@ -11,9 +11,7 @@ pub struct Catalog {
     pub tables: Vec<Table>,
     /// A description of each column of each foreign key, by which a new one is noticed.
     pub incoming_keys: std::collections::HashSet<Vec<String>>,
-    /// SQLite and MySQL, which have no ids: a number for each table, which is greater for one that is made later.
-    /// Rebuilding a table may change it too.
-    pub births: std::collections::HashMap<TableName, i64>,
+    pub births: Births,
     /// The functions that users and extensions have defined.
     pub functions: Vec<UserFunction>,
     /// PostgreSQL: the enums, domains, ranges and other types that users and extensions have
@@ -26,6 +24,22 @@ pub struct Catalog {
     pub names_merged_columns: bool,
     /// Unlike on MySQL, whether a row fits into a sort then depends on its types alone, not on its values.
     pub is_mariadb: bool,
+}
+
+/// What SQLite, MySQL and Oracle tell about which table has which name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Births {
+    pub tables: std::collections::HashMap<TableName, Birth>,
+    /// How many statements that can rename a table the engine has counted, and since which second.
+    pub changes: Option<(i64, i64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Birth {
+    /// SQLite: its row in the schema. MySQL: the second in which it was made or rebuilt. Oracle: its id.
+    pub number: i64,
+    /// SQLite: it has never been renamed. The others: no table can get this number from now on.
+    pub is_sure: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

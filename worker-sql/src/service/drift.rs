@@ -8,8 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use heimdall_proto::sql::{Baseline, Mask, MaskRule, SeenColumn, SeenTable};
 
-use super::lookalikes::{self, Births};
-use crate::guard::{self, Column, Dialect, Guard, Table, TableKind, TableName};
+use super::lookalikes::{self, Renames};
+use crate::guard::{self, Births, Column, Dialect, Guard, Table, TableKind, TableName};
 
 /// Adds what `guard` masks to the baseline.
 pub fn remember(baseline: &mut Baseline, guard: &Guard) {
@@ -20,12 +20,13 @@ pub fn remember(baseline: &mut Baseline, guard: &Guard) {
     let masked = tables.iter().filter(|table| guard.own_masks(table).iter().any(Option::is_some));
     let mut new: Vec<_> = masked.map(|table| seen(guard, table)).collect();
     new.retain(|now| !forms.get(&(&*now.schema, &*now.name, now.shape)).is_some_and(|known| known.contains(&now)));
-    let births = guard.catalog().births.iter().map(|(table, &birth)| (table.schema.clone(), table.name.clone(), birth));
+    let Births { tables, changes } = &guard.catalog().births;
+    let births = tables.iter().map(|(table, it)| (table.schema.clone(), table.name.clone(), it.number, it.is_sure));
     let mut births: Vec<_> = births.collect();
     births.sort();
-    if !new.is_empty() || entries != baseline.tables || births != baseline.births {
+    if !new.is_empty() || entries != baseline.tables || births != baseline.births || *changes != baseline.changes {
         baseline.masked.extend(new);
-        baseline.births = births;
+        (baseline.births, baseline.changes) = (births, *changes);
         (baseline.tables, baseline.version) = (entries, baseline.version + 1);
     }
 }
@@ -34,7 +35,7 @@ pub fn remember(baseline: &mut Baseline, guard: &Guard) {
 pub fn followed_masks(baseline: &Baseline, guard: &Guard, dialect: Dialect) -> Vec<MaskRule> {
     let last = baseline.tables.iter().map(|(schema, name, width, shape)| ((schema, name), (*width, *shape)));
     let (last, forms): (HashMap<_, _>, _) = (last.collect(), by_form(baseline));
-    let (births, mut by_shape) = (Births::new(baseline, guard.catalog(), dialect), HashMap::<_, Vec<_>>::new());
+    let (renames, mut by_shape) = (Renames::since(baseline, dialect), HashMap::<_, Vec<_>>::new());
     for old in
         baseline.masked.iter().filter(|old| last.get(&(&old.schema, &old.name)).is_some_and(|it| it.1 == old.shape))
     {
@@ -54,9 +55,9 @@ pub fn followed_masks(baseline: &Baseline, guard: &Guard, dialect: Dialect) -> V
         };
         if last.is_some_and(|last| last.1 == form.2) {
             // It was judged when it took this form, unless a masked table of that form has taken its name since.
-            let name = lookalikes::name(table);
+            let (name, now) = (lookalikes::name(table), &guard.catalog().births);
             let moved =
-                by_shape.get(&form.2).into_iter().flatten().filter(|(old, _)| births.may_have_moved(old, &name));
+                by_shape.get(&form.2).into_iter().flatten().filter(|(old, _)| renames.may_have_moved(old, &name, now));
             for old in forms.get(&form).into_iter().flatten().chain(moved.map(|(_, old)| old)) {
                 add(&mut old.columns.iter().map(|column| column.mask));
             }

@@ -82,7 +82,7 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         }
         drift::remember(&mut baseline, &guard);
         *lock(&schema.baseline) = baseline;
-        lookalikes = Lookalikes::new(&guard);
+        lookalikes = Lookalikes::new(&guard, dialect(setup.engine));
     }
     let snapshot = Arc::new(Snapshot { guard, lookalikes, stamps: Mutex::default(), passed: Mutex::default() });
     *lock(&schema.current) = Some(Arc::clone(&snapshot));
@@ -110,7 +110,7 @@ impl Snapshot {
 
     /// Whether every table of these names, in any schema, is as the guard has it. A known stamp saves looking.
     pub fn fits(&self, driver: &mut dyn Driver, tables: &[TableName], stamp: Option<String>) -> Result<bool> {
-        if !self.lookalikes.are_unchanged(driver, tables, self.guard.catalog())? {
+        if !self.lookalikes.are_unchanged(driver, tables)? {
             return Ok(false);
         }
         if stamp.is_some() && lock(&self.stamps).get(tables) == stamp.as_ref() {

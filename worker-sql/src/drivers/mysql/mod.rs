@@ -3,7 +3,6 @@
 mod definition;
 mod schema;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -18,7 +17,7 @@ use super::catalog::{self, Row};
 use super::waiter::Waiter;
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement};
 use super::{error, gateway, quoted, server_timeout_millis, value_from_text};
-use crate::guard::{Catalog, StatementKind, Table, TableKind, TableName};
+use crate::guard::{Births, Catalog, StatementKind, Table, TableKind, TableName};
 
 /// Under these the server would read a statement differently from the guard. Some are shorthands for others.
 const UNSAFE_MODES: [&str; 9] = [
@@ -341,8 +340,14 @@ impl Driver for MySqlDriver {
         })
     }
 
-    fn births(&mut self, only: Option<&[TableName]>) -> Result<HashMap<TableName, i64>> {
-        catalog::births(&schema::queries(&self.version, &self.own_schemas), only, schema::literal, |sql| self.rows(sql))
+    fn births(&mut self, only: Option<&[TableName]>) -> Result<Births> {
+        let queries = schema::queries(&self.version, &self.own_schemas);
+        let tables = catalog::births(&queries, only, schema::literal, |sql| self.rows(sql))?;
+        let changes = match schema::changes(|sql| self.rows(sql)) {
+            Err(DriverError::Server { .. }) => None,
+            changes => changes?,
+        };
+        Ok(Births { tables, changes })
     }
 
     fn server(&mut self) -> Result<Server> {

@@ -1,8 +1,9 @@
 //! Where MySQL's and MariaDB's catalogs differ from each other, and from what the guard expects.
 
-use heimdall_proto::sql::Setup;
+use heimdall_proto::sql::{Setup, Value};
 
-use crate::drivers::catalog::named_schemas;
+use crate::drivers::Result;
+use crate::drivers::catalog::{Row, named_schemas};
 use crate::guard::Table;
 
 /// Hex, because what a backslash means in a string depends on the server's mode.
@@ -47,6 +48,17 @@ pub fn queries(version: &str, own_schemas: &str) -> String {
         .replace("INVISIBLE_INDEX", invisible)
         .replace("CHECK_TABLES", checks)
         .replace("OWN_SCHEMAS", own_schemas)
+}
+
+/// [`crate::guard::Births::changes`], for the whole server. A restart or a flush can reset the counters.
+pub fn changes(mut fetch: impl FnMut(&str) -> Result<Vec<Vec<Value>>>) -> Result<Option<(i64, i64)>> {
+    const NAMES: [&str; 3] = ["Com_alter_table", "Com_rename_table", "Uptime_since_flush_status"];
+    let status = fetch(&format!("SHOW GLOBAL STATUS WHERE Variable_name IN ('{}')", NAMES.join("', '")))?;
+    let status: Vec<_> = status.into_iter().map(Row).collect();
+    let now = Row::first_of(fetch("SELECT UNIX_TIMESTAMP()")?).text(0).parse::<i64>();
+    let value = |name| status.iter().find(|row| row.text(0) == name)?.text(1).parse::<i64>().ok();
+    let ([Some(alters), Some(renames), Some(age)], Ok(now)) = (NAMES.map(value), now) else { return Ok(None) };
+    Ok(Some((alters.saturating_add(renames), now.saturating_sub(age))))
 }
 
 /// Without a primary key, InnoDB stores rows by the first unique key that has no NULLs. The catalog does not say which

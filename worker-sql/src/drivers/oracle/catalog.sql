@@ -20,6 +20,9 @@ SELECT owner, mview_name, 'materialized', query FROM all_mviews WHERE owner IN (
 --- tables
 SELECT owner, synonym_name, 'view', 'SELECT * FROM "' || table_owner || '"."' || table_name || '"'
 FROM all_synonyms WHERE owner IN (OWN_SCHEMAS) AND db_link IS NULL AND ONLY(synonym_name)
+--- births
+SELECT owner, object_name, object_id, 1
+FROM all_objects WHERE object_type = 'TABLE' AND owner IN (OWN_SCHEMAS) AND ONLY(object_name)
 --- columns
 SELECT n.owner, n.name, c.column_name,
   c.data_type || CASE

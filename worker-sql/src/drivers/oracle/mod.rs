@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::catalog::{self, Row};
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, error, literal};
-use crate::guard::{Catalog, StatementKind, TableName};
+use crate::guard::{Births, Catalog, StatementKind, TableName};
 
 const FETCH_ROWS: u32 = 500;
 
@@ -167,6 +167,11 @@ impl Driver for Oracle {
             literal,
             |sql| self.rows(sql),
         )
+    }
+
+    fn births(&mut self, only: Option<&[TableName]>) -> Result<Births> {
+        let queries = include_str!("catalog.sql").replace("OWN_SCHEMAS", &self.own_schemas);
+        Ok(Births { tables: catalog::births(&queries, only, literal, |sql| self.rows(sql))?, changes: None })
     }
 
     fn server(&mut self) -> Result<Server> {

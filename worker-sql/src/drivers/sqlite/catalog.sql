@@ -11,7 +11,9 @@ FROM sqlite_schema m
 WHERE m.type IN ('table', 'view') AND m.name NOT LIKE 'sqlite\_%' ESCAPE '\' AND ONLY(m.name)
   AND m.name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
 --- births
-SELECT 'main', m.name, m.rowid FROM sqlite_schema m WHERE m.type = 'table' AND ONLY(m.name)
+SELECT 'main', m.name, CASE WHEN m.rootpage <> 0 THEN m.rowid END,
+  m.sql NOT LIKE 'CREATE TABLE "%' AND m.sql NOT LIKE 'CREATE VIRTUAL TABLE "%'
+FROM sqlite_schema m WHERE m.type = 'table' AND ONLY(m.name)
 --- columns
 SELECT 'main', m.name, c.name, c.type,
   NOT c."notnull" AND CASE WHEN c.pk = 1 AND c.type LIKE 'INTEGER'

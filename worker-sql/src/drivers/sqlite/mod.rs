@@ -5,7 +5,6 @@ mod definition;
 mod files;
 mod journals;
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use self::authorizer::Permit;
 use super::catalog::{self, Row};
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, error, literal, quoted, value_from_text};
-use crate::guard::{BOUNDED_FUNCTION, Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble};
+use crate::guard::{BOUNDED_FUNCTION, Births, Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble};
 
 /// It also bounds a sort in memory. At the default of 2 MiB, an ordinary GROUP BY spills to disk.
 const CACHE_KIB: i32 = 32 << 10;
@@ -180,8 +179,10 @@ impl Driver for Sqlite {
         catalog::incoming_keys(include_str!("catalog.sql"), targets, literal, |sql| self.rows(sql))
     }
 
-    fn births(&mut self, only: Option<&[TableName]>) -> Result<HashMap<TableName, i64>> {
-        catalog::births(include_str!("catalog.sql"), only, literal, |sql| self.rows(sql))
+    fn births(&mut self, only: Option<&[TableName]>) -> Result<Births> {
+        let tables = catalog::births(include_str!("catalog.sql"), only, literal, |sql| self.rows(sql))?;
+        let version = Row::first_of(self.rows("PRAGMA schema_version")?).text(0).parse().ok();
+        Ok(Births { tables, changes: version.map(|count| (count, 0)) })
     }
 
     fn server(&mut self) -> Result<Server> {
