@@ -36,7 +36,8 @@ fn memory_that_has_no_size_to_show_is_refused() {
     let rows = [
         ("os.setxattr(file, 'user.a', b'x'); assert os.getxattr('file', 'user.a') == b'x'", "ok"),
         ("os.setxattr(os.memfd_create(''), 'user.a', b'x')", "EOPNOTSUPP"),
-        // SO_BUF_LOCK, which could let a capped buffer grow again.
+        // These two could let a capped buffer grow again. The second is SO_BUF_LOCK.
+        ("near.setsockopt(1, socket.SO_RCVLOWAT, 9); assert near.getsockopt(1, socket.SO_RCVLOWAT) == 1", "ok"),
         ("near.setsockopt(socket.SOL_SOCKET, 72, 3); assert near.getsockopt(socket.SOL_SOCKET, 72) == 0", "ok"),
         ("os.setxattr('/proc/self/fd/%d' % os.memfd_create(''), 'user.a', b'x')", "EOPNOTSUPP"),
         ("assert mmap.mmap(os.open('/dev/zero', os.O_RDONLY), 1, mmap.MAP_PRIVATE)[0] == 0", "ok"),

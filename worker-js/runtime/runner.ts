@@ -10,7 +10,8 @@ type Plan = { main: Module; snippets: Module[] } | number;
 
 const REQUEST_FD = 3;
 const REPORT_FD = 4;
-const LARGEST_UNSTREAMED = 256 << 10;
+const MOST_COPIED_BYTES = 16 << 20;
+const UPLOAD_CHUNK_BYTES = 128 << 10;
 const UNSETTLED_STATUS = 13;
 const FULL_PIPE_PAUSE_MS = 0.05;
 
@@ -75,10 +76,23 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
   };
 }
 
-/** Over plain HTTP, Bun sends a file with `sendfile` and has no other way. A stream of our own makes it copy. */
+/** A file's own stream reads MiBs ahead, which adds up over many uploads. */
+function inChunks(file: Blob): ReadableStream<Uint8Array> {
+  let at = 0;
+  const pull = async (stream: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+    const chunk = new Uint8Array(await file.slice(at, at + UPLOAD_CHUNK_BYTES).arrayBuffer());
+    at += chunk.length;
+    if (chunk.length > 0) stream.enqueue(chunk);
+    else stream.close();
+  };
+  return new ReadableStream({ pull }, { highWaterMark: 0 });
+}
+
+/** Over plain HTTP, Bun sends a file with `sendfile` and has no other way. So it is given the content instead. */
 function uploadWithoutSendfile(): void {
   const native = fetch;
-  const streaming = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
+  let copiedBytes = 0;
+  const wrapped = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
     const request = input instanceof Request ? input : undefined;
     if (!/^http:/i.test(request?.url ?? String(input))) return native(input, init);
     const headers = new Headers(init?.headers ?? request?.headers);
@@ -88,12 +102,26 @@ function uploadWithoutSendfile(): void {
     const file = await (body as Bun.BunFile).stat?.();
     if (!file?.isFile() || file.size === 0) return native(input, { ...init, headers, body });
     if (body.type && !headers.has("content-type")) headers.set("content-type", body.type);
-    // A stream cannot be sent again after a redirect.
-    if (body.size <= LARGEST_UNSTREAMED) return native(input, { ...init, headers, body: await body.arrayBuffer() });
-    headers.set("content-length", String(body.size));
-    return native(input, { ...init, headers, body: body.stream().pipeThrough(new TransformStream()) });
+    // A file remembers its size once asked, so the caller's is left alone.
+    const own = body.slice();
+    const size = own.size;
+    // A descriptor is read from its position, so its slices would not fit together.
+    const hasPath = Boolean((body as Bun.BunFile).name);
+    if (hasPath && copiedBytes + size > MOST_COPIED_BYTES) {
+      headers.set("content-length", String(size));
+      return native(input, { ...init, headers, body: inChunks(own) });
+    }
+    // Unlike a stream, a copy can be sent again after a redirect.
+    copiedBytes += size;
+    try {
+      const copy = await own.arrayBuffer();
+      if (!hasPath && copy.byteLength < size) throw new Error("The descriptor was read before; give Bun.file a path.");
+      return await native(input, { ...init, headers, body: copy });
+    } finally {
+      copiedBytes -= size;
+    }
   };
-  globalThis.fetch = Object.assign(streaming, native);
+  globalThis.fetch = Object.assign(wrapped, native);
 }
 
 function run(text: string): void {

@@ -13,6 +13,8 @@ use heimdall_proto::{Gateway, handoff};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, accept4, socket};
 
+use crate::limits::sockets::cap_buffers;
+
 /// Where jobs find the Unix gateways. In the `landlock` tier no such folder exists: the broker knows the name.
 pub(crate) const SOCKETS: &str = "/run/heimdall/sockets";
 
@@ -60,7 +62,8 @@ impl Gateways {
             Gateway::Tcp(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).map(OwnedFd::from),
             Gateway::Unix(name) => UnixListener::bind(Path::new(SOCKETS).join(name)).map(OwnedFd::from),
         };
-        self.list.iter().map(listen).collect()
+        // The server's end of each connection inherits this. What waits there counts as the job's memory.
+        self.list.iter().map(|gateway| listen(gateway).and_then(|it| Ok(cap_buffers(&it).map(|()| it)?))).collect()
     }
 
     pub fn accept_from(self: &Arc<Self>, listeners: Vec<OwnedFd>) -> io::Result<()> {

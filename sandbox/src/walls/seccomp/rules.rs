@@ -181,6 +181,8 @@ impl Rules {
         self.fail(EINVAL, SYS_splice, []);
         self.broker_or(EINVAL, SYS_sendfile);
         self.fail(ENOPROTOOPT, SYS_setsockopt, [test(1, Op::Eq, SOL_SOCKET), test(2, Op::Eq, SO_ZEROCOPY)]);
+        // TCP would raise its buffer to fit. Without the mark, a reader is only woken sooner.
+        self.fail(0, SYS_setsockopt, [test(1, Op::Eq, SOL_SOCKET), test(2, Op::Eq, SO_RCVLOWAT)]);
         let is_long = Test { argument: 1, op: Op::Gt, value: longest_unheard(limit), wide: true };
         self.help(SYS_mmap, [has(3, MAP_SHARED | MAP_ANONYMOUS), is_long]);
         // A memfd takes any number of attributes, and they show in no count.
