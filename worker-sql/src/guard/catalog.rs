@@ -66,6 +66,8 @@ pub struct Table {
     pub replaces_on_conflict: bool,
     /// MySQL: the row format keeps the first 768 bytes of each long value in the row.
     pub keeps_prefixes: bool,
+    /// MySQL: it is not stored by InnoDB, so its indexes may have no statistics.
+    pub has_other_engine: bool,
     /// MySQL: the account may not see all its columns and constraints.
     pub partly_known: bool,
     /// PostgreSQL: a foreign table, whose constraints are kept elsewhere.

@@ -3,7 +3,7 @@
 //! What a driver owes the guard:
 //! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`].
 //! - On MySQL, use utf8mb4 and an `sql_mode` that leaves quoting and grammar alone. Where there is an allow-list,
-//!   have equalities estimated without index dives.
+//!   have equalities estimated without index dives, and keep the primary key out of the other indexes' ranges.
 //! - On SQLite, register [`SCRAMBLE_FUNCTION`] and [`BOUNDED_FUNCTION`], and undo the settings, which outlast a transaction.
 //! - Pass the parameters through [`GuardedQuery::check_lengths`].
 //! - Stop reading at the row cap, and pass every cell through [`GuardedQuery::mask`].

@@ -82,6 +82,11 @@ pub enum Refusal {
     HiddenReference { written: String, view: String },
     #[error("the condition of `{0}` could fail on a row that it leaves out, so it cannot be updated or deleted from")]
     FailingView(String),
+    #[error(
+        "this write joins a view that leaves out rows, and the join cannot use an index without revealing them; \
+         read the keys first, and write the view alone, as in `WHERE id IN (1, 2)`"
+    )]
+    JoinedView,
     #[error("MATCH cannot reach its index here, since the table is read through a subquery that protects it; use LIKE")]
     FencedSearch,
     #[error(
@@ -111,7 +116,7 @@ impl Refusal {
         matches!(self, Self::Table { .. } | Self::Column { .. } | Self::Type(_) | Self::Ambiguous(_))
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
-            || matches!(self, Self::MaskedView(_) | Self::Revealing { what: MAYBE_NULL, .. })
+            || matches!(self, Self::MaskedView(_) | Self::JoinedView | Self::Revealing { what: MAYBE_NULL, .. })
     }
 
     pub(super) fn unsupported(what: impl Into<String>) -> Self {

@@ -38,7 +38,11 @@ const SORT_BYTES: usize = 32 << 20;
 
 /// Equalities are then estimated from each index's averages, and not by counting entries, which hidden rows have too.
 /// The planner counts them for an intersection of indexes whatever the limit.
-const NO_INDEX_DIVES: &str = "SET eq_range_index_dive_limit = 1, optimizer_switch = 'index_merge_intersection=off'";
+/// Nor may it append the primary key to the other indexes, where it would narrow a view's own range.
+fn no_index_dives(version: &str) -> String {
+    let extensions = if version.contains("MariaDB") { "extended_keys" } else { "use_index_extensions" };
+    format!("SET eq_range_index_dive_limit = 1, optimizer_switch = 'index_merge_intersection=off,{extensions}=off'")
+}
 
 struct MySqlDriver {
     connection: MySqlConnection,
@@ -92,7 +96,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         driver.rows(&format!("SET sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, {SORT_BYTES}) AS UNSIGNED)"))?;
     }
     if !setup.rules.allow_list.is_empty() {
-        driver.rows(NO_INDEX_DIVES)?;
+        driver.rows(&no_index_dives(&driver.version))?;
     }
     Ok(Box::new(driver))
 }

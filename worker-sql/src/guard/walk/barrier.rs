@@ -133,8 +133,7 @@ impl Walker<'_> {
         if !self.digests.is_empty() && place != "HAVING" {
             self.join_by_digests(expr, scope);
         }
-        self.note_ranges(expr, scope);
-        Ok(())
+        self.note_ranges(expr, scope)
     }
 
     /// Whether a walked condition compares stored columns with constants, or each other, in a way that cannot fail.
@@ -278,8 +277,12 @@ impl Walker<'_> {
             return Ok(());
         }
         let mut parts = conjuncts(filter);
-        parts.retain(|part| self.compares_safely(part, scope));
-        let mut parts: Vec<_> = parts.into_iter().map(Expr::to_string).collect();
+        let is_safe = |part: &Expr| self.compares_safely(unnested(part), scope);
+        parts.retain(|part| match part {
+            Expr::BinaryOp { left, op: BinaryOperator::Or, right } => is_safe(left) && is_safe(right),
+            _ => is_safe(part),
+        });
+        let mut parts: Vec<_> = parts.into_iter().map(super::fence::enclosed).collect();
         if is_misparsed(self.dialect, filter) {
             parts.clear();
         }

@@ -1,23 +1,34 @@
 //! Keeps the plans of MySQL and MariaDB from depending on where a caller's constants fall among hidden rows.
 //!
-//! They choose a plan by counting the index entries in each range ("index dives"), those of hidden rows too, and the choice
-//! shows in the order of the answer. The driver has equalities estimated from averages instead. Any other comparison that
-//! could reach a hidden table is put in a form from which the planner makes no range.
+//! They choose a plan by counting the index entries in each range ("index dives"), those of hidden rows too, and by reading
+//! each row that a unique key names. The choice shows in the order of the answer. So, for a view that leaves out rows:
+//!
+//! 1. Only equalities reach it, which the driver has estimated from averages. The rest is put in a form that is no range.
+//! 2. Only a simple view, one that filters one InnoDB table, meets a bare `=` or a join: if the planner reads a hidden
+//!    row of that, it finds it to be hidden. Any other is fenced, and gets its equalities in a form that names no row.
+//! 3. A written view has no fence. Only a simple one can be joined, and then rule 1 holds for the whole statement.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::*;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::Walker;
 use super::barrier::unnested;
 use super::hidden_keys::feeds;
 use super::row_order::{conjuncts, is_misparsed};
-use super::scope::{Field, Scope};
+use super::scope::{Field, Scope, Source};
+use super::{Result, Subject, Walker};
 use crate::guard::Dialect::MySql;
 use crate::guard::schema::{ColumnId, TableId};
 use crate::guard::text::verbatim;
 use crate::guard::views::View;
+use crate::guard::{Refusal, TableKind};
+
+/// With one of these words in a view, something other than its WHERE may leave rows out.
+const NOT_A_FILTER: [Keyword; 6] =
+    [Keyword::GROUP, Keyword::HAVING, Keyword::DISTINCT, Keyword::OVER, Keyword::LIMIT, Keyword::OFFSET];
 
 /// What is known of the stored columns in a statement or a view, and in the views under it.
 #[derive(Default)]
@@ -25,18 +36,18 @@ pub(in crate::guard) struct Dives {
     /// Those in a condition that the planner may count, and those set equal to another, which shares their ranges.
     ranged: BTreeSet<ColumnId>,
     equated: BTreeSet<ColumnId>,
-    /// Those for which even an equality is counted, since an index combines it with a view's own range.
+    /// Those that a view's own range reaches.
+    bounded: BTreeSet<ColumnId>,
+    /// Those for which even an equality is counted: an index combines it with a view's own range, or has no averages.
     counted: BTreeSet<ColumnId>,
     /// The tables under the views that leave out rows, and whether the statement has a range on one.
     hiding: BTreeSet<TableId>,
     ranges_over_hidden: bool,
-}
-
-impl Dives {
-    /// Whether a range would reach hidden rows, if the views were merged into the statement.
-    pub(super) fn need_fences(&self) -> bool {
-        self.ranges_over_hidden || !self.ranged.is_disjoint(&self.equated)
-    }
+    /// Those views that are not simple.
+    intricate: BTreeSet<TableId>,
+    /// Whether the statement has a condition, and whether it joins a written view that leaves out rows.
+    pub has_conditions: bool,
+    pub joins_target: bool,
 }
 
 impl Walker<'_> {
@@ -44,41 +55,74 @@ impl Walker<'_> {
         self.dialect == MySql && !self.guard.rules.allow_list.is_empty()
     }
 
-    pub(super) fn note_view_ranges(&mut self, view: &View, hides_rows: bool) {
+    /// Whether the plan could depend on hidden rows, if the views were merged into the statement.
+    pub(super) fn plan_needs_fences(&self) -> bool {
+        let dives = &self.findings.dives;
+        dives.ranges_over_hidden
+            || !dives.ranged.is_disjoint(&dives.equated)
+            || (dives.has_conditions && self.findings.mixes_columns)
+            || ((dives.has_conditions || self.joins) && !dives.intricate.is_empty())
+    }
+
+    /// Whether the view, and each under it, only filters one InnoDB table.
+    fn is_simple(&self, id: TableId, view: &View) -> bool {
+        let under = &view.findings;
+        let only_filters = |sql: &str| {
+            let tokens = Tokenizer::new(MySql.grammar(), sql).tokenize().unwrap_or_default();
+            let count =
+                |keyword| tokens.iter().filter(|it| matches!(it, Token::Word(it) if it.keyword == keyword)).count();
+            count(Keyword::SELECT) == 1 && NOT_A_FILTER.into_iter().all(|keyword| count(keyword) == 0)
+        };
+        let tables = || under.tables.iter().chain([&id]).map(|&id| self.schema.table(id));
+        view.understood
+            && !(under.combines_rows || under.calls_user_functions)
+            && tables().filter(|table| table.kind == TableKind::Table).count() == 1
+            && tables().all(|table| match &table.kind {
+                TableKind::View { definition } => definition.as_deref().is_some_and(only_filters),
+                _ => !table.has_other_engine,
+            })
+    }
+
+    fn is_intricate(&self, source: &Source) -> bool {
+        source.table.is_some_and(|id| self.findings.dives.intricate.contains(&id))
+    }
+
+    pub(super) fn note_view_ranges(&mut self, id: TableId, view: &View, hides_rows: bool) {
         if !self.dives() {
             return;
         }
+        let is_simple = hides_rows && self.is_simple(id, view);
         let (schema, under, ours) = (self.schema, &view.findings, &mut self.findings.dives);
-        ours.ranged.extend(&under.dives.ranged);
-        ours.equated.extend(&under.dives.equated);
-        if !hides_rows {
-            return;
-        }
-        ours.hiding.extend(&under.tables);
-        // Then a range holds only rows that the view shows. An index may have just the start of a text.
-        let is_whole = |&(id, at): &ColumnId| {
-            !["char", "text", "binary", "blob"].iter().any(|it| schema.table(id).columns[at].data_type.contains(it))
-        };
-        if view.is_plain_filter() && under.condition_columns.len() == 1 && under.condition_columns.iter().all(is_whole)
-        {
-            return;
-        }
         let with_equals = |mut columns: BTreeSet<ColumnId>| {
             if !columns.is_disjoint(&under.dives.equated) {
                 columns.extend(&under.dives.equated);
             }
             columns
         };
-        let mut counted = BTreeSet::new();
-        for (id, ranged) in with_equals(under.dives.ranged.clone()) {
+        let bounded = with_equals(under.dives.ranged.clone());
+        ours.ranged.extend(&under.dives.ranged);
+        ours.equated.extend(&under.dives.equated);
+        ours.bounded.extend(&bounded);
+        if !hides_rows {
+            return;
+        }
+        ours.hiding.extend(&under.tables);
+        ours.intricate.extend((!is_simple).then_some(id));
+        // Then a range holds only rows that the view shows. An index may have just the start of a text.
+        let is_whole = |&(id, at): &ColumnId| {
+            !["char", "text", "binary", "blob"].iter().any(|it| schema.table(id).columns[at].data_type.contains(it))
+        };
+        let has_one_column = under.condition_columns.len() == 1 && under.condition_columns.iter().all(is_whole);
+        if is_simple && view.is_plain_filter() && has_one_column {
+            return;
+        }
+        let columns = |id: TableId| (0..schema.table(id).columns.len()).map(move |at| (id, at));
+        let mut counted: BTreeSet<_> =
+            under.tables.iter().copied().filter(|&id| schema.table(id).has_other_engine).flat_map(columns).collect();
+        for (id, ranged) in bounded {
             let table = schema.table(id);
-            for index in &table.indexes {
-                // Every index ends in the key by which the rows are stored.
-                let holds =
-                    |at| table.indexes.iter().any(|it| (it.clustered || it.name == index.name) && feeds(table, at, it));
-                if holds(ranged) {
-                    counted.extend((0..table.columns.len()).filter(|&at| at != ranged && holds(at)).map(|at| (id, at)));
-                }
+            for index in table.indexes.iter().filter(|index| feeds(table, ranged, index)) {
+                counted.extend(columns(id).filter(|&(_, at)| at != ranged && feeds(table, at, index)));
             }
         }
         let counted = with_equals(counted);
@@ -88,14 +132,32 @@ impl Walker<'_> {
         ours.counted.extend(view.origins.iter().zip(&view.inputs).filter_map(|(it, of)| it.filter(|_| is_counted(of))));
     }
 
-    /// Notes the ranges of a walked condition. A written view has no fence, so beside one they are hidden where they stand.
-    pub(super) fn note_ranges(&mut self, condition: &mut Expr, scope: &Scope) {
+    /// Whether ranges are hidden where they stand, since they could reach a written view.
+    fn hides_ranges(&self, scope: &Scope) -> bool {
+        self.is_joined_write() || scope.from.sources.iter().any(|source| source.unfenced)
+    }
+
+    fn is_joined_write(&self) -> bool {
+        matches!(self.subject, Subject::Statement { prepared, .. } if prepared.hides_ranges)
+    }
+
+    /// Notes the ranges of a walked condition, and hides them if they could reach a written view.
+    pub(super) fn note_ranges(&mut self, condition: &mut Expr, scope: &Scope) -> Result<()> {
         if !self.dives() {
-            return;
+            return Ok(());
         }
+        let targets = || scope.from.sources.iter().filter(|source| source.unfenced);
+        let is_intricate = targets().any(|source| self.is_intricate(source));
+        let joins_target = targets().next().is_some() && scope.from.sources.len() > 1;
+        if is_intricate && joins_target {
+            return Err(Refusal::JoinedView);
+        }
+        self.findings.dives.joins_target |= joins_target;
+        self.findings.dives.has_conditions = true;
         let is_whole = is_misparsed(self.dialect, condition);
         let parts = if is_whole { vec![&*condition] } else { conjuncts(condition) };
-        let verdicts: Vec<_> = parts.iter().map(|part| !is_whole && self.is_estimated(part, scope)).collect();
+        let verdicts: Vec<_> =
+            parts.iter().map(|part| !is_whole && self.is_estimated(part, scope, is_intricate)).collect();
         for (part, &is_estimated) in parts.iter().zip(&verdicts) {
             let _ = visit_expressions(*part, |expr| {
                 match expr {
@@ -115,16 +177,31 @@ impl Walker<'_> {
                 ControlFlow::<()>::Continue(())
             });
         }
-        if verdicts.contains(&false) && scope.from.sources.iter().any(|source| source.unfenced) {
-            let shown = |(part, is_estimated): (&Expr, bool)| match is_estimated {
-                true => Expr::Nested(Box::new(part.clone())),
-                false => verbatim(opaque(part)),
-            };
-            let both =
-                |left, right| Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) };
-            if let Some(hidden) = parts.into_iter().zip(verdicts).map(shown).reduce(both) {
-                *condition = hidden;
-            }
+        if !self.hides_ranges(scope) {
+            return Ok(());
+        }
+        let joins = parts.iter().zip(&verdicts).filter(|(part, _)| is_join(part, scope));
+        self.require_indexed_join(&joins.map(|(_, &is_estimated)| is_estimated).collect::<Vec<_>>())?;
+        let shown = |(part, is_estimated): (&Expr, bool)| match is_estimated {
+            true if is_intricate => naming_no_row(part, scope),
+            true => Expr::Nested(Box::new(part.clone())),
+            false => verbatim(opaque(part)),
+        };
+        let both =
+            |left, right| Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) };
+        if (is_intricate || verdicts.contains(&false))
+            && let Some(hidden) = parts.into_iter().zip(verdicts).map(shown).reduce(both)
+        {
+            *condition = hidden;
+        }
+        Ok(())
+    }
+
+    /// Takes whether the planner sees each equality of a join. With none of them it would try every pair of rows.
+    pub(super) fn require_indexed_join(&self, seen: &[bool]) -> Result<()> {
+        match self.is_joined_write() && !seen.is_empty() && !seen.contains(&true) {
+            true => Err(Refusal::JoinedView),
+            false => Ok(()),
         }
     }
 
@@ -135,17 +212,18 @@ impl Walker<'_> {
         }
     }
 
-    /// Notes two columns that USING sets equal, and returns whether the planner may see that beside a written view.
+    /// Notes two columns that USING sets equal, and returns whether the planner may see that.
     pub(super) fn note_equal(&mut self, left: &Field, right: &Field) -> bool {
         if !self.dives() {
             return true;
         }
+        self.findings.dives.has_conditions = true;
         self.findings.dives.equated.extend(stored(left).chain(stored(right)));
         let can_equate = self.can_equate(left, right);
         if !can_equate {
             [left, right].into_iter().for_each(|field| self.note_range(field));
         }
-        can_equate
+        can_equate || !self.is_joined_write()
     }
 
     fn note_range(&mut self, field: &Field) {
@@ -154,13 +232,18 @@ impl Walker<'_> {
         dives.ranges_over_hidden |= stored(field).any(|(id, _)| dives.hiding.contains(&id));
     }
 
-    /// The text of one of the conditions that AND joins, for the inside of a fence.
-    pub(super) fn without_dives(&self, sql: String, condition: &Expr, scope: &Scope) -> String {
-        if !self.dives() || self.is_estimated(condition, scope) { sql } else { opaque(&sql) }
+    /// The text of one of the conditions that AND joins, for the inside of the source's fence.
+    pub(super) fn without_dives(&self, sql: String, condition: &Expr, source: &Source, scope: &Scope) -> String {
+        let is_intricate = self.is_intricate(source);
+        match self.dives() {
+            true if !self.is_estimated(condition, scope, is_intricate) => opaque(&sql),
+            true if is_intricate => naming_no_row(condition, scope).to_string(),
+            _ => sql,
+        }
     }
 
     /// Whether the planner counts no index entries for one of the conditions that AND joins.
-    fn is_estimated(&self, condition: &Expr, scope: &Scope) -> bool {
+    fn is_estimated(&self, condition: &Expr, scope: &Scope, is_intricate: bool) -> bool {
         // A row that is named by its key is read before anything is planned.
         let names_row = |column: &Expr, value: &Expr| {
             let is_key = |(id, at): ColumnId| {
@@ -170,19 +253,19 @@ impl Walker<'_> {
             };
             field_of(value, scope).is_none() && field_of(column, scope).and_then(|it| it.origin).is_some_and(is_key)
         };
-        matches!(condition, Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if names_row(left, right) || names_row(right, left))
-            || self.has_only_equalities(condition, scope)
+        let is_look_up = matches!(condition, Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if names_row(left, right) || names_row(right, left));
+        (is_look_up && !is_intricate) || self.has_only_equalities(condition, scope, is_intricate)
     }
 
-    fn has_only_equalities(&self, condition: &Expr, scope: &Scope) -> bool {
+    fn has_only_equalities(&self, condition: &Expr, scope: &Scope, is_intricate: bool) -> bool {
         let is_free = |field: &Field| !stored(field).any(|column| self.findings.dives.counted.contains(&column));
         match unnested(condition) {
-            Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, right } => {
-                [left, right].into_iter().all(|side| super::descend(|| self.has_only_equalities(side, scope)))
-            }
+            Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, right } => [left, right]
+                .into_iter()
+                .all(|side| super::descend(|| self.has_only_equalities(side, scope, is_intricate))),
             Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => {
                 match (field_of(left, scope), field_of(right, scope)) {
-                    (Some(left), Some(right)) => self.can_equate(left, right),
+                    (Some(left), Some(right)) => !is_intricate && self.can_equate(left, right),
                     (left, right) => left.or(right).is_some_and(is_free),
                 }
             }
@@ -190,7 +273,7 @@ impl Walker<'_> {
                 field_of(expr, scope).is_some_and(is_free) && list.iter().all(|item| field_of(item, scope).is_none())
             }
             // A subquery's conditions have been noted by themselves.
-            Expr::Exists { .. } => !scope.from.sources.iter().any(|source| source.unfenced),
+            Expr::Exists { .. } => !self.hides_ranges(scope),
             Expr::In { target: InTarget::Subquery(_), negated: false, .. } => self.in_view(),
             // NULLs are counted only in a unique index.
             Expr::IsNull(operand) if self.in_view() => field_of(operand, scope).is_some_and(|field| {
@@ -201,11 +284,11 @@ impl Walker<'_> {
         }
     }
 
-    /// Each column takes on the other's constants and ranges.
+    /// Each column takes on the other's constants, and the range that a view gives it.
     fn can_equate(&self, left: &Field, right: &Field) -> bool {
         let dives = &self.findings.dives;
         self.in_view()
-            || !stored(left).chain(stored(right)).any(|it| dives.counted.contains(&it) || dives.ranged.contains(&it))
+            || !stored(left).chain(stored(right)).any(|it| dives.counted.contains(&it) || dives.bounded.contains(&it))
     }
 }
 
@@ -214,8 +297,32 @@ pub(super) fn opaque(condition: &impl std::fmt::Display) -> String {
     format!("CASE WHEN {condition} THEN 1 END = 1")
 }
 
+/// True where the equalities are, and with the same indexes, but the planner reads no row for them. A NULL in a list with
+/// the constants would do that too, but changes how MySQL compares dates and times.
+fn naming_no_row(condition: &Expr, scope: &Scope) -> Expr {
+    let first_column = visit_expressions(condition, |expr| match field_of(expr, scope) {
+        Some(_) => ControlFlow::Break(expr.clone()),
+        None => ControlFlow::Continue(()),
+    });
+    let ControlFlow::Break(column) = first_column else { return verbatim(opaque(condition)) };
+    let target = InTarget::List(vec![Expr::value(Value::Null); 2]);
+    let never = Expr::In { expr: Box::new(column), target, negated: false, global: false };
+    let left = Box::new(Expr::Nested(Box::new(condition.clone())));
+    Expr::Nested(Box::new(Expr::BinaryOp { left, op: BinaryOperator::Or, right: Box::new(never) }))
+}
+
+/// Whether it sets columns of two sources equal.
+fn is_join(condition: &Expr, scope: &Scope) -> bool {
+    let Expr::BinaryOp { left, op: BinaryOperator::Eq, right } = condition else { return false };
+    let has_both = |source| [left, right].iter().all(|side| super::fence::own_column(side, source).is_some());
+    [left, right].iter().all(|side| field_of(side, scope).is_some()) && !scope.from.sources.iter().any(has_both)
+}
+
+/// As its source has it: a column that USING has merged may have the origin of the other side.
 fn field_of<'s>(expr: &Expr, scope: &'s Scope) -> Option<&'s Field> {
-    super::barrier::bound_of(expr, scope).map(|column| &column.field)
+    let column = super::barrier::bound_of(expr, scope)?;
+    let mut own = scope.from.sources.iter().filter(|_| scope.from.merged).flat_map(|source| &source.columns);
+    Some(&own.find(|it| it.sql == column.sql).unwrap_or(column).field)
 }
 
 fn stored(field: &Field) -> impl Iterator<Item = ColumnId> {

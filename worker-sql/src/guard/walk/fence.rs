@@ -57,7 +57,7 @@ impl Walker<'_> {
             };
             let copy = |condition: &&Expr| {
                 let sql = if can_go(&condition) { enclosed(condition) } else { self.steady_copy(condition, source)? };
-                Some(if source.hides_rows { self.without_dives(sql, condition, scope) } else { sql })
+                Some(if source.hides_rows { self.without_dives(sql, condition, source, scope) } else { sql })
             };
             let copies: Vec<_> = filter.iter().chain(&place.conditions).filter_map(copy).collect();
             if !copies.is_empty() {
@@ -227,7 +227,7 @@ pub(super) fn own_column<'s>(expr: &Expr, source: &'s Source) -> Option<&'s Boun
     source.columns.iter().find(|column| *column.sql == **sql && column.field.taint.mask().is_none())
 }
 
-fn enclosed(condition: &Expr) -> String {
+pub(super) fn enclosed(condition: &Expr) -> String {
     match condition {
         Expr::BinaryOp { op: BinaryOperator::Or, .. } => format!("({condition})"),
         _ => condition.to_string(),

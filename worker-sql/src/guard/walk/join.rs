@@ -130,6 +130,8 @@ impl Walker<'_> {
                 conditions.into_iter().try_for_each(|on| self.condition(on, &Scope::new(&inner, outer), "a join"))?;
                 (self.findings.combines_rows, self.findings.drops_rows) = (true, true);
                 let Some(mut alias) = alias.take() else { return Ok(inner) };
+                let has_target = inner.sources.iter().any(|source| source.unfenced);
+                forbid([(has_target, "an alias for a join that holds a view which may be written")])?;
                 if inner.open_source().is_some() {
                     return Err(Refusal::UnknownColumns("a function in a join with an alias".into()));
                 }
@@ -187,7 +189,7 @@ impl Walker<'_> {
         let alias = self.can_keep_using(left, &right, &names).then(|| self.unique_name("merged"));
         self.spells_out_joins |= alias.is_none();
         self.findings.mixes_columns |= kept != Kept::Left;
-        let has_target = left.sources.iter().chain(&right.sources).any(|source| source.unfenced);
+        let mut seen = Vec::new();
         for name in &names {
             let (ours, theirs) = (self.join_column(left, name)?, self.join_column(&right, name)?);
             let other = right.columns.remove(theirs);
@@ -198,7 +200,8 @@ impl Walker<'_> {
                 self.derived(|walker| walker.use_equality(&column.field.taint, &other.field.taint).map(drop))?;
             let kinds = (self.kind(&column.field), self.kind(&other.field));
             self.findings.may_fail |= !self.can_join(kinds.0, kinds.1);
-            let hides_equality = !self.note_equal(&column.field, &other.field) && has_target;
+            let hides_equality = !self.note_equal(&column.field, &other.field);
+            seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
             column.field.inputs = self.merged_inputs(&column.field, &other.field, true);
             let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
@@ -222,6 +225,7 @@ impl Walker<'_> {
             }
             merged.push(ours);
         }
+        self.require_indexed_join(&seen)?;
         left.merged |= !merged.is_empty();
         // SQLite leaves a merged column where it was. The others put it first, and MySQL turns a RIGHT JOIN round.
         if self.dialect != Sqlite {

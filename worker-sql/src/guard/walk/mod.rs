@@ -156,10 +156,12 @@ pub(super) struct Needs {
     fences: bool,
     /// Whether hashed values are padded, so that their lengths do not show.
     pads: bool,
+    /// MySQL: whether no range of the statement may use an index, since a join could carry it to a written view.
+    hides_ranges: bool,
 }
 
 impl Needs {
-    pub const NONE: Self = Self { hash_use: HashUse::Shown, fences: false, pads: false };
+    pub const NONE: Self = Self { hash_use: HashUse::Shown, fences: false, pads: false, hides_ranges: false };
 }
 
 #[derive(Clone, Copy)]

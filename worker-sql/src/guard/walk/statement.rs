@@ -51,7 +51,7 @@ impl Walker<'_> {
         let (schema, guard, writes, hash_use) = (self.schema, self.guard, self.writes, self.hash_use);
         let rewritten = self.keyed_for.is_some() || self.reorders;
         // A write converts what it has read to the types of its columns.
-        let fences = self.reads_barrier && (self.findings.may_fail || writes || self.findings.dives.need_fences());
+        let fences = self.reads_barrier && (self.findings.may_fail || writes || self.plan_needs_fences());
         let pads = self.needs_padding()?;
         let hash_use =
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
@@ -99,7 +99,7 @@ impl Walker<'_> {
             unnamed: unnamed.collect(),
             bounds,
         };
-        Ok((query, Needs { hash_use, fences, pads }))
+        Ok((query, Needs { hash_use, fences, pads, hides_ranges: findings.dives.joins_target }))
     }
 
     pub(super) fn require(&self, needed: Operation) -> Result<()> {

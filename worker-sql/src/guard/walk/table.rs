@@ -246,7 +246,7 @@ impl Walker<'_> {
         let is_barrier = hides_rows && role == Role::Read;
         let fenced = is_barrier && matches!(self.subject, Subject::Statement { prepared, .. } if prepared.fences);
         self.reads_barrier |= is_barrier;
-        view.iter().for_each(|view| self.note_view_ranges(view, hides_rows));
+        view.iter().for_each(|view| self.note_view_ranges(id, view, hides_rows));
         if let Some(view) = view.as_ref().filter(|_| role == Role::Read || !hides_rows) {
             self.findings.may_fail |= view.findings.may_fail || view.findings.condition_may_fail || !view.understood;
         }
