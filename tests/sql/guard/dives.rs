@@ -223,3 +223,28 @@ fn a_joined_write_uses_the_primary_key_or_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_changed_view_or_a_new_index_is_noticed_before_a_read() {
+    for (index, shown, change, filter) in [
+        (
+            "KEY (pay)",
+            "",
+            "CREATE OR REPLACE VIEW v AS SELECT id, pay, grade, n FROM t WHERE shown = 1",
+            "pay BETWEEN 0 AND @",
+        ),
+        (
+            "KEY (gone)",
+            " WHERE shown = 1 AND level > 0",
+            "CREATE INDEX i ON t (pay, level); ANALYZE TABLE t",
+            "pay IN (10, 20, @)",
+        ),
+    ] {
+        for twins in ENGINES.into_iter().filter_map(|engine| twins(engine, index, "shown = 1")) {
+            on_both(&twins, &format!("CREATE OR REPLACE VIEW v AS SELECT id, pay, grade, n FROM t{shown}"));
+            twins.ask(Server::read, "SELECT id FROM v WHERE id = 1").ok();
+            on_both(&twins, change);
+            sweep(&twins, "", &format!("SELECT id, n FROM v WHERE {filter} AND {GRADES}"));
+        }
+    }
+}

@@ -21,7 +21,7 @@ pub struct GuardedQuery {
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
-    pub(super) may_fail: bool,
+    pub(super) may_probe: bool,
     pub(super) unnamed: Vec<usize>,
     pub(super) bounds: Vec<Bound>,
 }
@@ -136,9 +136,10 @@ impl GuardedQuery {
         self.masks.iter().any(Option::is_some).then_some(self.masks.len())
     }
 
-    /// Where there is an allow-list: whether the statement does more than count and compare.
-    pub fn may_fail(&self) -> bool {
-        self.may_fail
+    /// Where there is an allow-list: whether the statement could tell of hidden rows, had a view or an index changed. It
+    /// could if it does more than count and compare, or on MySQL if it has any condition.
+    pub fn may_probe(&self) -> bool {
+        self.may_probe
     }
 
     /// The columns whose headings must not be shown, since the server would make them from the guard's own text.

@@ -92,10 +92,10 @@ fn run_guarded(
     attempt.driver.begin(query.write, attempt.timeout)?;
     let mut held = true;
     // A plan shows what views and row policies are now, which may be hidden tables. A write is not tried twice.
-    // What can fail must not meet the hidden rows of a table that has become a view.
+    // What can fail or sway a plan must not meet the hidden rows of a table that has become a view.
     let rules = &attempt.setup.rules;
     let may_show_hidden =
-        (guarded.kind() != StatementKind::Query || guarded.may_fail()) && !rules.allow_list.is_empty();
+        (guarded.kind() != StatementKind::Query || guarded.may_probe()) && !rules.allow_list.is_empty();
     if (!rules.masks.is_empty() || may_show_hidden) && !guarded.tables().is_empty() {
         let pin = attempt.driver.pin(&statement)?;
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?

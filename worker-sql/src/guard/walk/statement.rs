@@ -95,7 +95,7 @@ impl Walker<'_> {
             masks,
             scrub_errors,
             scrub_error_kinds: findings.ordered_by.is_some(),
-            may_fail: findings.may_fail,
+            may_probe: findings.may_fail || findings.dives.has_conditions,
             unnamed: unnamed.collect(),
             bounds,
         };
