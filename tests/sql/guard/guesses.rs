@@ -299,3 +299,12 @@ fn a_row_policy_may_spread_a_clear_column() {
         check(&[Engine::Postgres], SETTINGS, &script, &[(write, refusal)]);
     }
 }
+
+#[test]
+fn an_owners_aggregate_takes_no_guess() {
+    let script =
+        "CREATE TABLE t (id int, n int, pin int); CREATE AGGREGATE total_of(int) (sfunc = int4pl, stype = int);
+        CREATE VIEW v AS SELECT n FROM t GROUP BY n HAVING total_of(pin) > 9;";
+    let writes = [("INSERT INTO t VALUES (1, 1, 1)", TELLS), ("INSERT INTO t (id) VALUES (1)", "")];
+    check(&[Engine::Postgres], SETTINGS, script, &writes);
+}

@@ -131,7 +131,10 @@ impl Walker<'_> {
             self.note_row_source(first);
         }
         self.sort_keys(within_group, scope)?;
-        if (over.is_some() || functions::may_aggregate(&built_in)) && !built_in.starts_with("count") {
+        // A function that is not built in may be an owner's aggregate.
+        if (over.is_some() || built_in.is_empty() || functions::may_aggregate(&built_in))
+            && !built_in.starts_with("count")
+        {
             self.note_other_rows(first);
         }
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
