@@ -308,3 +308,18 @@ fn an_owners_aggregate_takes_no_guess() {
     let writes = [("INSERT INTO t VALUES (1, 1, 1)", TELLS), ("INSERT INTO t (id) VALUES (1)", "")];
     check(&[Engine::Postgres], SETTINGS, script, &writes);
 }
+
+#[test]
+fn the_row_that_sqlite_picks_for_an_extreme_takes_no_guess() {
+    for (view, refusal) in [
+        ("SELECT id, max(pin) AS top FROM t", TELLS),
+        ("SELECT id FROM (SELECT *, min(pin) FROM t GROUP BY n)", TELLS),
+        ("SELECT max(id, 0) AS id, max(pin) AS top FROM t GROUP BY n", TELLS),
+        ("SELECT n, max(pin) AS top FROM t GROUP BY n HAVING id > 1", TELLS),
+        ("SELECT n + 1 AS m, max(pin) AS top, group_concat(id) AS ids FROM t GROUP BY 1 ORDER BY n + 1", ""),
+        ("SELECT id, (SELECT max(pin) FROM t) AS top, max(pin, 0) AS own FROM t", ""),
+    ] {
+        let script = format!("CREATE TABLE t (id INTEGER, n INTEGER, pin INTEGER); CREATE VIEW v AS {view};");
+        check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 1, 1)", refusal)]);
+    }
+}

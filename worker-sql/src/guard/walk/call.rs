@@ -66,7 +66,7 @@ impl Walker<'_> {
         self.findings.may_fail |= built_in != "count" || filter.is_some() || over.is_some();
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;
-        self.in_aggregate |= over.is_none() && functions::is_aggregate(&built_in);
+        self.in_aggregate |= over.is_none() && self.aggregates(&built_in, args);
         let (mut shown, first) = (None, self.operands.len());
         match args {
             FunctionArguments::None => {}
@@ -131,6 +131,9 @@ impl Walker<'_> {
             self.note_row_source(first);
         }
         self.sort_keys(within_group, scope)?;
+        if over.is_none() {
+            self.note_extreme(&built_in, args, first);
+        }
         // A function that is not built in may be an owner's aggregate.
         if (over.is_some() || built_in.is_empty() || functions::may_aggregate(&built_in))
             && !built_in.starts_with("count")

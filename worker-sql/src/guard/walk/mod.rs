@@ -13,6 +13,7 @@ mod comparisons;
 mod constant;
 mod dives;
 mod expr;
+mod extremes;
 mod fence;
 mod heading;
 mod hidden_keys;
@@ -105,6 +106,8 @@ pub(super) struct Walker<'g> {
     arguments: Vec<ColumnId>,
     /// In a view: whether a column has gone into a LIMIT or an OFFSET.
     limits_by_column: bool,
+    /// In a SQLite view: those that went into a `min` or `max` of the open queries.
+    extremes: Vec<ColumnId>,
     /// The tables and views that are written, and those under the views.
     targets: BTreeSet<TableId>,
     /// Whether the statement itself has a join.
@@ -257,6 +260,7 @@ impl<'g> Walker<'g> {
             last_operands: 0,
             arguments: Vec::new(),
             limits_by_column: false,
+            extremes: Vec::new(),
             targets: BTreeSet::new(),
             joins: false,
             fenced_sources: Vec::new(),

@@ -74,7 +74,7 @@ impl Walker<'_> {
         ])?;
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
-        let scope = Scope::new(&from, outer);
+        let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
         if let Some(Top { quantity: Some(TopQuantity::Expr(count)), .. }) = top {
             self.clear(count, &scope, "TOP")?;
         }
@@ -151,6 +151,10 @@ impl Walker<'_> {
         self.order_by(&mut order_by[repeated..], &projection, &late)?;
         self.subqueries = None;
         self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
+        if let GroupByExpr::Expressions(keys, _) = &*group_by {
+            let later = having.iter().chain(order_by.iter().map(|key| &key.expr));
+            self.note_bare_columns(first_extreme, items, keys, later, &from);
+        }
         if let (Postgres, GroupByExpr::Expressions(keys, _)) = (dialect, group_by) {
             let text = LazyCell::new(|| {
                 let others = having.iter().chain(order_by.iter().map(|key| &key.expr)).map(Expr::to_string);
