@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{SHOP_MASKS, as_text, shop_schema};
 use crate::sql::fixtures::{Database, Engine, Rows};
+use crate::support::assert_contains;
 
 const EVENTS: &str = r#"
 CREATE VIEW cheap AS SELECT id FROM products WHERE price < 500;
@@ -55,6 +56,15 @@ fn analytic_queries_answer_as_they_do_unguarded() {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+#[test]
+fn a_word_that_touches_a_number_is_not_taken_for_its_alias() {
+    for database in Database::on_each_engine() {
+        let server = database.serve("max_rows: 1000");
+        assert_contains(server.read("SELECT 0x1G").error(), "touches the number before it");
+        assert_eq!(server.read("SELECT 1 G").ok()["rows"], json!([[1]]));
+    }
 }
 
 /// Servers store a view in words of their own, which the guard has to understand to follow the masks.

@@ -82,3 +82,4 @@ WITH RECURSIVE walk (n, m) AS (SELECT 1, 0 UNION ALL SELECT n % 3 + 1, m FROM wa
 WITH RECURSIVE "Walk" AS MATERIALIZED (SELECT 1 AS n UNION ALL SELECT n % 2 + 1 FROM "Walk") CYCLE N SET looped TO true DEFAULT false USING path, rest AS (SELECT 7 AS k) SELECT n, looped, k FROM "Walk", rest ORDER BY path
 SELECT id, (place).*, (jsonb_each('{"a": 1}')).* FROM events ORDER BY id
 SELECT id, (SELECT 1) cycle FROM products WHERE id = ANY (VALUES (1), (2)) AND id <> ALL (VALUES (2)) ORDER BY id
+SELECT N'a ' = 'a' AS same, length(N'a ') AS n, 'ab' LIKE N'a%' AS starts, N'b' COLLATE "C" < 'c' AS less

@@ -19,3 +19,6 @@ SELECT * FROM products CROSS JOIN (SELECT 2 AS id) a USING (id) NATURAL CROSS JO
 SELECT floor(price / 1000.0) AS a, ceil(price) AS b, sqrt(id * id) AS c, power(id, 2) AS d, mod(id, 2) AS e FROM products WHERE name REGEXP '^[AB]' ORDER BY id
 SELECT price ISNULL + 1 AS a, price NOTNULL * 2 AS b, price NOT NULL + 1 AS c FROM products ORDER BY id
 SELECT top, interval, trim, settings.start FROM (SELECT 1 AS top, 2 AS interval, 3 AS trim, 4 AS start) settings
+SELECT price & 0X1F AS low FROM products ORDER BY id
+SELECT a.*, b.* FROM (SELECT 1 AS id, 2 AS x) a FULL JOIN (SELECT 3 AS id, 4 AS y) b USING (id) ORDER BY y
+SELECT a.* FROM (SELECT 1 AS id, 2 AS x) a RIGHT JOIN products USING (id) ORDER BY products.id

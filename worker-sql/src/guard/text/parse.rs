@@ -119,7 +119,24 @@ impl Reader {
     fn read(&mut self, tokens: Vec<TokenWithSpan>) -> Result<(), Refusal> {
         let mut tokens = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
         while let Some(TokenWithSpan { token, span }) = tokens.next() {
+            let touching =
+                tokens.peek().filter(|next| next.span.start == span.end).and_then(|next| match &next.token {
+                    Token::Word(Word { value, quote_style: None, .. }) => Some(value.clone()),
+                    _ => None,
+                });
             let token = match (token, tokens.peek().map(|next| &next.token)) {
+                // The parser would take the word for an alias, where a server reads one number or one name.
+                (number @ (Token::Number(..) | Token::HexStringLiteral(_)), _) if touching.is_some() => {
+                    let word = touching.unwrap_or_default();
+                    tokens.next();
+                    self.joined_number(&number, &word)?
+                }
+                // PostgreSQL's `N'a'` is padded like a `char`.
+                (Token::NationalStringLiteral(raw), _) if self.dialect == Dialect::Postgres => {
+                    let text = Token::SingleQuotedString(disguise(&self.unescape(&raw, '\'')));
+                    self.tokens.extend([text, Token::DoubleColon].map(|token| TokenWithSpan { token, span }));
+                    Token::make_word("bpchar", None)
+                }
                 (Token::Colon, Some(Token::Number(digits, false))) if self.dialect == Dialect::Oracle => {
                     let placeholder = self.placeholder(&format!(":{digits}"))?;
                     tokens.next();
@@ -148,15 +165,26 @@ impl Reader {
         Ok(())
     }
 
+    /// Of a number with a word right after it, only SQLite's `0X1F` is known.
+    fn joined_number(&self, number: &Token, word: &str) -> Result<Token, Refusal> {
+        let digits = word.strip_prefix('X').filter(|it| !it.is_empty() && it.bytes().all(|it| it.is_ascii_hexdigit()));
+        match (self.dialect, number, digits) {
+            (Dialect::Sqlite, Token::Number(zero, false), Some(digits)) if zero == "0" => {
+                Ok(Token::Number(format!("0x{digits}"), false))
+            }
+            _ => Err(Refusal::Syntax(format!(
+                "`{}` touches the number before it; put a space between them, or quote the whole name",
+                excerpt(word, 30)
+            ))),
+        }
+    }
+
     fn normalize(&mut self, token: Token) -> Result<Token, Refusal> {
         let string = |text: &str| Token::SingleQuotedString(disguise(text));
         Ok(match token {
             Token::Word(word) => self.word(word)?,
             Token::SingleQuotedString(raw) => string(&self.unescape(&raw, '\'')),
             Token::DoubleQuotedString(raw) => string(&self.unescape(&raw, '"')),
-            Token::NationalStringLiteral(raw) if self.dialect == Dialect::Postgres => {
-                string(&self.unescape(&raw, '\''))
-            }
             Token::NationalStringLiteral(raw) => Token::NationalStringLiteral(disguise(&self.unescape(&raw, '\''))),
             Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) if !text.contains('\0') => {
                 string(&text)
