@@ -79,6 +79,7 @@ fn hashed_values_are_compared_and_counted_in_rows() {
                 "SELECT id FROM a WHERE code = ANY (SELECT s FROM b)",
                 "SELECT id FROM a WHERE code = ANY (ARRAY['k'])",
                 "SELECT DISTINCT ON (x) id FROM a ORDER BY x, code",
+                "SELECT DISTINCT ON (x, x) id FROM a ORDER BY x, code",
             ]);
         }
         for sql in refused {

@@ -11,6 +11,9 @@ use crate::guard::text::{idioms, is_parameter, verbatim};
 
 const EXPRESSION: &str = "an expression";
 
+/// The server would spread its columns there, and the guard prints it as one value.
+pub(super) const STAR_IN_BRACKETS: &str = "a bracket around `table.*`, other than that of `ROW(…)`,";
+
 impl Walker<'_> {
     /// Walks an expression that must not be masked.
     pub(super) fn clear(&mut self, expr: &mut Expr, scope: &Scope, place: &'static str) -> Result<()> {
@@ -46,6 +49,11 @@ impl Walker<'_> {
                 Expr::Identifier(ident) => self.column(std::slice::from_ref(ident), scope)?,
                 Expr::CompoundIdentifier(idents) => self.column(idents, scope)?,
                 Expr::QualifiedWildcard(name, _) => self.whole_row(self.named_source(&parts(name)?, scope)?)?,
+                Expr::Tuple(items)
+                    if items.iter().any(|it| matches!(super::barrier::unnested(it), Expr::QualifiedWildcard(..))) =>
+                {
+                    return Err(Refusal::unsupported(STAR_IN_BRACKETS));
+                }
                 Expr::Nested(inner) => return self.value(inner, scope),
                 Expr::OuterJoin(inner) if self.dialect == Oracle => return self.value(inner, scope),
                 Expr::Value(value) => return literal(&value.value),

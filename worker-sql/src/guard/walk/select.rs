@@ -144,7 +144,9 @@ impl Walker<'_> {
         let first = self.operands.len();
         // PostgreSQL wants the keys of a DISTINCT ON first in the ORDER BY. A hashed one sorts by its digest.
         let repeated = match distinct {
-            Some(Distinct::On(keys)) if dialect == Postgres && !self.in_view() => keys.len().min(order_by.len()),
+            Some(Distinct::On(keys)) if dialect == Postgres && !self.in_view() => {
+                keys.iter().map(ToString::to_string).collect::<HashSet<_>>().len().min(order_by.len())
+            }
             _ => 0,
         };
         self.order_groups(&mut order_by[..repeated], &projection, &late)?;
@@ -236,6 +238,7 @@ impl Walker<'_> {
         let idents = match inner {
             Expr::Identifier(ident) => std::slice::from_ref(ident),
             Expr::CompoundIdentifier(idents) => idents,
+            Expr::QualifiedWildcard(..) => return Err(Refusal::unsupported(super::expr::STAR_IN_BRACKETS)),
             _ => &[],
         };
         if let Some(last) = idents.last() {
