@@ -11,7 +11,8 @@ type Plan = { main: Module; snippets: Module[] } | number;
 const REQUEST_FD = 3;
 const REPORT_FD = 4;
 const MOST_COPIED_BYTES = 16 << 20;
-const UPLOAD_CHUNK_BYTES = 128 << 10;
+/** Each reads some MiBs ahead. */
+const MOST_STREAMED_UPLOADS = 8;
 const UNSETTLED_STATUS = 13;
 const FULL_PIPE_PAUSE_MS = 0.05;
 
@@ -76,21 +77,27 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
   };
 }
 
-/** A file's own stream reads MiBs ahead, which adds up over many uploads. */
-function inChunks(file: Blob): ReadableStream<Uint8Array> {
-  let at = 0;
-  const pull = async (stream: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
-    const chunk = new Uint8Array(await file.slice(at, at + UPLOAD_CHUNK_BYTES).arrayBuffer());
-    at += chunk.length;
-    if (chunk.length > 0) stream.enqueue(chunk);
-    else stream.close();
+/** Gives a function that runs tasks, only so many at a time. */
+function inTurns(most: number): <T>(task: () => Promise<T>) => Promise<T> {
+  const waiting: (() => void)[] = [];
+  let free = most;
+  return async (task) => {
+    if (free > 0) free--;
+    else await new Promise<void>((resume) => waiting.push(resume));
+    try {
+      return await task();
+    } finally {
+      const next = waiting.shift();
+      if (next) next();
+      else free++;
+    }
   };
-  return new ReadableStream({ pull }, { highWaterMark: 0 });
 }
 
 /** Over plain HTTP, Bun sends a file with `sendfile` and has no other way. So it is given the content instead. */
 function uploadWithoutSendfile(): void {
   const native = fetch;
+  const inTurn = inTurns(MOST_STREAMED_UPLOADS);
   let copiedBytes = 0;
   const wrapped = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
     const request = input instanceof Request ? input : undefined;
@@ -105,17 +112,16 @@ function uploadWithoutSendfile(): void {
     // A file remembers its size once asked, so the caller's is left alone.
     const own = body.slice();
     const size = own.size;
-    // A descriptor is read from its position, so its slices would not fit together.
-    const hasPath = Boolean((body as Bun.BunFile).name);
-    if (hasPath && copiedBytes + size > MOST_COPIED_BYTES) {
+    if (copiedBytes + size > MOST_COPIED_BYTES) {
       headers.set("content-length", String(size));
-      return native(input, { ...init, headers, body: inChunks(own) });
+      const stream = (): ReadableStream => own.slice(0, size).stream().pipeThrough(new TransformStream());
+      return inTurn(() => native(input, { ...init, headers, body: stream() }));
     }
     // Unlike a stream, a copy can be sent again after a redirect.
     copiedBytes += size;
     try {
       const copy = await own.arrayBuffer();
-      if (!hasPath && copy.byteLength < size) throw new Error("The descriptor was read before; give Bun.file a path.");
+      if (copy.byteLength < size) throw new Error("The file has shrunk, or its descriptor was read before.");
       return await native(input, { ...init, headers, body: copy });
     } finally {
       copiedBytes -= size;
