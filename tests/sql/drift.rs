@@ -265,11 +265,20 @@ fn a_mask_follows_a_table_that_was_made_in_the_same_second_as_its_like() {
 }
 
 #[test]
+fn on_mariadb_another_tables_change_moves_no_mask() {
+    let Some(database) = Database::create(Engine::MariaDb) else { return };
+    let script =
+        format!("DO SLEEP(1 - MICROSECOND(NOW(6)) / 1e6); {TABLE} {} DO SLEEP(1.1);", TABLE.replace(" p ", " q "));
+    assert!(!is_masked_after(&database, &script, "CREATE TABLE n (a INTEGER); ALTER TABLE n ADD b INTEGER;"));
+}
+
+#[test]
 fn on_sqlite_a_like_stays_clear_only_with_proof() {
     let (like, next) = (AGAIN.replace(" p ", " q "), AGAIN.replace(" p ", " next "));
     let (filled, quoted) = (TABLE.replace(" p ", " q "), TABLE.replace(" p ", " \"q\" "));
     let ring = "ALTER TABLE q RENAME TO x; ALTER TABLE p RENAME TO q; ALTER TABLE next RENAME TO p;
         ALTER TABLE x RENAME TO next;";
+    let swap = "ALTER TABLE p RENAME TO x; ALTER TABLE q RENAME TO p; ALTER TABLE x RENAME TO q;";
     let rebuild = |name| {
         format!("{next} INSERT INTO next SELECT * FROM {name}; DROP TABLE {name}; ALTER TABLE next RENAME TO {name};")
     };
@@ -278,7 +287,9 @@ fn on_sqlite_a_like_stays_clear_only_with_proof() {
         (format!("{like} {TABLE}"), format!("DROP TABLE q; ALTER TABLE p RENAME TO q; {AGAIN} VACUUM;"), true),
         (format!("{filled} {TABLE}"), rebuild("p") + "VACUUM;", false),
         (format!("{quoted} {TABLE}"), rebuild("p"), false),
-        (format!("{quoted} {TABLE}"), rebuild("p") + &rebuild("q"), false),
+        (format!("{TABLE} {like}"), rebuild("p") + swap, true),
+        (format!("{TABLE} {like}"), rebuild("p") + "VACUUM;" + swap, true),
+        (format!("{quoted} {TABLE}"), rebuild("q"), false),
         (format!("{TABLE} {quoted}"), rebuild("p") + "CREATE INDEX i ON q (z);", false),
     ] {
         let Some(database) = Database::create(Engine::Sqlite) else { return };

@@ -211,6 +211,7 @@ fn what_decides_a_number_of_rows_with_a_masked_column_cannot_be_chosen() {
         "SELECT t.id, p, regexp_matches(pin, p) FROM t, o".into(),
         format!("SELECT t.id, n FROM t, o, LATERAL (SELECT 1 FROM {series} OFFSET n) s"),
         format!("SELECT t.id, n FROM t, o, LATERAL (SELECT {series} OFFSET n) s"),
+        "SELECT t.id, n FROM t, o WHERE length(pin) = cardinality(ARRAY(SELECT 1 FROM generate_series(1, n)))".into(),
     ];
     for view in views {
         check(&[Engine::Postgres], SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);

@@ -59,6 +59,7 @@ fn hashed_values_are_compared_and_counted_in_rows() {
             Engine::Sqlite => &[],
             Engine::Postgres => &[
                 "SELECT count(DISTINCT (code, x)) FROM a",
+                "SELECT id FROM (SELECT DISTINCT ON (1) code AS c, id FROM a ORDER BY a.code, id DESC) s ORDER BY id",
                 "SELECT id FROM (SELECT DISTINCT ON (code) id FROM a ORDER BY code, id DESC) s ORDER BY id",
             ],
             Engine::MariaDb | Engine::MySql => &["SELECT count(DISTINCT code, x) FROM a"],
@@ -80,6 +81,7 @@ fn hashed_values_are_compared_and_counted_in_rows() {
                 "SELECT id FROM a WHERE code = ANY (ARRAY['k'])",
                 "SELECT DISTINCT ON (x) id FROM a ORDER BY x, code",
                 "SELECT DISTINCT ON (x, x) id FROM a ORDER BY x, code",
+                "SELECT DISTINCT ON (1, x) x, id FROM a ORDER BY x, code",
             ]);
         }
         for sql in refused {

@@ -164,6 +164,7 @@ fn a_key_can_repeat_a_subquery() {
             format!(
                 "SELECT count(*) FROM t a GROUP BY EXISTS {staff}, 2 IN {staff} ORDER BY EXISTS {staff}, 2 IN {staff}"
             ),
+            format!("SELECT array_agg(DISTINCT {staff} ORDER BY {staff})::text FROM t a"),
             // In another scope the same text means something else.
             format!("SELECT DISTINCT {staff}, (SELECT DISTINCT {staff} FROM o a WHERE a.id = 2) FROM t a ORDER BY 1"),
         ] {

@@ -99,7 +99,9 @@ impl Renames {
             let needed = 2 + i64::from(successor.is_some());
             // A table keeps its number but for a VACUUM, which can only lower it, and counts as one more statement.
             let is_too_few = |count| count < needed + i64::from(suspect.number != source.number);
-            return !(suspect.is_sure || suspect.number > source.number || changes.is_some_and(is_too_few));
+            // Only a rebuild raises it, which takes three more.
+            let is_later = |count| suspect.number > source.number && count < needed + 3;
+            return !(suspect.is_sure || changes.is_some_and(|count| is_too_few(count) || is_later(count)));
         }
         // A statement is counted as it starts, so the count alone could miss one that was waiting at the last look.
         let is_quiet = changes == Some(0);

@@ -47,6 +47,8 @@ pub fn queries(version: &str, own_schemas: &str) -> String {
         .replace("INDEX_EXPRESSION", if !mariadb && since(&[8, 0, 13]) { "EXPRESSION" } else { "NULL" })
         .replace("INVISIBLE_INDEX", invisible)
         .replace("CHECK_TABLES", checks)
+        // Where a rename renews a table's time, one that has kept its time has kept its name, whoever shares that second.
+        .replace("RENAME_RENEWS", if mariadb { "ENGINE = 'InnoDB'" } else { "FALSE" })
         .replace("OWN_SCHEMAS", own_schemas)
 }
 

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::*;
 
+use super::expr::{STAR_IN_BRACKETS, spreads};
 use super::scope::{Scope, parts};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -72,6 +73,8 @@ impl Walker<'_> {
             FunctionArguments::None => {}
             FunctionArguments::Subquery(query) => {
                 let taint = self.subquery_value(query, scope)?;
+                // An array shows how many rows there were.
+                self.operands.extend(&self.arguments);
                 self.use_clear(&taint, FUNCTION)?;
             }
             FunctionArguments::List(FunctionArgumentList { duplicate_treatment, args, clauses }) => {
@@ -116,6 +119,13 @@ impl Walker<'_> {
                             && functions::is_unit_argument(self.dialect, name, &unit.value.to_ascii_lowercase()) =>
                     {
                         self.arguments(rest, scope)?;
+                    }
+                    ("row", args)
+                        if args
+                            .iter()
+                            .any(|it| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::Expr(it)) if spreads(it))) =>
+                    {
+                        return Err(Refusal::unsupported(STAR_IN_BRACKETS));
                     }
                     (_, args) => self.arguments(args, scope)?,
                 }

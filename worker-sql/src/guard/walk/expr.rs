@@ -12,7 +12,11 @@ use crate::guard::text::{idioms, is_parameter, verbatim};
 const EXPRESSION: &str = "an expression";
 
 /// The server would spread its columns there, and the guard prints it as one value.
-pub(super) const STAR_IN_BRACKETS: &str = "a bracket around `table.*`, other than that of `ROW(…)`,";
+pub(super) const STAR_IN_BRACKETS: &str = "a bracket around `table.*`, other than the one of `ROW(…)`,";
+
+pub(super) fn spreads(item: &Expr) -> bool {
+    matches!(super::barrier::unnested(item), Expr::QualifiedWildcard(..))
+}
 
 impl Walker<'_> {
     /// Walks an expression that must not be masked.
@@ -49,9 +53,7 @@ impl Walker<'_> {
                 Expr::Identifier(ident) => self.column(std::slice::from_ref(ident), scope)?,
                 Expr::CompoundIdentifier(idents) => self.column(idents, scope)?,
                 Expr::QualifiedWildcard(name, _) => self.whole_row(self.named_source(&parts(name)?, scope)?)?,
-                Expr::Tuple(items)
-                    if items.iter().any(|it| matches!(super::barrier::unnested(it), Expr::QualifiedWildcard(..))) =>
-                {
+                Expr::Tuple(items) if items.iter().any(spreads) => {
                     return Err(Refusal::unsupported(STAR_IN_BRACKETS));
                 }
                 Expr::Nested(inner) => return self.value(inner, scope),

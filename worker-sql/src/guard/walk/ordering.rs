@@ -28,16 +28,34 @@ impl Walker<'_> {
         Ok(())
     }
 
-    /// Keys that only bring equal values together.
+    /// PostgreSQL wants the walked keys of a DISTINCT ON, `groups`, in the ORDER BY too. There they only bring equal values
+    /// together, so a hashed one may sort by its digest.
     pub(super) fn order_groups(
         &mut self,
         keys: &mut [OrderByExpr],
+        groups: &[Expr],
+        items: &[SelectItem],
         projection: &Projection,
         scope: &Scope,
     ) -> Result<()> {
+        let meaning = |key: &Expr| {
+            let text = key.to_string();
+            match text.parse::<usize>().ok().and_then(|number| items.get(number.checked_sub(1)?)) {
+                Some(SelectItem::ExprWithAlias { expr, .. }) if items.len() == projection.outputs.len() => {
+                    expr.to_string()
+                }
+                _ => text,
+            }
+        };
+        let groups: std::collections::HashSet<_> = groups.iter().map(meaning).collect();
         for key in keys {
-            let taint = self.sort_key(sort_expr(key)?, projection, scope)?;
-            self.use_identity(&taint, ORDER_BY, HashUse::Grouped)?;
+            let key = sort_expr(key)?;
+            let taint = self.sort_key(key, projection, scope)?;
+            if groups.contains(&meaning(key)) {
+                self.use_identity(&taint, ORDER_BY, HashUse::Grouped)?;
+            } else {
+                self.use_clear(&taint, ORDER_BY)?;
+            }
         }
         Ok(())
     }

@@ -280,6 +280,9 @@ impl Walker<'_> {
 
     pub(super) fn values(&mut self, values: &mut Values, outer: Outer) -> Result<Shape> {
         let Values { explicit_row, value_keyword: _, rows } = values;
+        if rows.iter().flat_map(|row| &row.content).any(super::expr::spreads) {
+            return Err(Refusal::unsupported(super::expr::STAR_IN_BRACKETS));
+        }
         let from = Relation::default();
         let scope = Scope::new(&from, outer);
         let first = self.operands.len();

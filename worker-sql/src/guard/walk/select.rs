@@ -79,8 +79,7 @@ impl Walker<'_> {
             self.clear(count, &scope, "TOP")?;
         }
         let groups = having.is_some() || !matches!(group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
-        let matches_keys = dialect == Postgres && !self.in_view() && (groups || distinct.is_some());
-        self.subqueries = matches_keys.then(Default::default);
+        self.subqueries = (dialect == Postgres && !self.in_view()).then(Default::default);
         for NamedWindowDefinition(_, window) in named_window.iter_mut() {
             if let NamedWindowExpr::WindowSpec(window) = window {
                 let taint = self.derived(|walker| walker.window(window, &scope))?;
@@ -142,15 +141,12 @@ impl Walker<'_> {
             }
         }
         let first = self.operands.len();
-        // PostgreSQL wants the keys of a DISTINCT ON first in the ORDER BY. A hashed one sorts by its digest.
-        let repeated = match distinct {
+        match distinct {
             Some(Distinct::On(keys)) if dialect == Postgres && !self.in_view() => {
-                keys.iter().map(ToString::to_string).collect::<HashSet<_>>().len().min(order_by.len())
+                self.order_groups(order_by, keys, items, &projection, &late)?;
             }
-            _ => 0,
-        };
-        self.order_groups(&mut order_by[..repeated], &projection, &late)?;
-        self.order_by(&mut order_by[repeated..], &projection, &late)?;
+            _ => self.order_by(order_by, &projection, &late)?,
+        }
         self.subqueries = None;
         self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
         if let GroupByExpr::Expressions(keys, _) = &*group_by {
