@@ -262,24 +262,24 @@ fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
     }
     let web = crate::access::mocks::Web::start();
     let setup = crate::access::granting(&[crate::access::http(&web.host())]);
-    setup.workspace_file("file.txt", "x".repeat(17 << 20));
+    setup.workspace_file("file.txt", "x".repeat(1 << 20));
     let server = under_filter(setup, libc::SYS_pidfd_getfd, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0);
     let (url, init) = (format!("'http://{}/echo'", web.host()), "{ method: 'POST', body: Bun.file('file.txt') }");
     let calls = [
-        (format!("{url}, {init}"), "content-length: 17825792"),
+        (format!("{url}, {init}"), "content-length: 1048576"),
         (format!("{url}, {}", init.replace("')", "').slice(0, 99999, 'text/plain')")), "content-length: 99999"),
         (
             format!(
                 "{url}, {}",
                 init.replace("'file.txt')", "require('fs').openSync('file.txt'), { type: 'text/plain' })")
             ),
-            "content-length: 17825792",
+            "content-length: 1048576",
         ),
         (
             format!("{url}, {}", init.replace("'file.txt')", "'/proc/sys/kernel/ostype', { type: 'text/plain' })")),
             "content-length: 6",
         ),
-        (format!("new Request({url}, {init})"), "content-length: 17825792"),
+        (format!("new Request({url}, {init})"), "content-length: 1048576"),
         (
             format!(
                 "new Request({url}, {{ method: 'POST', body: 'text', headers: {{ 'content-type': 'text/plain' }} }})"

@@ -10,9 +10,6 @@ type Plan = { main: Module; snippets: Module[] } | number;
 
 const REQUEST_FD = 3;
 const REPORT_FD = 4;
-const MOST_COPIED_BYTES = 16 << 20;
-/** Each reads some MiBs ahead. */
-const MOST_STREAMED_UPLOADS = 8;
 const UNSETTLED_STATUS = 13;
 const FULL_PIPE_PAUSE_MS = 0.05;
 
@@ -77,55 +74,25 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
   };
 }
 
-/** Gives a function that runs tasks, only so many at a time. */
-function inTurns(most: number): <T>(task: () => Promise<T>) => Promise<T> {
-  const waiting: (() => void)[] = [];
-  let free = most;
-  return async (task) => {
-    if (free > 0) free--;
-    else await new Promise<void>((resume) => waiting.push(resume));
-    try {
-      return await task();
-    } finally {
-      const next = waiting.shift();
-      if (next) next();
-      else free++;
-    }
-  };
-}
-
 /** Over plain HTTP, Bun sends a file with `sendfile` and has no other way. So it is given the content instead. */
 function uploadWithoutSendfile(): void {
   const native = fetch;
-  const inTurn = inTurns(MOST_STREAMED_UPLOADS);
-  let copiedBytes = 0;
   const wrapped = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
     const request = input instanceof Request ? input : undefined;
     if (!/^http:/i.test(request?.url ?? String(input))) return native(input, init);
     const headers = new Headers(init?.headers ?? request?.headers);
     const body = init?.body ?? (request?.body && (await request.blob()));
     if (!(body instanceof Blob)) return native(input, init);
-    // Only a large regular file is sent that way. Asking any other for its size would cut it short.
+    // Only a regular file with a size is sent that way.
     const file = await (body as Bun.BunFile).stat?.();
     if (!file?.isFile() || file.size === 0) return native(input, { ...init, headers, body });
     if (body.type && !headers.has("content-type")) headers.set("content-type", body.type);
     // A file remembers its size once asked, so the caller's is left alone.
-    const own = body.slice();
-    const size = own.size;
-    if (copiedBytes + size > MOST_COPIED_BYTES) {
-      headers.set("content-length", String(size));
-      const stream = (): ReadableStream => own.slice(0, size).stream().pipeThrough(new TransformStream());
-      return inTurn(() => native(input, { ...init, headers, body: stream() }));
-    }
-    // Unlike a stream, a copy can be sent again after a redirect.
-    copiedBytes += size;
-    try {
-      const copy = await own.arrayBuffer();
-      if (copy.byteLength < size) throw new Error("The file has shrunk, or its descriptor was read before.");
-      return await native(input, { ...init, headers, body: copy });
-    } finally {
-      copiedBytes -= size;
-    }
+    const own = body.slice(0, file.size);
+    const [size, content] = [own.size, await own.arrayBuffer()];
+    const isDescriptor = !(body as Bun.BunFile).name;
+    if (isDescriptor && content.byteLength < size) throw new Error("The descriptor was read before; give Bun.file a path.");
+    return native(input, { ...init, headers, body: content });
   };
   globalThis.fetch = Object.assign(wrapped, native);
 }
