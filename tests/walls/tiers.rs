@@ -279,6 +279,8 @@ fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
             format!("{url}, {}", init.replace("'file.txt')", "'/proc/sys/kernel/ostype', { type: 'text/plain' })")),
             "content-length: 6",
         ),
+        // The file is opened during the call.
+        (format!("...[{url}, {init}, queueMicrotask(() => process.chdir('/'))]"), "content-length: 1048576"),
         (format!("new Request({url}, {init})"), "content-length: 1048576"),
         (
             format!(

@@ -78,21 +78,18 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
 function uploadWithoutSendfile(): void {
   const native = fetch;
   const wrapped = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
+    // The arguments are read and the file is opened before anything is awaited, as the real one does.
     const request = input instanceof Request ? input : undefined;
-    if (!/^http:/i.test(request?.url ?? String(input))) return native(input, init);
-    const headers = new Headers(init?.headers ?? request?.headers);
-    const body = init?.body ?? (request?.body && (await request.blob()));
-    if (!(body instanceof Blob)) return native(input, init);
-    // Only a regular file with a size is sent that way.
-    const file = await (body as Bun.BunFile).stat?.();
-    if (!file?.isFile() || file.size === 0) return native(input, { ...init, headers, body });
-    if (body.type && !headers.has("content-type")) headers.set("content-type", body.type);
-    // A file remembers its size once asked, so the caller's is left alone.
-    const own = body.slice(0, file.size);
-    const [size, content] = [own.size, await own.arrayBuffer()];
-    const isDescriptor = !(body as Bun.BunFile).name;
-    if (isDescriptor && content.byteLength < size) throw new Error("The descriptor was read before; give Bun.file a path.");
-    return native(input, { ...init, headers, body: content });
+    const [url, given] = [request?.url ?? String(input), init?.body];
+    if (!/^http:/i.test(url) || (given ? !(given instanceof Blob) : !request)) return native(input, init);
+    const options = { ...init, headers: new Headers(init?.headers ?? request?.headers) };
+    const file = given instanceof Blob ? given : undefined;
+    const reader = (file?.slice().stream() ?? request?.body)?.getReader();
+    if (!reader) return native(input, init);
+    if (file?.type && !options.headers.has("content-type")) options.headers.set("content-type", file.type);
+    const parts: Uint8Array<ArrayBuffer>[] = [];
+    for (let part = await reader.read(); !part.done; part = await reader.read()) parts.push(part.value);
+    return native(request ?? url, { ...options, body: new Blob(parts) });
   };
   globalThis.fetch = Object.assign(wrapped, native);
 }
