@@ -182,6 +182,46 @@ fn the_planner_reads_no_row_that_a_join_hides() {
 }
 
 #[test]
+fn the_planner_tries_no_condition_on_a_row_that_the_view_names() {
+    let script = |twin| {
+        let members: String = (2..2000).map(|id| format!(", ({id}, 7, 0)")).collect();
+        format!(
+            "CREATE TABLE t (id int PRIMARY KEY, pay int); INSERT INTO t VALUES (7, {}), (8, 10);
+            CREATE TABLE g (id int PRIMARY KEY, team int, ok int, KEY (team)); INSERT INTO g VALUES (1, 8, 1){members};
+            CREATE TABLE k (id int PRIMARY KEY); INSERT INTO k VALUES (1), (2), (3); ANALYZE TABLE t, g;",
+            if twin { 7000 } else { 5000 }
+        )
+    };
+    let view =
+        |rest| format!("CREATE OR REPLACE VIEW v AS SELECT g.id, pay FROM t JOIN g ON g.team = t.id {rest} AND ok = 1");
+    // It fails unless the planner finds that there are no rows.
+    let probe = "SELECT 1 FROM (SELECT exp(id * 1000) AS a FROM k LIMIT 9) d STRAIGHT_JOIN";
+    for twins in ENGINES.into_iter().filter_map(|engine| Twins::new(engine, SETTINGS, script)) {
+        for rest in ["WHERE t.id = 7", "WHERE g.team IN (7)", "JOIN (SELECT 7 AS team) s USING (team) WHERE 1"] {
+            on_both(&twins, &view(rest));
+            for filter in ["pay <= 6000", "pay = 5000", "pay IN (1, 5000)"] {
+                let weighed = weighing(&format!("SELECT id FROM v WHERE {filter}"), 3);
+                if twins.databases[0].engine == Engine::MariaDb && rest == "WHERE t.id = 7" {
+                    let [first, second] = twins.databases.each_ref().map(|it| it.direct(&weighed).unwrap());
+                    assert_ne!(first, second, "{weighed}");
+                }
+                twins.ask(Server::read, &weighed).ok();
+                twins.ask(Server::read, &format!("{probe} v WHERE {filter}"));
+            }
+        }
+        on_both(&twins, &view("WHERE t.id = 8"));
+        let read = twins.ask(Server::read, "SELECT pay FROM v WHERE (id = 1 OR id = 2) AND pay < 11").ok();
+        assert_eq!(read["rows"], serde_json::json!([[10]]));
+        for (filter, affected) in [("pay > 10 OR id = 2", 0), ("id = 1 AND pay < 11", 1)] {
+            assert_eq!(
+                twins.ask(Server::task, &format!("UPDATE v SET pay = 11 WHERE {filter}")).ok()["affected"],
+                affected
+            );
+        }
+    }
+}
+
+#[test]
 fn a_unique_column_in_one_branch_of_a_union_names_no_row_in_the_other() {
     let Some(twins) = twins(Engine::MariaDb, "KEY (pay, level)", "shown = 1") else { return };
     on_both(

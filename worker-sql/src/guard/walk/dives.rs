@@ -6,6 +6,7 @@
 //! 1. Only equalities reach it, which the driver has estimated from averages. The rest is put in a form that is no range.
 //! 2. Only a simple view, one that filters one InnoDB table, meets a bare `=` or a join: if the planner reads a hidden
 //!    row of that, it finds it to be hidden. Any other is fenced, and gets its equalities in a form that names no row.
+//!    The rest cannot be evaluated while planning. Nor can the equalities, if the view itself may name a row.
 //! 3. A written view has no fence. Only a simple one can be joined, and then rule 1 holds for the whole statement.
 
 use std::collections::BTreeSet;
@@ -30,6 +31,10 @@ use crate::guard::{Refusal, TableKind};
 const NOT_A_FILTER: [Keyword; 6] =
     [Keyword::GROUP, Keyword::HAVING, Keyword::DISTINCT, Keyword::OVER, Keyword::LIMIT, Keyword::OFFSET];
 
+/// The planner may leave a condition with one of these until it runs the statement.
+const NOT_PLANNED: [&str; 9] =
+    ["sysdate", "rand", "random_bytes", "uuid", "uuid_short", "sys_guid", "rownum", "sleep", "against"];
+
 /// What is known of the stored columns in a statement or a view, and in the views under it.
 #[derive(Default)]
 pub(in crate::guard) struct Dives {
@@ -45,6 +50,11 @@ pub(in crate::guard) struct Dives {
     ranges_over_hidden: bool,
     /// Those views that are not simple.
     intricate: BTreeSet<TableId>,
+    /// Those of them that may name a row themselves.
+    pinned: BTreeSet<TableId>,
+    /// The columns that a view may set equal to a constant, and whether it sets any equal to a computed one.
+    pub(super) fixed: BTreeSet<ColumnId>,
+    pub(super) equates_computed: bool,
     /// Whether the statement has a condition, and whether it joins a written view that leaves out rows.
     pub has_conditions: bool,
     pub joins_target: bool,
@@ -71,7 +81,10 @@ impl Walker<'_> {
             let tokens = Tokenizer::new(MySql.grammar(), sql).tokenize().unwrap_or_default();
             let count =
                 |keyword| tokens.iter().filter(|it| matches!(it, Token::Word(it) if it.keyword == keyword)).count();
-            count(Keyword::SELECT) == 1 && NOT_A_FILTER.into_iter().all(|keyword| count(keyword) == 0)
+            let is_late = |it: &Token| matches!(it, Token::Word(it) if it.quote_style.is_none() && NOT_PLANNED.contains(&&*it.value.to_lowercase()));
+            count(Keyword::SELECT) == 1
+                && !tokens.iter().any(is_late)
+                && NOT_A_FILTER.into_iter().all(|keyword| count(keyword) == 0)
         };
         let tables = || under.tables.iter().chain([&id]).map(|&id| self.schema.table(id));
         view.understood
@@ -87,19 +100,27 @@ impl Walker<'_> {
         source.table.is_some_and(|id| self.findings.dives.intricate.contains(&id))
     }
 
+    fn is_pinned(&self, source: &Source) -> bool {
+        source.table.is_some_and(|id| self.findings.dives.pinned.contains(&id))
+    }
+
     pub(super) fn note_view_ranges(&mut self, id: TableId, view: &View, hides_rows: bool) {
         if !self.dives() {
             return;
         }
         let is_simple = hides_rows && self.is_simple(id, view);
-        let (schema, under, ours) = (self.schema, &view.findings, &mut self.findings.dives);
+        let (schema, under) = (self.schema, &view.findings);
         let with_equals = |mut columns: BTreeSet<ColumnId>| {
             if !columns.is_disjoint(&under.dives.equated) {
                 columns.extend(&under.dives.equated);
             }
             columns
         };
-        let bounded = with_equals(under.dives.ranged.clone());
+        let is_pinned = hides_rows && !is_simple && self.may_pin_row(id, view, &with_equals(under.dives.fixed.clone()));
+        let (bounded, ours) = (with_equals(under.dives.ranged.clone()), &mut self.findings.dives);
+        ours.pinned.extend(is_pinned.then_some(id));
+        ours.fixed.extend(&under.dives.fixed);
+        ours.equates_computed |= under.dives.equates_computed;
         ours.ranged.extend(&under.dives.ranged);
         ours.equated.extend(&under.dives.equated);
         ours.bounded.extend(&bounded);
@@ -148,6 +169,7 @@ impl Walker<'_> {
         }
         let targets = || scope.from.sources.iter().filter(|source| source.unfenced);
         let is_intricate = targets().any(|source| self.is_intricate(source));
+        let is_pinned = targets().any(|source| self.is_pinned(source));
         let joins_target = targets().next().is_some() && scope.from.sources.len() > 1;
         if is_intricate && joins_target {
             return Err(Refusal::JoinedView);
@@ -157,8 +179,9 @@ impl Walker<'_> {
         let is_whole = is_misparsed(self.dialect, condition);
         let parts = if is_whole { vec![&*condition] } else { conjuncts(condition) };
         let verdicts: Vec<_> =
-            parts.iter().map(|part| !is_whole && self.is_estimated(part, scope, is_intricate)).collect();
+            parts.iter().map(|part| !(is_whole || is_pinned) && self.is_estimated(part, scope, is_intricate)).collect();
         for (part, &is_estimated) in parts.iter().zip(&verdicts) {
+            self.note_fixed(part, scope);
             let _ = visit_expressions(*part, |expr| {
                 match expr {
                     Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => {
@@ -185,6 +208,7 @@ impl Walker<'_> {
         let shown = |(part, is_estimated): (&Expr, bool)| match is_estimated {
             true if is_intricate => naming_no_row(part, scope),
             true => Expr::Nested(Box::new(part.clone())),
+            false if is_intricate => verbatim(unplanned(part)),
             false => verbatim(opaque(part)),
         };
         let both =
@@ -209,6 +233,7 @@ impl Walker<'_> {
     pub(super) fn note_member(&mut self, field: &Field) {
         if self.dives() {
             self.findings.dives.equated.extend(stored(field));
+            self.note_partner(field);
         }
     }
 
@@ -219,6 +244,7 @@ impl Walker<'_> {
         }
         self.findings.dives.has_conditions = true;
         self.findings.dives.equated.extend(stored(left).chain(stored(right)));
+        [left, right].into_iter().for_each(|field| self.note_partner(field));
         let can_equate = self.can_equate(left, right);
         if !can_equate {
             [left, right].into_iter().for_each(|field| self.note_range(field));
@@ -235,10 +261,12 @@ impl Walker<'_> {
     /// The text of one of the conditions that AND joins, for the inside of the source's fence.
     pub(super) fn without_dives(&self, sql: String, condition: &Expr, source: &Source, scope: &Scope) -> String {
         let is_intricate = self.is_intricate(source);
-        match self.dives() {
-            true if !self.is_estimated(condition, scope, is_intricate) => opaque(&sql),
-            true if is_intricate => naming_no_row(condition, scope).to_string(),
-            _ => sql,
+        let is_seen = !self.dives() || (!self.is_pinned(source) && self.is_estimated(condition, scope, is_intricate));
+        match (is_seen, is_intricate) {
+            (true, true) => naming_no_row(condition, scope).to_string(),
+            (true, false) => sql,
+            (false, true) => unplanned(&sql),
+            (false, false) => opaque(&sql),
         }
     }
 
@@ -297,6 +325,11 @@ pub(super) fn opaque(condition: &impl std::fmt::Display) -> String {
     format!("CASE WHEN {condition} THEN 1 END = 1")
 }
 
+/// Likewise, and never evaluated while planning, even for a row that the planner has read.
+fn unplanned(condition: &impl std::fmt::Display) -> String {
+    opaque(&format_args!("RAND() >= 0 AND ({condition})"))
+}
+
 /// True where the equalities are, and with the same indexes, but the planner reads no row for them. A NULL in a list with
 /// the constants would do that too, but changes how MySQL compares dates and times.
 fn naming_no_row(condition: &Expr, scope: &Scope) -> Expr {
@@ -304,7 +337,7 @@ fn naming_no_row(condition: &Expr, scope: &Scope) -> Expr {
         Some(_) => ControlFlow::Break(expr.clone()),
         None => ControlFlow::Continue(()),
     });
-    let ControlFlow::Break(column) = first_column else { return verbatim(opaque(condition)) };
+    let ControlFlow::Break(column) = first_column else { return verbatim(unplanned(condition)) };
     let target = InTarget::List(vec![Expr::value(Value::Null); 2]);
     let never = Expr::In { expr: Box::new(column), target, negated: false, global: false };
     let left = Box::new(Expr::Nested(Box::new(condition.clone())));
@@ -319,12 +352,12 @@ fn is_join(condition: &Expr, scope: &Scope) -> bool {
 }
 
 /// As its source has it: a column that USING has merged may have the origin of the other side.
-fn field_of<'s>(expr: &Expr, scope: &'s Scope) -> Option<&'s Field> {
+pub(super) fn field_of<'s>(expr: &Expr, scope: &'s Scope) -> Option<&'s Field> {
     let column = super::barrier::bound_of(expr, scope)?;
     let mut own = scope.from.sources.iter().filter(|_| scope.from.merged).flat_map(|source| &source.columns);
     Some(&own.find(|it| it.sql == column.sql).unwrap_or(column).field)
 }
 
-fn stored(field: &Field) -> impl Iterator<Item = ColumnId> {
+pub(super) fn stored(field: &Field) -> impl Iterator<Item = ColumnId> {
     field.origin.into_iter().chain(field.inputs.as_deref().unwrap_or_default().iter().copied())
 }

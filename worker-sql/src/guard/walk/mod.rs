@@ -21,6 +21,7 @@ mod insert;
 mod join;
 mod membership;
 mod ordering;
+mod pinned;
 mod query;
 mod repeated_keys;
 mod row_order;
