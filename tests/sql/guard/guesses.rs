@@ -91,7 +91,7 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         + "CREATE VIEW v1 AS SELECT t.id, t.pin, count(*) AS c FROM t JOIN o ON o.id = t.id GROUP BY t.id, t.pin;
         CREATE VIEW v2 AS SELECT DISTINCT t.id, t.pin FROM t JOIN o ON o.id = t.id;
         CREATE VIEW v3 AS SELECT id, pin FROM t ORDER BY n LIMIT 5;
-        CREATE VIEW v4 AS SELECT n, max(pin) AS top FROM t GROUP BY n ORDER BY n;
+        CREATE VIEW v4 AS SELECT n, sum(pin) AS total FROM t GROUP BY n ORDER BY n;
         CREATE VIEW v5 AS SELECT n FROM t GROUP BY n HAVING count(pin) > 1 AND count(DISTINCT id) > 1;
         CREATE VIEW v6 AS SELECT id FROM (SELECT id, pin, rank() OVER (PARTITION BY n ORDER BY id) AS r FROM t) x WHERE r = 1;
         CREATE VIEW v7 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;";
@@ -317,10 +317,19 @@ fn the_row_that_sqlite_picks_for_an_extreme_takes_no_guess() {
         ("SELECT id FROM (SELECT *, min(pin) FROM t GROUP BY n)", TELLS),
         ("SELECT max(id, 0) AS id, max(pin) AS top FROM t GROUP BY n", TELLS),
         ("SELECT n, max(pin) AS top FROM t GROUP BY n HAVING id > 1", TELLS),
-        ("SELECT n + 1 AS m, max(pin) AS top, group_concat(id) AS ids FROM t GROUP BY 1 ORDER BY n + 1", ""),
+        ("SELECT id, (SELECT max(t.pin)) AS top FROM t", TELLS),
+        ("SELECT id, (SELECT max(o.pin) FROM t) AS top FROM t o", TELLS),
+        ("SELECT name, max(pin) AS top FROM t GROUP BY name", TELLS),
+        ("SELECT n + 1 AS m, max(pin) AS top FROM t GROUP BY 1", TELLS),
+        ("SELECT id, max(pin) AS top FROM t WHERE (SELECT count(id) FROM t) > 0", TELLS),
+        ("SELECT (SELECT sum(o.n + t.id) FROM t o) AS s, max(pin) AS top FROM t", TELLS),
+        ("SELECT rowid AS r, max(pin) AS top FROM t", TELLS),
+        ("SELECT MAX(pin) + 1 AS top, count(*) AS c, group_concat(id) AS ids FROM t GROUP BY n ORDER BY n", ""),
         ("SELECT id, (SELECT max(pin) FROM t) AS top, max(pin, 0) AS own FROM t", ""),
     ] {
-        let script = format!("CREATE TABLE t (id INTEGER, n INTEGER, pin INTEGER); CREATE VIEW v AS {view};");
-        check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 1, 1)", refusal)]);
+        let script = format!(
+            "CREATE TABLE t (id INTEGER, n INTEGER, pin INTEGER, name TEXT COLLATE NOCASE); CREATE VIEW v AS {view};"
+        );
+        check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 1, 1, 'A')", refusal)]);
     }
 }

@@ -1,10 +1,11 @@
 //! SQLite takes a column that is in no aggregate and no key from the row that has the query's `min` or `max`. So in a view
 //! that row shows which of two values is the greater, with no test at all.
 
+use std::ops::ControlFlow;
+
 use sqlparser::ast::*;
 
 use super::Walker;
-use super::barrier::unnested;
 use super::scope::Relation;
 use crate::guard::Dialect::Sqlite;
 use crate::guard::functions;
@@ -39,28 +40,49 @@ impl Walker<'_> {
         if extremes.is_empty() {
             return;
         }
-        let mut keys: Vec<_> = keys.iter().map(|key| unnested(key).to_string()).collect();
-        let mut texts = Vec::new();
-        for (at, item) in items.iter().enumerate() {
-            let text = match item {
-                SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) => unnested(expr).to_string(),
-                star => star.to_string(),
-            };
-            keys.extend(keys.contains(&(at + 1).to_string()).then(|| text.clone()));
-            texts.push(text);
-        }
-        texts.extend(later.map(|expr| unnested(expr).to_string()));
-        let text: String = texts.into_iter().filter(|text| !keys.contains(text)).collect();
-        let is_bare = |sql: &str| {
-            !keys.iter().any(|key| key == sql)
-                && text.matches(sql).count() > self.aggregated.get(sql).copied().unwrap_or_default()
+        let is_plain = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) => self.only_aggregates(expr, from),
+            _ => false,
         };
-        let mut columns = from.sources.iter().flat_map(|source| &source.columns);
-        if text.contains(".*") || from.open_source().is_some() || columns.any(|column| is_bare(&column.sql)) {
+        // A key comes from that row too, and equal keys can differ, as `a` and `A` or 1 and 1.0 do. But they sort alike.
+        let mut later = later.filter(|expr| !keys.contains(expr));
+        if !(items.iter().all(is_plain) && later.all(|expr| self.only_aggregates(expr, from))) {
             let start = self.operands.len();
             self.operands.extend(extremes);
             self.note_self_comparison(start);
             self.operands.truncate(start);
         }
     }
+
+    /// Whether a walked expression has columns only in aggregates of this query. One that has only an outer query's
+    /// columns belongs to that query.
+    fn only_aggregates(&self, expr: &Expr, from: &Relation) -> bool {
+        let text = expr.to_string();
+        if text.contains("SELECT ") || text.contains("VALUES ") || text.contains(" OVER ") {
+            return false;
+        }
+        let is_own = |sql: &str| {
+            from.sources.iter().flat_map(|source| &source.columns).chain(&from.columns).any(|it| *it.sql == *sql)
+        };
+        let mut rest = expr.clone();
+        let _ = visit_expressions_mut(&mut rest, |part| {
+            if let Expr::Function(call) = &*part
+                && self.aggregates(&call.name.to_string().to_lowercase(), &call.args)
+                && !has_column(part, |sql| !is_own(sql))
+            {
+                *part = Expr::value(Value::Null);
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        !has_column(&rest, |_| true)
+    }
+}
+
+fn has_column(expr: &Expr, counts: impl Fn(&str) -> bool) -> bool {
+    let found = visit_expressions(expr, |part| match part {
+        Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) if counts(sql) => ControlFlow::Break(()),
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
