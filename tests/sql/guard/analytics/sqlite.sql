@@ -22,3 +22,5 @@ SELECT top, interval, trim, settings.start FROM (SELECT 1 AS top, 2 AS interval,
 SELECT price & 0X1F AS low FROM products ORDER BY id
 SELECT a.*, b.* FROM (SELECT 1 AS id, 2 AS x) a FULL JOIN (SELECT 3 AS id, 4 AS y) b USING (id) ORDER BY y
 SELECT a.* FROM (SELECT 1 AS id, 2 AS x) a RIGHT JOIN products USING (id) ORDER BY products.id
+SELECT products.* FROM products RIGHT JOIN (SELECT id + 100 AS id FROM orders) o USING (id) ORDER BY o.id
+SELECT products.* FROM products FULL JOIN (SELECT id + 100 AS id FROM orders) o USING (id) ORDER BY o.id, products.id
