@@ -256,7 +256,7 @@ fn without_a_broker_the_watchdog_counts_sessions_and_files_are_still_copied() {
 }
 
 #[test]
-fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
+fn where_the_broker_cannot_send_a_file_buns_upload_names_the_way_out() {
     if which::which("bun").is_err() {
         return crate::support::skip("Bun is not installed");
     }
@@ -264,37 +264,16 @@ fn a_file_can_be_uploaded_where_the_broker_cannot_send_it() {
     let setup = crate::access::granting(&[crate::access::http(&web.host())]);
     setup.workspace_file("file.txt", "x".repeat(1 << 20));
     let server = under_filter(setup, libc::SYS_pidfd_getfd, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0);
-    let (url, init) = (format!("'http://{}/echo'", web.host()), "{ method: 'POST', body: Bun.file('file.txt') }");
-    let calls = [
-        (format!("{url}, {init}"), "content-length: 1048576"),
-        (format!("{url}, {}", init.replace("')", "').slice(0, 99999, 'text/plain')")), "content-length: 99999"),
-        (
-            format!(
-                "{url}, {}",
-                init.replace("'file.txt')", "require('fs').openSync('file.txt'), { type: 'text/plain' })")
-            ),
-            "content-length: 1048576",
-        ),
-        (
-            format!("{url}, {}", init.replace("'file.txt')", "'/proc/sys/kernel/ostype', { type: 'text/plain' })")),
-            "content-length: 6",
-        ),
-        // The file is opened during the call.
-        (format!("...[{url}, {init}, queueMicrotask(() => process.chdir('/'))]"), "content-length: 1048576"),
-        (format!("new Request({url}, {init})"), "content-length: 1048576"),
-        (
-            format!(
-                "new Request({url}, {{ method: 'POST', body: 'text', headers: {{ 'content-type': 'text/plain' }} }})"
-            ),
-            "content-length: 4",
-        ),
-    ];
-    for (index, (arguments, length)) in calls.iter().enumerate() {
-        let code = format!("console.log((await fetch({arguments})).status, process.argv.length)");
-        assert_contains(&server.call("run_code", json!({"code": code})).ok().text, "200 2");
-        let head = web.heads()[index].to_lowercase();
-        assert!(head.contains(length) && head.contains("text/plain"), "{head}");
-    }
+    let upload = |body: &str| {
+        let code = format!(
+            "console.log((await fetch('http://{}/echo', {{ method: 'POST', body: {body} }})).status)",
+            web.host()
+        );
+        server.call("run_code", json!({"code": code}))
+    };
+    assert_contains(&upload("await Bun.file('file.txt').bytes()").ok().text, "200");
+    assert_contains(&web.heads()[0].to_lowercase(), "content-length: 1048576");
+    assert_contains(upload("Bun.file('file.txt')").error(), "Pass `await file.bytes()` as the body");
 }
 
 fn with_database(host: super::Host) -> Setup {

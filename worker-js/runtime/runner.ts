@@ -74,26 +74,6 @@ function writeAtOnce(stream: NodeJS.WriteStream & { fd: number }): void {
   };
 }
 
-/** Over plain HTTP, Bun sends a file with `sendfile` and has no other way. So it is given the content instead. */
-function uploadWithoutSendfile(): void {
-  const native = fetch;
-  const wrapped = async (input: string | URL | Request, init?: BunFetchRequestInit): Promise<Response> => {
-    // The arguments are read and the file is opened before anything is awaited, as the real one does.
-    const request = input instanceof Request ? input : undefined;
-    const [url, given] = [request?.url ?? String(input), init?.body];
-    if (!/^http:/i.test(url) || (given ? !(given instanceof Blob) : !request)) return native(input, init);
-    const options = { ...init, headers: new Headers(init?.headers ?? request?.headers) };
-    const file = given instanceof Blob ? given : undefined;
-    const reader = (file?.slice().stream() ?? request?.body)?.getReader();
-    if (!reader) return native(input, init);
-    if (file?.type && !options.headers.has("content-type")) options.headers.set("content-type", file.type);
-    const parts: Uint8Array<ArrayBuffer>[] = [];
-    for (let part = await reader.read(); !part.done; part = await reader.read()) parts.push(part.value);
-    return native(request ?? url, { ...options, body: new Blob(parts) });
-  };
-  globalThis.fetch = Object.assign(wrapped, native);
-}
-
 function run(text: string): void {
   // Nothing comes if the process that makes the plan has crashed. It reports that itself.
   const plan: Plan = JSON.parse(text || "1");
@@ -114,7 +94,6 @@ function run(text: string): void {
     .then(() => process.off("beforeExit", unsettled));
 }
 
-if (process.argv.splice(2).includes("no-sendfile")) uploadWithoutSendfile();
 process.on("uncaughtException", (thrown) => process.listenerCount("uncaughtException") > 1 || fail(thrown));
 process.on("unhandledRejection", (reason) => process.listenerCount("unhandledRejection") > 1 || uncaught(reason));
 

@@ -69,6 +69,13 @@ impl Finished<'_> {
         if self.mentions(&["fallocate failed"]) {
             notes.push("A job cannot reserve disk space; use `truncate -s` or write the bytes.".to_owned());
         }
+        if self.mentions(&["EINVAL fetching"]) {
+            notes.push(
+                "On this host Bun cannot send a file itself over plain HTTP. Pass `await file.bytes()` as the body, \
+                 or use curl."
+                    .to_owned(),
+            );
+        }
         notes.extend(self.file_that_wasi_lacks());
         if self.policy.tier == Tier::Landlock {
             notes.extend(self.landlock_hints());

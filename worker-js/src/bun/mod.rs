@@ -5,7 +5,6 @@ mod lines;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -56,16 +55,7 @@ fn become_bun(bun: &Path, mut pipes: Pipes) -> io::Result<std::convert::Infallib
     keep_as(&pipes.report, REPORT_FD)?;
     // Bun remembers the listing of the folder that it starts in, so that must not be the workspace.
     let support = support_folder();
-    let runner = support.join(RUNNER);
-    let lack = try_sendfile(&runner).is_err().then_some("no-sendfile");
-    Err(Command::new(bun).args(IGNORE_LOCAL_SETTINGS).arg(runner).args(lack).current_dir(support).exec())
-}
-
-/// The sandbox cannot offer it on every host.
-fn try_sendfile(file: &Path) -> io::Result<()> {
-    let (socket, _peer) = UnixStream::pair()?;
-    socket.set_nonblocking(true)?;
-    Ok(rustix::fs::sendfile(&socket, File::open(file)?, None, 1).map(drop)?)
+    Err(Command::new(bun).args(IGNORE_LOCAL_SETTINGS).arg(support.join(RUNNER)).current_dir(support).exec())
 }
 
 /// Makes `file` the descriptor `number` of the next program.
