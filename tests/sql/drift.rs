@@ -290,7 +290,8 @@ fn on_sqlite_a_like_stays_clear_only_with_proof() {
         (format!("{TABLE} {like}"), rebuild("p") + swap, true),
         (format!("{TABLE} {like}"), rebuild("p") + "VACUUM;" + swap, true),
         (format!("{quoted} {TABLE}"), rebuild("q"), false),
-        (format!("{TABLE} {quoted}"), rebuild("p") + "CREATE INDEX i ON q (z);", false),
+        (format!("{TABLE} {quoted}"), rebuild("p"), false),
+        (format!("{TABLE} {like}"), format!("ALTER TABLE p RENAME TO old; {TABLE} {swap}"), true),
     ] {
         let Some(database) = Database::create(Engine::Sqlite) else { return };
         assert_eq!(is_masked_after(&database, &script, &change), is_masked);

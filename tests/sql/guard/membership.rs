@@ -59,6 +59,7 @@ fn hashed_values_are_compared_and_counted_in_rows() {
             Engine::Sqlite => &[],
             Engine::Postgres => &[
                 "SELECT count(DISTINCT (code, x)) FROM a",
+                "SELECT id FROM (SELECT DISTINCT ON ((code)) id FROM a ORDER BY code, id DESC) s ORDER BY id",
                 "SELECT id FROM (SELECT DISTINCT ON (1) code AS c, id FROM a ORDER BY a.code, id DESC) s ORDER BY id",
                 "SELECT id FROM (SELECT DISTINCT ON (code) id FROM a ORDER BY code, id DESC) s ORDER BY id",
             ],

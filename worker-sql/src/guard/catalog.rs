@@ -110,7 +110,7 @@ pub struct Column {
     pub fixed_size: Option<usize>,
     /// PostgreSQL and SQL Server: the numbers of the table and of the column, which a rename does not change.
     pub id: Option<(i64, i64)>,
-    /// PostgreSQL: its collation is neither the database's nor `C`.
+    /// PostgreSQL: its collation is neither the database's nor `C`. SQLite: its table's definition names any.
     pub has_own_collation: bool,
     /// PostgreSQL: the type that its domain is built on.
     pub base_type: Option<String>,

@@ -97,11 +97,9 @@ impl Renames {
         if self.is_sqlite {
             // It takes a statement to free the name, one to rename the table, and one to fill the name that it left.
             let needed = 2 + i64::from(successor.is_some());
-            // A table keeps its number but for a VACUUM, which can only lower it, and counts as one more statement.
+            // A table keeps its number but for a VACUUM or a rebuild, either of which takes at least one more.
             let is_too_few = |count| count < needed + i64::from(suspect.number != source.number);
-            // Only a rebuild raises it, which takes three more.
-            let is_later = |count| suspect.number > source.number && count < needed + 3;
-            return !(suspect.is_sure || changes.is_some_and(|count| is_too_few(count) || is_later(count)));
+            return !(suspect.is_sure || changes.is_some_and(is_too_few));
         }
         // A statement is counted as it starts, so the count alone could miss one that was waiting at the last look.
         let is_quiet = changes == Some(0);

@@ -1,6 +1,6 @@
 //! The writes that put a guess where a view hashes it, or a view or a row policy compares it with a masked value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
@@ -64,6 +64,21 @@ fn compared(schema: &Schema, findings: &Findings) -> Vec<(ColumnId, Arc<str>)> {
         for (place, secret) in secrets.take(2) {
             let others = operands.iter().enumerate().filter(|&(at, _)| at != place);
             guesses.extend(others.map(|(_, &column)| (column, secret.label.clone())));
+        }
+    }
+    // A guess also gets there by way of a third column.
+    let mut met: BTreeMap<_, _> = guesses.iter().cloned().collect();
+    let mut unused = Vec::from_iter(&findings.comparisons);
+    while let Some((at, masked)) = unused
+        .iter()
+        .enumerate()
+        .find_map(|(at, operands)| Some((at, operands.iter().find_map(|it| met.get(it))?.clone())))
+    {
+        for &column in unused.swap_remove(at).iter().filter(|&&column| schema.secret(column).is_none()) {
+            met.entry(column).or_insert_with(|| {
+                guesses.push((column, masked.clone()));
+                masked.clone()
+            });
         }
     }
     guesses

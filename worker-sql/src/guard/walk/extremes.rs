@@ -6,9 +6,10 @@ use std::ops::ControlFlow;
 use sqlparser::ast::*;
 
 use super::Walker;
-use super::scope::Relation;
+use super::barrier::bound_of;
+use super::scope::{Relation, Scope};
 use crate::guard::Dialect::Sqlite;
-use crate::guard::functions;
+use crate::guard::{TableKind, functions};
 
 impl Walker<'_> {
     /// Whether a call that has no window is an aggregate. SQLite's `min` and `max` of several values are not.
@@ -32,7 +33,7 @@ impl Walker<'_> {
         &mut self,
         first: usize,
         items: &'e [SelectItem],
-        keys: &[Expr],
+        keys: &'e [Expr],
         later: impl Iterator<Item = &'e Expr>,
         from: &Relation,
     ) {
@@ -40,13 +41,20 @@ impl Walker<'_> {
         if extremes.is_empty() {
             return;
         }
+        let is_position = |expr: &Expr| expr.to_string().parse::<usize>().ok();
+        let meant = |key: &'e Expr| match is_position(key).and_then(|number| items.get(number.checked_sub(1)?)) {
+            Some(SelectItem::ExprWithAlias { expr, .. }) => expr,
+            _ => key,
+        };
+        let exact = Vec::from_iter(keys.iter().map(meant).filter(|key| self.equals_are_identical(key, from)));
+        let only_aggregates = |expr: &Expr| self.only_aggregates(expr, &exact, from);
         let is_plain = |item: &SelectItem| match item {
-            SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) => self.only_aggregates(expr, from),
+            SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) => only_aggregates(expr),
             _ => false,
         };
         // A key comes from that row too, and equal keys can differ, as `a` and `A` or 1 and 1.0 do. But they sort alike.
-        let mut later = later.filter(|expr| !keys.contains(expr));
-        if !(items.iter().all(is_plain) && later.all(|expr| self.only_aggregates(expr, from))) {
+        let mut later = later.filter(|expr| !keys.contains(expr) && is_position(expr).is_none());
+        if !(items.iter().all(is_plain) && later.all(only_aggregates)) {
             let start = self.operands.len();
             self.operands.extend(extremes);
             self.note_self_comparison(start);
@@ -54,9 +62,24 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether a walked expression has columns only in aggregates of this query. One that has only an outer query's
-    /// columns belongs to that query.
-    fn only_aggregates(&self, expr: &Expr, from: &Relation) -> bool {
+    /// So it is for a stored column with a type that converts its numbers, and no collation.
+    fn equals_are_identical(&self, key: &Expr, from: &Relation) -> bool {
+        let scope = Scope::new(from, None);
+        let origin = bound_of(key, &scope).and_then(|column| column.field.origin);
+        origin.filter(|_| !self.findings.mixes_columns).is_some_and(|(id, at)| {
+            let table = self.schema.table(id);
+            let (column, kind) = (&table.columns[at], table.columns[at].data_type.to_lowercase());
+            let converts = !(kind.is_empty() || kind == "any" || kind.contains("blob"));
+            table.kind == TableKind::Table
+                && converts
+                && !column.has_own_collation
+                && self.schema.secret((id, at)).is_none()
+        })
+    }
+
+    /// Whether a walked expression has no columns but the `exact` keys outside aggregates of this query. One that has only an
+    /// outer query's columns belongs to that query.
+    fn only_aggregates(&self, expr: &Expr, exact: &[&Expr], from: &Relation) -> bool {
         let text = expr.to_string();
         if text.contains("SELECT ") || text.contains("VALUES ") || text.contains(" OVER ") {
             return false;
@@ -74,7 +97,7 @@ impl Walker<'_> {
             }
             ControlFlow::<()>::Continue(())
         });
-        !has_column(&rest, |_| true)
+        !has_column(&rest, |sql| !exact.iter().any(|key| key.to_string() == sql))
     }
 }
 

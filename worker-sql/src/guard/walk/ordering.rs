@@ -39,10 +39,10 @@ impl Walker<'_> {
         scope: &Scope,
     ) -> Result<()> {
         let meaning = |key: &Expr| {
-            let text = key.to_string();
+            let text = super::barrier::unnested(key).to_string();
             match text.parse::<usize>().ok().and_then(|number| items.get(number.checked_sub(1)?)) {
                 Some(SelectItem::ExprWithAlias { expr, .. }) if items.len() == projection.outputs.len() => {
-                    expr.to_string()
+                    super::barrier::unnested(expr).to_string()
                 }
                 _ => text,
             }
