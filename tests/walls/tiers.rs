@@ -273,7 +273,8 @@ fn where_the_broker_cannot_send_a_file_buns_upload_names_the_way_out() {
     };
     assert_contains(&upload("await Bun.file('file.txt').bytes()").ok().text, "200");
     assert_contains(&web.heads()[0].to_lowercase(), "content-length: 1048576");
-    assert_contains(upload("Bun.file('file.txt')").error(), "Pass `await file.bytes()` as the body");
+    assert_contains(&upload("Bun.file('file.txt').stream()").ok().text, "200");
+    assert_contains(upload("Bun.file('file.txt')").error(), "Pass `file.stream()` as the body");
 }
 
 fn with_database(host: super::Host) -> Setup {

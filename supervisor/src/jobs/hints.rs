@@ -71,8 +71,8 @@ impl Finished<'_> {
         }
         if self.mentions(&["EINVAL fetching"]) {
             notes.push(
-                "On this host Bun cannot send a file itself over plain HTTP. Pass `await file.bytes()` as the body, \
-                 or use curl."
+                "On this host Bun cannot send a file itself over plain HTTP. Pass `file.stream()` as the body, \
+                 or `await file.bytes()` for a small one, or use `curl -T`."
                     .to_owned(),
             );
         }
