@@ -82,12 +82,18 @@ fn bodies_are_limited_in_size() {
     assert_eq!(team.fetch(&writing(1).with("x-padding", "x".repeat(200_000))).status, 431);
 
     let unfinished = writing(60_000).with("content-length", 65_000);
-    let _held = [(); 4].map(|()| {
+    let hold = || {
         let mut client = team.client("a");
         client.send(&unfinished);
         client
+    };
+    let mut held = Vec::from([(); 4].map(|()| hold()));
+    wait_until("the tenant is busy", || {
+        // One that arrives while the probe is in progress is refused itself, and holds nothing.
+        let is_busy = team.fetch(&writing(60_000)).status == 429;
+        held.extend((!is_busy && held.len() < 16).then(hold));
+        is_busy
     });
-    wait_until("the tenant is busy", || team.fetch(&writing(60_000)).status == 429);
 }
 
 #[test]
