@@ -91,7 +91,7 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         + "CREATE VIEW v1 AS SELECT t.id, t.pin, count(*) AS c FROM t JOIN o ON o.id = t.id GROUP BY t.id, t.pin;
         CREATE VIEW v2 AS SELECT DISTINCT t.id, t.pin FROM t JOIN o ON o.id = t.id;
         CREATE VIEW v3 AS SELECT id, pin FROM t ORDER BY n LIMIT 5;
-        CREATE VIEW v4 AS SELECT n, max(pin) AS top FROM t GROUP BY n ORDER BY n;
+        CREATE VIEW v4 AS SELECT n, sum(pin) AS total FROM t GROUP BY n ORDER BY n;
         CREATE VIEW v5 AS SELECT n FROM t GROUP BY n HAVING count(pin) > 1 AND count(DISTINCT id) > 1;
         CREATE VIEW v6 AS SELECT id FROM (SELECT id, pin, rank() OVER (PARTITION BY n ORDER BY id) AS r FROM t) x WHERE r = 1;
         CREATE VIEW v7 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;";
@@ -230,14 +230,21 @@ fn what_decides_a_number_of_rows_with_a_masked_column_cannot_be_chosen() {
 #[test]
 fn a_key_whose_equal_values_are_identical_shows_nothing_of_an_extreme() {
     for (view, refusal) in [
-        ("SELECT n, max(pin) AS top FROM t GROUP BY n", ""),
-        ("SELECT n, name || '!' AS said, max(pin) AS top, count(*) AS c FROM t GROUP BY 1, name ORDER BY c", ""),
-        ("SELECT n, name, max(pin) AS top FROM t GROUP BY n", TELLS),
+        ("SELECT name, max(pin) AS top FROM t GROUP BY name", ""),
+        (
+            "SELECT d.id, name || '!' AS said, max(pin) AS top, count(*) AS c FROM t JOIN d ON d.id = n GROUP BY 1, name ORDER BY c",
+            "",
+        ),
+        ("SELECT n, max(pin) AS top FROM t GROUP BY n", TELLS),
+        ("SELECT n, name, max(pin) AS top FROM t GROUP BY name", TELLS),
         ("SELECT name, max(pin) AS top FROM t GROUP BY name COLLATE NOCASE", TELLS),
         ("SELECT name, max(pin) AS top FROM (SELECT name COLLATE NOCASE AS name, pin FROM t) GROUP BY name", TELLS),
         ("SELECT loose, max(pin) AS top FROM t GROUP BY loose", TELLS),
     ] {
-        let script = format!("CREATE TABLE t (n INTEGER, name TEXT, loose, pin INTEGER); CREATE VIEW v AS {view};");
+        let script = format!(
+            "CREATE TABLE d (id INTEGER PRIMARY KEY);
+            CREATE TABLE t (n INTEGER, name TEXT, loose, pin INTEGER); CREATE VIEW v AS {view};"
+        );
         check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 'A', 1, 1)", refusal)]);
     }
 }
@@ -250,9 +257,13 @@ fn a_guess_cannot_pass_through_a_third_column() {
     for view in [
         "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin = h.id AND t.id = o.owner",
         "SELECT o.id FROM o, t WHERE t.pin = (SELECT h.id FROM h WHERE h.id = o.n)",
+        "SELECT h.id FROM h JOIN t ON t.pin = h.id; CREATE VIEW w AS SELECT o.id FROM o JOIN v ON v.id = o.n",
     ] {
         check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);
     }
+    let top =
+        "SELECT o.id FROM o JOIN t ON t.id = o.owner WHERE (t.id, pin) IN (SELECT id, max(pin) FROM t GROUP BY id)";
+    check(&[Engine::Postgres, Engine::Sqlite], SETTINGS, &format!("{tables} CREATE VIEW v AS {top};"), &writes[1..]);
 }
 
 #[test]

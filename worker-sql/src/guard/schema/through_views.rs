@@ -8,7 +8,7 @@ use super::effects::Effect::{self, Insert, Null, Update};
 use super::secrets::behind;
 use super::{ColumnId, Schema};
 use crate::guard::text::mentions;
-use crate::guard::walk::Findings;
+
 use crate::guard::{Guard, Mask};
 
 /// Each comes with the masked column that it meets.
@@ -21,7 +21,9 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     }
     for id in read {
         let Some(view) = view(id) else { continue };
-        guesses.extend(compared(schema, &view.findings));
+        let under: Vec<_> = view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()).collect();
+        let comparisons = under.iter().chain([&view]).flat_map(|it| &it.findings.comparisons);
+        guesses.extend(compared(schema, comparisons.collect()));
         let columns = schema.protection(id).into_iter().flat_map(|protection| &protection.columns).enumerate();
         for (at, _) in columns.filter(|(_, column)| column.mask == Some(Mask::Hash)) {
             let Some(secret) = schema.secret((id, at)) else { continue };
@@ -46,7 +48,7 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             match (!by_words.is_empty()).then(|| guard.walk_policy(id, policy)).flatten() {
                 None => found.extend(by_words),
                 Some(findings) => {
-                    for (column, masked) in compared(schema, &findings) {
+                    for (column, masked) in compared(schema, findings.comparisons.iter().collect()) {
                         found.extend([Insert, Update, Null].map(|effect| (effect(column), masked.clone())));
                     }
                 }
@@ -57,24 +59,25 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
 }
 
 /// The columns that are compared with a masked one, each with that one.
-fn compared(schema: &Schema, findings: &Findings) -> Vec<(ColumnId, Arc<str>)> {
-    let mut guesses = Vec::new();
-    for operands in &findings.comparisons {
+fn compared(schema: &Schema, mut comparisons: Vec<&Vec<ColumnId>>) -> Vec<(ColumnId, Arc<str>)> {
+    let (mut guesses, mut met) = (Vec::new(), BTreeMap::new());
+    for operands in &comparisons {
         let secrets = operands.iter().enumerate().filter_map(|(at, &column)| Some((at, schema.secret(column)?)));
         for (place, secret) in secrets.take(2) {
             let others = operands.iter().enumerate().filter(|&(at, _)| at != place);
-            guesses.extend(others.map(|(_, &column)| (column, secret.label.clone())));
+            let others = others.map(|(_, &column)| (column, secret.label.clone()));
+            // Among more operands, as in a row or a CASE, most are join keys that never meet the masked value.
+            met.extend(others.clone().filter(|&(column, _)| operands.len() == 2 && schema.secret(column).is_none()));
+            guesses.extend(others);
         }
     }
     // A guess also gets there by way of a third column.
-    let mut met: BTreeMap<_, _> = guesses.iter().cloned().collect();
-    let mut unused = Vec::from_iter(&findings.comparisons);
-    while let Some((at, masked)) = unused
+    while let Some((at, masked)) = comparisons
         .iter()
         .enumerate()
         .find_map(|(at, operands)| Some((at, operands.iter().find_map(|it| met.get(it))?.clone())))
     {
-        for &column in unused.swap_remove(at).iter().filter(|&&column| schema.secret(column).is_none()) {
+        for &column in comparisons.swap_remove(at).iter().filter(|&&column| schema.secret(column).is_none()) {
             met.entry(column).or_insert_with(|| {
                 guesses.push((column, masked.clone()));
                 masked.clone()

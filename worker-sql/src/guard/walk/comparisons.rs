@@ -35,6 +35,7 @@ impl Walker<'_> {
             Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }
                 | Expr::UnaryOp { op: UnaryOperator::Not, .. }
                 | Expr::Nested(_)
+                | Expr::Tuple(_)
                 | Expr::Exists { .. }
                 | Expr::IsTrue(_)
                 | Expr::IsFalse(_)

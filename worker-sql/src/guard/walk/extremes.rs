@@ -62,16 +62,18 @@ impl Walker<'_> {
         }
     }
 
-    /// So it is for a stored column with a type that converts its numbers, and no collation.
+    /// So it is for a stored text or unique column with no collation. Even an INTEGER column keeps -2^63 as a real too.
     fn equals_are_identical(&self, key: &Expr, from: &Relation) -> bool {
         let scope = Scope::new(from, None);
         let origin = bound_of(key, &scope).and_then(|column| column.field.origin);
         origin.filter(|_| !self.findings.mixes_columns).is_some_and(|(id, at)| {
             let table = self.schema.table(id);
             let (column, kind) = (&table.columns[at], table.columns[at].data_type.to_lowercase());
-            let converts = !(kind.is_empty() || kind == "any" || kind.contains("blob"));
+            let is_text = !kind.contains("int") && ["char", "clob", "text"].iter().any(|word| kind.contains(word));
+            let is_unique =
+                table.indexes.iter().any(|it| it.unique && it.expressions.is_none() && it.columns == [&*column.name]);
             table.kind == TableKind::Table
-                && converts
+                && (is_text || is_unique)
                 && !column.has_own_collation
                 && self.schema.secret((id, at)).is_none()
         })
