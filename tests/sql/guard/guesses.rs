@@ -257,13 +257,12 @@ fn a_guess_cannot_pass_through_a_third_column() {
     for view in [
         "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin = h.id AND t.id = o.owner",
         "SELECT o.id FROM o, t WHERE t.pin = (SELECT h.id FROM h WHERE h.id = o.n)",
+        "SELECT o.id FROM o JOIN h ON h.id = o.n WHERE h.id = (SELECT min(pin) FROM t)",
+        "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin BETWEEN h.id AND h.id + 9",
         "SELECT h.id FROM h JOIN t ON t.pin = h.id; CREATE VIEW w AS SELECT o.id FROM o JOIN v ON v.id = o.n",
     ] {
         check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);
     }
-    let top =
-        "SELECT o.id FROM o JOIN t ON t.id = o.owner WHERE (t.id, pin) IN (SELECT id, max(pin) FROM t GROUP BY id)";
-    check(&[Engine::Postgres, Engine::Sqlite], SETTINGS, &format!("{tables} CREATE VIEW v AS {top};"), &writes[1..]);
 }
 
 #[test]

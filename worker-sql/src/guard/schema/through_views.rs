@@ -66,8 +66,7 @@ fn compared(schema: &Schema, mut comparisons: Vec<&Vec<ColumnId>>) -> Vec<(Colum
         for (place, secret) in secrets.take(2) {
             let others = operands.iter().enumerate().filter(|&(at, _)| at != place);
             let others = others.map(|(_, &column)| (column, secret.label.clone()));
-            // Among more operands, as in a row or a CASE, most are join keys that never meet the masked value.
-            met.extend(others.clone().filter(|&(column, _)| operands.len() == 2 && schema.secret(column).is_none()));
+            met.extend(others.clone().filter(|&(column, _)| schema.secret(column).is_none()));
             guesses.extend(others);
         }
     }
