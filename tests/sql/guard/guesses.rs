@@ -259,6 +259,9 @@ fn a_guess_cannot_pass_through_a_third_column() {
         "SELECT o.id FROM o, t WHERE t.pin = (SELECT h.id FROM h WHERE h.id = o.n)",
         "SELECT o.id FROM o JOIN h ON h.id = o.n WHERE h.id = (SELECT min(pin) FROM t)",
         "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin BETWEEN h.id AND h.id + 9",
+        "SELECT o.id FROM (SELECT 1 AS k UNION ALL SELECT 2) s JOIN t ON t.pin = s.k JOIN o ON o.n = s.k",
+        "SELECT s.k FROM (SELECT 1 AS k UNION ALL SELECT 2) s JOIN t ON t.pin = s.k; CREATE VIEW w AS SELECT o.id FROM o JOIN v ON v.k = o.n",
+        "SELECT o.id FROM o JOIN (SELECT 1 AS k UNION ALL SELECT 2) s ON s.k = o.n JOIN t ON t.pin = s.k AND t.id = o.owner",
         "SELECT h.id FROM h JOIN t ON t.pin = h.id; CREATE VIEW w AS SELECT o.id FROM o JOIN v ON v.id = o.n",
     ] {
         check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);

@@ -9,6 +9,7 @@ use super::secrets::behind;
 use super::{ColumnId, Schema};
 use crate::guard::text::mentions;
 
+use crate::guard::walk::Findings;
 use crate::guard::{Guard, Mask};
 
 /// Each comes with the masked column that it meets.
@@ -22,8 +23,7 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     for id in read {
         let Some(view) = view(id) else { continue };
         let under: Vec<_> = view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()).collect();
-        let comparisons = under.iter().chain([&view]).flat_map(|it| &it.findings.comparisons);
-        guesses.extend(compared(schema, comparisons.collect()));
+        guesses.extend(compared(schema, &Vec::from_iter(under.iter().chain([&view]).map(|it| &it.findings))));
         let columns = schema.protection(id).into_iter().flat_map(|protection| &protection.columns).enumerate();
         for (at, _) in columns.filter(|(_, column)| column.mask == Some(Mask::Hash)) {
             let Some(secret) = schema.secret((id, at)) else { continue };
@@ -48,7 +48,7 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             match (!by_words.is_empty()).then(|| guard.walk_policy(id, policy)).flatten() {
                 None => found.extend(by_words),
                 Some(findings) => {
-                    for (column, masked) in compared(schema, findings.comparisons.iter().collect()) {
+                    for (column, masked) in compared(schema, &[&findings]) {
                         found.extend([Insert, Update, Null].map(|effect| (effect(column), masked.clone())));
                     }
                 }
@@ -59,7 +59,10 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
 }
 
 /// The columns that are compared with a masked one, each with that one.
-fn compared(schema: &Schema, mut comparisons: Vec<&Vec<ColumnId>>) -> Vec<(ColumnId, Arc<str>)> {
+fn compared(schema: &Schema, walked: &[&Findings]) -> Vec<(ColumnId, Arc<str>)> {
+    let beside_unstored =
+        Vec::from_iter(BTreeSet::from_iter(walked.iter().flat_map(|it| it.beside_unstored.iter().copied())));
+    let mut comparisons = Vec::from_iter(walked.iter().flat_map(|it| &it.comparisons).chain([&beside_unstored]));
     let (mut guesses, mut met) = (Vec::new(), BTreeMap::new());
     for operands in &comparisons {
         let secrets = operands.iter().enumerate().filter_map(|(at, &column)| Some((at, schema.secret(column)?)));

@@ -23,12 +23,14 @@ impl Walker<'_> {
 
     pub(super) fn note_operand(&mut self, field: &Field) {
         if self.in_view() {
-            self.operands.extend(self.inputs_of(field));
+            let inputs = self.inputs_of(field);
+            self.unstored_uses += usize::from(inputs.is_empty());
+            self.operands.extend(inputs);
         }
     }
 
     /// Notes a walked expression, whose operands begin at `first`.
-    pub(super) fn note_operands(&mut self, expr: &Expr, first: usize) {
+    pub(super) fn note_operands(&mut self, expr: &Expr, first: usize, has_unstored: bool) {
         self.last_operands = first;
         let only_connects = matches!(
             expr,
@@ -40,8 +42,14 @@ impl Walker<'_> {
                 | Expr::IsTrue(_)
                 | Expr::IsFalse(_)
         );
-        if self.open_conditions > 0 && !only_connects && self.operands.len() > first + 1 {
+        if self.open_conditions == 0 || only_connects {
+            return;
+        }
+        if self.operands.len() > first + 1 {
             self.findings.comparisons.insert(self.operands[first..].to_vec());
+        }
+        if has_unstored {
+            self.findings.beside_unstored.extend(self.operands.iter().skip(first));
         }
     }
 
@@ -104,6 +112,9 @@ impl Walker<'_> {
         self.findings.comparisons.extend(compares.then(|| both.clone()));
         // It has one side's value or the other's, so a column that both have is not combined with itself.
         let (mut ours, theirs) = (self.inputs_of(one), self.inputs_of(other));
+        if compares && (ours.is_empty() || theirs.is_empty()) {
+            self.findings.beside_unstored.extend(&both);
+        }
         let count = |among: &[ColumnId], column| among.iter().filter(|it| **it == column).count();
         for &column in &theirs {
             ours.extend((count(&ours, column) < count(&theirs, column)).then_some(column));

@@ -38,9 +38,9 @@ impl Walker<'_> {
     pub(super) fn value(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Taint> {
         self.weigh(expr);
         let before = self.column_uses;
-        let first_operand = self.operands.len();
+        let (first_operand, unstored_uses) = (self.operands.len(), self.unstored_uses);
         let taint = self.walk_value(expr, scope)?;
-        self.note_operands(expr, first_operand);
+        self.note_operands(expr, first_operand, self.unstored_uses > unstored_uses);
         if self.in_view() && self.column_uses > before {
             self.note_computation(expr, scope);
         }

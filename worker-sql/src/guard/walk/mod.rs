@@ -104,6 +104,8 @@ pub(super) struct Walker<'g> {
     /// In a view: the stored columns used so far, less those of finished conditions, and where the last expression's begin.
     operands: Vec<ColumnId>,
     last_operands: usize,
+    /// How often a column that comes from no stored one has been used.
+    unstored_uses: usize,
     arguments: Vec<ColumnId>,
     /// In a view: whether a column has gone into a LIMIT or an OFFSET.
     limits_by_column: bool,
@@ -211,6 +213,8 @@ pub(super) struct Findings {
     pub condition_columns: BTreeSet<ColumnId>,
     /// In a view: the stored columns that meet in each of its own comparisons.
     pub comparisons: BTreeSet<Vec<ColumnId>>,
+    /// Those that meet a column which comes from no stored one, as from a series. They may all meet by way of it.
+    pub beside_unstored: BTreeSet<ColumnId>,
     /// Those that decide only the order in which its groups are made.
     pub order_comparisons: BTreeSet<Vec<ColumnId>>,
     pub dives: dives::Dives,
@@ -259,6 +263,7 @@ impl<'g> Walker<'g> {
             last_origin: None,
             operands: Vec::new(),
             last_operands: 0,
+            unstored_uses: 0,
             arguments: Vec::new(),
             limits_by_column: false,
             extremes: Vec::new(),
