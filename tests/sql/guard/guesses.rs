@@ -266,6 +266,8 @@ fn a_guess_cannot_pass_through_a_third_column() {
     ] {
         check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);
     }
+    let padded = "SELECT pin, 0 AS n FROM t UNION SELECT NULL, n FROM o";
+    check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {padded};"), &[(writes[0].0, "")]);
 }
 
 #[test]

@@ -106,15 +106,21 @@ impl Walker<'_> {
             .map(|operands| at_most_twice(operands).into())
     }
 
+    /// Notes two columns that USING sets equal, where one may come from no stored column.
+    pub(super) fn note_using(&mut self, one: &Field, other: &Field) {
+        let sides = [self.inputs_of(one), self.inputs_of(other)];
+        if self.in_view() && sides.iter().any(Vec::is_empty) {
+            self.findings.beside_unstored.extend(sides.concat());
+        }
+    }
+
     /// The inputs of a column that USING or a set operation makes of two.
     pub(super) fn merged_inputs(&mut self, one: &Field, other: &Field, compares: bool) -> Inputs {
         let both = self.in_view().then(|| [self.inputs_of(one), self.inputs_of(other)].concat())?;
         self.findings.comparisons.extend(compares.then(|| both.clone()));
         // It has one side's value or the other's, so a column that both have is not combined with itself.
         let (mut ours, theirs) = (self.inputs_of(one), self.inputs_of(other));
-        if compares && (ours.is_empty() || theirs.is_empty()) {
-            self.findings.beside_unstored.extend(&both);
-        }
+
         let count = |among: &[ColumnId], column| among.iter().filter(|it| **it == column).count();
         for &column in &theirs {
             ours.extend((count(&ours, column) < count(&theirs, column)).then_some(column));

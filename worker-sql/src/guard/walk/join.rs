@@ -203,6 +203,7 @@ impl Walker<'_> {
             let hides_equality = !self.note_equal(&column.field, &other.field);
             seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
+            self.note_using(&column.field, &other.field);
             column.field.inputs = self.merged_inputs(&column.field, &other.field, true);
             let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
                 Some((ours, theirs)) => format!("{ours} = {theirs}"),
