@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use nix::sys::socket::{setsockopt, sockopt};
 
-use super::tree::field;
+use super::tree::{field, read_text};
 use crate::sock_diag;
 
 /// Linux's default for a socket's buffer, which jobs cannot raise.
@@ -36,16 +36,17 @@ pub(super) struct Sockets {
     all: u64,
     /// Those that are connected or listening.
     tcp: u64,
+    /// Those of them that use IPv6.
+    tcp6: u64,
 }
 
 impl Sockets {
     pub fn of_namespace() -> Self {
-        let count = |(table, row)| field(&fs::read_to_string(table).unwrap_or_default(), row).unwrap_or(0);
-        let (four, six) = ("/proc/net/sockstat", "/proc/net/sockstat6");
-        Self {
-            all: count((four, "sockets: used")),
-            tcp: [(four, "TCP: inuse"), (six, "TCP6: inuse")].map(count).iter().sum(),
-        }
+        let [four, six] =
+            ["/proc/net/sockstat", "/proc/net/sockstat6"].map(|table| read_text(table).unwrap_or_default());
+        let count = |table, row| field(table, row).unwrap_or(0);
+        let tcp6 = count(&six, "TCP6: inuse");
+        Self { all: count(&four, "sockets: used"), tcp: count(&four, "TCP: inuse") + tcp6, tcp6 }
     }
 
     pub fn most_bytes(self) -> u64 {
@@ -56,11 +57,12 @@ impl Sockets {
     pub fn measured_bytes(self) -> u64 {
         let (mut measured, mut bytes) = (0, 0);
         let mut add = |of_one| (measured, bytes) = (measured + 1, bytes + of_one + EMPTY_BYTES);
-        if measure_tcp(libc::AF_INET, &mut add).is_err() {
+        // The kernel may lack IPv6.
+        if measure_tcp(libc::AF_INET, &mut add).is_err()
+            || measure_tcp(libc::AF_INET6, &mut add).is_err() && self.tcp6 > 0
+        {
             return self.most_bytes();
         }
-        // The kernel may lack IPv6.
-        let _ = measure_tcp(libc::AF_INET6, &mut add);
         // Counted anew, since many may have gone meanwhile.
         bytes + self.all.min(Self::of_namespace().all).saturating_sub(measured) * SOCKET_BYTES
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -57,7 +58,7 @@ pub(crate) fn start_time(id: Pid) -> Option<u64> {
 }
 
 fn children_of(thread: &std::path::Path) -> std::io::Result<Vec<Pid>> {
-    let listed = fs::read_to_string(thread.join("children"))?;
+    let listed = read_text(thread.join("children"))?;
     Ok(listed.split_ascii_whitespace().filter_map(|id| id.parse().ok()).map(Pid::from_raw).collect())
 }
 
@@ -135,7 +136,10 @@ pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
 
 /// A `/proc` file as text. A job chooses its own name and its files' names, which need not be UTF-8.
 pub(crate) fn read_text(path: impl AsRef<std::path::Path>) -> std::io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
+    // These files give their size as 0, so `fs::read` would take them in seven pieces.
+    let mut bytes = Vec::with_capacity(4096);
+    fs::File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// A thread's process, and that process's parent.

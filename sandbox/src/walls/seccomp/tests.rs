@@ -1,9 +1,13 @@
-//! Interprets the compiled filters, for the calls that many kernels lack and so refuse with the filters' own errors.
+//! Interprets the compiled filter, also for the calls that many kernels lack and so refuse with the filter's own errors.
 
 use libc::*;
 
-use super::rules::{Verdict, rules};
-use super::{AUDIT_ARCH, Gaps, allow_list, compile, failing_with, sock_filter};
+use seccompiler::{SeccompCmpOp as Op, sock_filter};
+
+use super::Gaps;
+use super::allowed::{ALLOWED, SYSTEM_V};
+use super::filter::{AUDIT_ARCH, compile, failing_with};
+use super::rules::{Rule, Test, Verdict, rules};
 
 fn gaps(shared_host: bool) -> Gaps {
     Gaps {
@@ -20,10 +24,10 @@ fn gaps(shared_host: bool) -> Gaps {
     }
 }
 
-fn run(program: &[sock_filter], arch: u32, number: i64, arguments: [i32; 3]) -> u32 {
+fn run(program: &[sock_filter], arch: u32, number: i64, arguments: [u64; 6]) -> u32 {
     // `seccomp_data`, in little-endian words.
     let mut data = vec![number as u32, arch, 0, 0];
-    data.extend(arguments.into_iter().chain([0; 3]).flat_map(|argument| [argument as u32, 0]));
+    data.extend(arguments.into_iter().flat_map(|argument| [argument as u32, (argument >> 32) as u32]));
     let (mut next, mut held) = (0, 0);
     loop {
         let sock_filter { code, jt, jf, k } = program[next];
@@ -46,8 +50,8 @@ fn run(program: &[sock_filter], arch: u32, number: i64, arguments: [i32; 3]) -> 
 fn only_this_architectures_own_numbers_are_allowed() {
     const X32: i64 = 0x4000_0000;
     const I386: u32 = 0x4000_0003;
-    for program in [false, true].map(|shared_host| allow_list(gaps(shared_host))) {
-        let verdict = |arch, number| run(&program, arch, number, [0; 3]);
+    for program in [false, true].map(|shared_host| compile(gaps(shared_host), true).unwrap()) {
+        let verdict = |arch, number| run(&program, arch, number, [0; 6]);
         assert_eq!(verdict(AUDIT_ARCH, SYS_getpid), SECCOMP_RET_ALLOW);
         let risky = [SYS_io_uring_setup, SYS_keyctl, SYS_add_key, SYS_bpf, SYS_perf_event_open, SYS_userfaultfd];
         for number in (X32..X32 + 1024).chain(512..1024).chain(risky) {
@@ -92,10 +96,84 @@ fn groups_users_and_mounts_are_refused_by_the_filter_itself() {
     }
 }
 
-fn refusal(gaps: Gaps, syscall: i64, arguments: [i32; 3]) -> Option<i32> {
-    rules(gaps).into_iter().find_map(|rule| {
-        let Verdict::Fail(errno) = rule.verdict else { return None };
-        let program = compile(&[rule], failing_with(errno)).unwrap();
-        (run(&program, AUDIT_ARCH, syscall, arguments) == failing_with(errno)).then_some(errno)
-    })
+fn refusal(gaps: Gaps, syscall: i64, [first, second, third]: [i32; 3]) -> Option<i32> {
+    let arguments = [first, second, third, 0, 0, 0].map(|argument| argument as u64);
+    let verdict = run(&compile(gaps, true).unwrap(), AUDIT_ARCH, syscall, arguments);
+    (verdict & SECCOMP_RET_ACTION_FULL == SECCOMP_RET_ERRNO).then_some((verdict & SECCOMP_RET_DATA) as i32)
+}
+
+#[test]
+fn the_filter_says_what_its_rules_do() {
+    // No gap, all of them, and each by itself.
+    for bits in [0, 0x3ff].into_iter().chain((0..10).map(|bit| 1 << bit)) {
+        let has = |bit: u32| bits >> bit & 1 == 1;
+        let gaps = Gaps {
+            shared_host: has(0),
+            metadata: has(1),
+            reparenting: has(2),
+            truncation: has(3),
+            signals: has(4),
+            mounted_sockets: has(5),
+            root_files: has(6),
+            gateways: has(7),
+            overlay: has(8),
+            watched_memory: has(9).then_some(1 << 40),
+        };
+        let rules = rules(gaps);
+        for has_broker in [true, false] {
+            let program = compile(gaps, has_broker).unwrap();
+            assert!(program.len() <= BPF_MAXINSNS as usize);
+            for call in 0..600 {
+                let own = Vec::from_iter(rules.iter().filter(|rule| rule.syscall == call));
+                let is_allowed = ALLOWED.iter().any(|(_, group)| group.contains(&call))
+                    || !gaps.shared_host && SYSTEM_V.contains(&call);
+                for arguments in near(&own) {
+                    let expected = by_the_rules(&own, arguments, is_allowed, has_broker);
+                    assert_eq!(run(&program, AUDIT_ARCH, call, arguments), expected, "{call}{arguments:x?} {gaps:?}");
+                }
+            }
+        }
+    }
+}
+
+/// The values that each rule names, with one argument at a time changed to some that are close to any rule's.
+fn near(rules: &[&Rule]) -> Vec<[u64; 6]> {
+    let mut found = vec![[0; 6], [u64::MAX; 6]];
+    for rule in rules {
+        let mut named = [0; 6];
+        rule.tests.iter().for_each(|test| named[usize::from(test.argument)] = test.value);
+        for test in rules.iter().flat_map(|rule| &rule.tests) {
+            for value in [test.value, test.value + 1, test.value ^ 1 << 32, 0] {
+                let mut changed = named;
+                changed[usize::from(test.argument)] = value;
+                found.push(changed);
+            }
+        }
+    }
+    found
+}
+
+fn by_the_rules(rules: &[&Rule], arguments: [u64; 6], is_allowed: bool, has_broker: bool) -> u32 {
+    let holds = |test: &Test| {
+        let argument = arguments[usize::from(test.argument)] & if test.wide { u64::MAX } else { u32::MAX.into() };
+        match test.op {
+            Op::Eq => argument == test.value,
+            Op::Ne => argument != test.value,
+            Op::Gt => argument > test.value,
+            Op::MaskedEq(mask) => argument & mask == test.value,
+            ref other => panic!("an unknown comparison: {other:?}"),
+        }
+    };
+    let applying = Vec::from_iter(rules.iter().filter(|rule| rule.tests.iter().all(holds)).map(|rule| rule.verdict));
+    let errors = applying.iter().filter_map(|verdict| match *verdict {
+        Verdict::Fail(errno) => Some((true, errno)),
+        Verdict::Broker(errno) if !has_broker => Some((false, errno)),
+        _ => None,
+    });
+    match errors.max() {
+        Some((_, errno)) => failing_with(errno),
+        None if !is_allowed => failing_with(ENOSYS),
+        None if has_broker && !applying.is_empty() => SECCOMP_RET_USER_NOTIF,
+        None => SECCOMP_RET_ALLOW,
+    }
 }
