@@ -10,7 +10,7 @@ pub const TELLS: &str = "could reveal the masked column";
 const HIDDEN: &str = "could reveal rows that `v` leaves out";
 
 /// Each write comes with a part of its refusal, or with nothing if it must run.
-fn check(engines: &[Engine], settings: &str, script: &str, writes: &[(&str, &str)]) {
+pub fn check(engines: &[Engine], settings: &str, script: &str, writes: &[(&str, &str)]) {
     for database in engines.iter().copied().filter_map(Database::create) {
         database.execute(script);
         let server = database.serve(settings);
@@ -91,7 +91,7 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         + "CREATE VIEW v1 AS SELECT t.id, t.pin, count(*) AS c FROM t JOIN o ON o.id = t.id GROUP BY t.id, t.pin;
         CREATE VIEW v2 AS SELECT DISTINCT t.id, t.pin FROM t JOIN o ON o.id = t.id;
         CREATE VIEW v3 AS SELECT id, pin FROM t ORDER BY n LIMIT 5;
-        CREATE VIEW v4 AS SELECT n, sum(pin) AS total FROM t GROUP BY n ORDER BY n;
+        CREATE VIEW v4 AS SELECT n, sum(pin) AS total, max(pin) AS top FROM t GROUP BY n ORDER BY n;
         CREATE VIEW v5 AS SELECT n FROM t GROUP BY n HAVING count(pin) > 1 AND count(DISTINCT id) > 1;
         CREATE VIEW v6 AS SELECT id FROM (SELECT id, pin, rank() OVER (PARTITION BY n ORDER BY id) AS r FROM t) x WHERE r = 1;
         CREATE VIEW v7 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;";
@@ -235,39 +235,23 @@ fn a_key_whose_equal_values_are_identical_shows_nothing_of_an_extreme() {
             "SELECT d.id, name || '!' AS said, max(pin) AS top, count(*) AS c FROM t JOIN d ON d.id = n GROUP BY 1, name ORDER BY c",
             "",
         ),
-        ("SELECT n, max(pin) AS top FROM t GROUP BY n", TELLS),
+        ("SELECT n, max(pin) AS top FROM t GROUP BY n", ""),
+        ("SELECT n, max(pin) AS top FROM t JOIN d ON d.id = n GROUP BY n", ""),
+        ("SELECT share, max(pin) AS top FROM t JOIN d ON d.id = n GROUP BY share", ""),
+        // An insert could put a stranger's row into another group.
+        ("SELECT level, max(pin) AS top FROM t JOIN d ON d.id = n GROUP BY level", TELLS),
+        ("SELECT a.n, max(b.pin) AS top FROM t a, t b GROUP BY a.n", TELLS),
         ("SELECT n, name, max(pin) AS top FROM t GROUP BY name", TELLS),
         ("SELECT name, max(pin) AS top FROM t GROUP BY name COLLATE NOCASE", TELLS),
         ("SELECT name, max(pin) AS top FROM (SELECT name COLLATE NOCASE AS name, pin FROM t) GROUP BY name", TELLS),
         ("SELECT loose, max(pin) AS top FROM t GROUP BY loose", TELLS),
     ] {
         let script = format!(
-            "CREATE TABLE d (id INTEGER PRIMARY KEY);
+            "CREATE TABLE d (id INTEGER PRIMARY KEY, level INTEGER, share REAL);
             CREATE TABLE t (n INTEGER, name TEXT, loose, pin INTEGER); CREATE VIEW v AS {view};"
         );
         check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 'A', 1, 1)", refusal)]);
     }
-}
-
-#[test]
-fn a_guess_cannot_pass_through_a_third_column() {
-    let tables =
-        "CREATE TABLE t (id int, pin int); CREATE TABLE h (id int); CREATE TABLE o (id int, n int, owner int);";
-    let writes = [("INSERT INTO o (n) VALUES (1)", TELLS), ("INSERT INTO o (id, owner) VALUES (1, 1)", "")];
-    for view in [
-        "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin = h.id AND t.id = o.owner",
-        "SELECT o.id FROM o, t WHERE t.pin = (SELECT h.id FROM h WHERE h.id = o.n)",
-        "SELECT o.id FROM o JOIN h ON h.id = o.n WHERE h.id = (SELECT min(pin) FROM t)",
-        "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin BETWEEN h.id AND h.id + 9",
-        "SELECT o.id FROM (SELECT 1 AS k UNION ALL SELECT 2) s JOIN t ON t.pin = s.k JOIN o ON o.n = s.k",
-        "SELECT s.k FROM (SELECT 1 AS k UNION ALL SELECT 2) s JOIN t ON t.pin = s.k; CREATE VIEW w AS SELECT o.id FROM o JOIN v ON v.k = o.n",
-        "SELECT o.id FROM o JOIN (SELECT 1 AS k UNION ALL SELECT 2) s ON s.k = o.n JOIN t ON t.pin = s.k AND t.id = o.owner",
-        "SELECT h.id FROM h JOIN t ON t.pin = h.id; CREATE VIEW w AS SELECT o.id FROM o JOIN v ON v.id = o.n",
-    ] {
-        check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {view};"), &writes);
-    }
-    let padded = "SELECT pin, 0 AS n FROM t UNION SELECT NULL, n FROM o";
-    check(&Engine::ALL, SETTINGS, &format!("{tables} CREATE VIEW v AS {padded};"), &[(writes[0].0, "")]);
 }
 
 #[test]
@@ -375,4 +359,24 @@ fn the_row_that_sqlite_picks_for_an_extreme_takes_no_guess() {
         );
         check(&[Engine::Sqlite], SETTINGS, &script, &[("INSERT INTO t VALUES (1, 1, 1, 'A')", refusal)]);
     }
+}
+
+#[test]
+fn a_key_beside_an_extreme_cannot_be_moved_to_the_number_with_two_forms() {
+    const INVALID: &str = "a value is invalid";
+    let script = "CREATE TABLE d (id INT UNIQUE); CREATE TABLE t (n INTEGER REFERENCES d (id) ON UPDATE CASCADE, m INTEGER, pin INTEGER);
+        INSERT INTO d VALUES (1), (2); INSERT INTO t VALUES (1, 1, 1); CREATE VIEW v AS SELECT n, max(pin) AS top FROM t GROUP BY n;";
+    let writes = [
+        ("UPDATE t SET n = n + 1, pin = 2 WHERE m = 1", ""),
+        ("UPDATE d SET id = 3 WHERE id = 2", ""),
+        ("INSERT INTO d VALUES (-9223372036854775808)", ""),
+        ("UPDATE t SET n = -9223372036854775808 WHERE m = 1", INVALID),
+        ("UPDATE t SET n = ' -9.223372036854775808e18 ' WHERE m = 1", INVALID),
+        ("UPDATE t SET (m, n) = (1, -9223372036854775808.0) WHERE m = 1", INVALID),
+        ("UPDATE t SET (m, n) = (SELECT 1, 1) WHERE m = 1", TELLS),
+        ("DELETE FROM d WHERE id < 0", ""),
+        ("UPDATE d SET id = -9223372036854775807 - 1 WHERE id = 3", INVALID),
+        ("UPDATE t SET m = -9223372036854775808 WHERE n = 3", ""),
+    ];
+    check(&[Engine::Sqlite], SETTINGS, script, &writes);
 }

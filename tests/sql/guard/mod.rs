@@ -9,6 +9,7 @@ mod dives;
 mod fences;
 mod generated;
 mod generator;
+mod guess_chains;
 mod guesses;
 mod hashed_lengths;
 mod hashed_types;

@@ -4,7 +4,7 @@
 //! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`].
 //! - On MySQL, use utf8mb4 and an `sql_mode` that leaves quoting and grammar alone. Where there is an allow-list,
 //!   have equalities estimated without index dives, and keep the primary key out of the other indexes' ranges.
-//! - On SQLite, register [`SCRAMBLE_FUNCTION`] and [`BOUNDED_FUNCTION`], and undo the settings, which outlast a transaction.
+//! - On SQLite, register the functions that are named here, and undo the settings, which outlast a transaction.
 //! - Pass the parameters through [`GuardedQuery::check_lengths`].
 //! - Stop reading at the row cap, and pass every cell through [`GuardedQuery::mask`].
 //! - A [`Guard`] is only right for its catalog. Where there are masks, prove that the schema is unchanged
@@ -41,6 +41,9 @@ use walk::{Needs, Walker};
 
 /// SQLite: returns its first argument, and fails if that has more bytes than the second says.
 pub const BOUNDED_FUNCTION: &str = "heimdall_bounded";
+
+/// SQLite: returns its argument, and fails if a column of numbers would store that as about -2^63.
+pub const ABOVE_LOWEST_FUNCTION: &str = "heimdall_above_lowest";
 
 /// Built once for a catalog, in time linear in its size.
 pub struct Guard {

@@ -19,7 +19,9 @@ use tokio_util::sync::CancellationToken;
 use self::authorizer::Permit;
 use super::catalog::{self, Row};
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, error, literal, quoted, value_from_text};
-use crate::guard::{BOUNDED_FUNCTION, Births, Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble};
+use crate::guard::{
+    ABOVE_LOWEST_FUNCTION, BOUNDED_FUNCTION, Births, Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble,
+};
 
 /// It also bounds a sort in memory. At the default of 2 MiB, an ordinary GROUP BY spills to disk.
 const CACHE_KIB: i32 = 32 << 10;
@@ -61,6 +63,22 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         let (value, most) = (context.get_raw(0), context.get::<i64>(1)?);
         if value.as_bytes().is_ok_and(|bytes| bytes.len() as i64 > most) {
             return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_TOOBIG), None));
+        }
+        Ok(context.get_arg(0))
+    })?;
+    connection.create_scalar_function(ABOVE_LOWEST_FUNCTION, 1, flags, |context| {
+        let number = match context.get_raw(0) {
+            ValueRef::Integer(number) => Some(number as f64),
+            ValueRef::Real(number) => Some(number),
+            // SQLite reads a number up to a NUL.
+            ValueRef::Text(text) => {
+                String::from_utf8_lossy(text).split('\0').next().and_then(|text| text.trim().parse().ok())
+            }
+            ValueRef::Null | ValueRef::Blob(_) => None,
+        };
+        // With room for another way of rounding.
+        if number.is_some_and(|number| (number / i64::MIN as f64 - 1.0).abs() < 1e-12) {
+            return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISMATCH), None));
         }
         Ok(context.get_arg(0))
     })?;

@@ -18,11 +18,13 @@ pub(in crate::guard) enum Effect {
     Update(ColumnId),
     /// An update to NULL, which meets fewer constraints than other values do, and some that they do not.
     Null(ColumnId),
+    /// An update to -2^63, which SQLite can keep in two forms.
+    Lowest(ColumnId),
     Delete(TableId),
     /// The check or the action of a foreign key that the account cannot see. It could join any two tables.
     UnseenKey,
 }
-use Effect::{Delete, Insert, Null, UnseenKey, Update};
+use Effect::{Delete, Insert, Lowest, Null, UnseenKey, Update};
 
 #[derive(Default)]
 pub(super) struct Telling {
@@ -62,7 +64,7 @@ pub(super) fn telling(schema: &Schema, through_views: Vec<(Effect, Arc<str>)>) -
             continue;
         }
         pending.extend(causes.0.remove(&effect).into_iter().flatten().map(|cause| (cause, masked.clone())));
-        if let Insert((id, _)) | Update((id, _)) | Null((id, _)) | Delete(id) = effect {
+        if let Insert((id, _)) | Update((id, _)) | Null((id, _)) | Lowest((id, _)) | Delete(id) = effect {
             telling.tables.insert(id);
         }
         telling.effects.insert(effect, masked);
@@ -83,6 +85,7 @@ impl Causes {
             }
             for input in column.generated.iter().flat_map(|sql| mentioned(table, sql)) {
                 for cause in [Update((id, input)), Null((id, input))] {
+                    self.add(cause, Lowest((id, at)));
                     self.add(cause, Update((id, at)));
                     self.add(cause, Null((id, at)));
                 }
@@ -132,6 +135,7 @@ impl Causes {
         let Reference { table, columns, target, target_columns, on_delete } = reference;
         for &column in columns {
             for &key in target_columns {
+                self.add(Lowest(key), Lowest(column));
                 for cause in [Update(key), Null(key)] {
                     self.add(cause, Update(column));
                     self.add(cause, Null(column));

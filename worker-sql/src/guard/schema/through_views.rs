@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
-use super::effects::Effect::{self, Insert, Null, Update};
+use super::effects::Effect::{self, Insert, Lowest, Null, Update};
 use super::secrets::behind;
 use super::{ColumnId, Schema};
 use crate::guard::text::mentions;
 
-use crate::guard::walk::Findings;
+use crate::guard::walk::{Findings, Operand};
 use crate::guard::{Guard, Mask};
 
 /// Each comes with the masked column that it meets.
 pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
-    let (schema, mut guesses) = (&guard.schema, Vec::new());
+    let (schema, mut guesses, mut lowest) = (&guard.schema, Vec::new(), Vec::new());
     let view = |id| guard.view(id, 0).ok().flatten();
     let mut read: BTreeSet<_> = schema.visible_ids().collect();
     for listed in schema.visible_ids().filter_map(view) {
@@ -24,17 +24,25 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
         let Some(view) = view(id) else { continue };
         let under: Vec<_> = view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()).collect();
         guesses.extend(compared(schema, &Vec::from_iter(under.iter().chain([&view]).map(|it| &it.findings))));
+        for &(key, extreme) in &view.findings.keys_of_extremes {
+            lowest.extend(schema.secret(extreme).map(|secret| (Lowest(key), secret.label.clone())));
+        }
         let columns = schema.protection(id).into_iter().flat_map(|protection| &protection.columns).enumerate();
         for (at, _) in columns.filter(|(_, column)| column.mask == Some(Mask::Hash)) {
             let Some(secret) = schema.secret((id, at)) else { continue };
-            let inputs =
-                view.inputs.get(at).cloned().flatten().map_or_else(|| behind(guard, (id, at)), |it| it.to_vec());
+            let inputs = view
+                .inputs
+                .get(at)
+                .cloned()
+                .flatten()
+                .map_or_else(|| behind(guard, (id, at)), |it| it.iter().filter_map(|it| it.column()).collect());
             guesses.extend(inputs.into_iter().map(|column| (column, secret.label.clone())));
         }
     }
     guesses
         .into_iter()
         .flat_map(|(column, masked)| [(Insert(column), masked.clone()), (Update(column), masked)])
+        .chain(lowest)
         .chain(met_by_policies(guard))
         .collect()
 }
@@ -60,31 +68,28 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
 
 /// The columns that are compared with a masked one, each with that one.
 fn compared(schema: &Schema, walked: &[&Findings]) -> Vec<(ColumnId, Arc<str>)> {
-    let beside_unstored =
-        Vec::from_iter(BTreeSet::from_iter(walked.iter().flat_map(|it| it.beside_unstored.iter().copied())));
-    let mut comparisons = Vec::from_iter(walked.iter().flat_map(|it| &it.comparisons).chain([&beside_unstored]));
-    let (mut guesses, mut met) = (Vec::new(), BTreeMap::new());
+    let secret = |operand: Operand| schema.secret(operand.column()?);
+    let mut comparisons = Vec::from_iter(walked.iter().flat_map(|it| &it.comparisons));
+    // Each operand that meets a masked column, directly or by way of others.
+    let mut met = BTreeMap::new();
     for operands in &comparisons {
-        let secrets = operands.iter().enumerate().filter_map(|(at, &column)| Some((at, schema.secret(column)?)));
-        for (place, secret) in secrets.take(2) {
+        for (place, secret) in operands.iter().enumerate().filter_map(|(at, it)| Some((at, secret(*it)?))).take(2) {
             let others = operands.iter().enumerate().filter(|&(at, _)| at != place);
-            let others = others.map(|(_, &column)| (column, secret.label.clone()));
-            met.extend(others.clone().filter(|&(column, _)| schema.secret(column).is_none()));
-            guesses.extend(others);
+            met.extend(others.map(|(_, &operand)| (operand, secret.label.clone())));
         }
     }
-    // A guess also gets there by way of a third column.
+    // A guess also gets there by way of a third column, whose value stands in for it.
+    let carries = |met: &BTreeMap<Operand, Arc<str>>, operand: Operand| {
+        met.get(&operand.column().map_or(operand, Operand::Stored)).filter(|_| secret(operand).is_none()).cloned()
+    };
     while let Some((at, masked)) = comparisons
         .iter()
         .enumerate()
-        .find_map(|(at, operands)| Some((at, operands.iter().find_map(|it| met.get(it))?.clone())))
+        .find_map(|(at, operands)| Some((at, operands.iter().find_map(|&it| carries(&met, it))?)))
     {
-        for &column in comparisons.swap_remove(at).iter().filter(|&&column| schema.secret(column).is_none()) {
-            met.entry(column).or_insert_with(|| {
-                guesses.push((column, masked.clone()));
-                masked.clone()
-            });
+        for &operand in comparisons.swap_remove(at).iter().filter(|&&operand| secret(operand).is_none()) {
+            met.entry(operand).or_insert_with(|| masked.clone());
         }
     }
-    guesses
+    met.into_iter().filter_map(|(operand, masked)| Some((operand.column()?, masked))).collect()
 }

@@ -133,6 +133,10 @@ impl Walker<'_> {
                 if distinct {
                     self.note_self_comparison(first);
                 }
+                // Two operands may be compared with each other first.
+                if built_in.starts_with("count") && self.operands.len() == first + 1 {
+                    self.note_picking(first);
+                }
             }
         }
         if self.dialect == Postgres && functions::returns_set(&built_in) {
@@ -152,6 +156,12 @@ impl Walker<'_> {
         }
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
         self.in_aggregate = was_in_aggregate;
+        if matches!(
+            over,
+            Some(WindowType::NamedWindow(_) | WindowType::WindowSpec(WindowSpec { window_name: Some(_), .. }))
+        ) {
+            self.operands.extend(&self.named_windows);
+        }
         if let Some(WindowType::WindowSpec(window)) = over {
             self.window(window, scope)?;
         }
@@ -240,6 +250,7 @@ impl Walker<'_> {
         self.findings.has_order |= !order_by.is_empty();
         self.sort_keys(order_by, scope)?;
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
+        self.note_picking(first);
         if let Some(exclusion) = exclusion {
             let window_name = Some(Ident::new(format!("{window} {exclusion}")));
             *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };

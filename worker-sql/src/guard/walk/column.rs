@@ -95,7 +95,7 @@ impl Walker<'_> {
                 self.note_operand(field);
                 self.use_clear(&field.taint, "an expression by an alias")?;
             }
-            return Ok(self.loose(&name));
+            return Ok(without_inputs(self.loose(&name)));
         }
         if ident.quote_style.is_none() {
             let word = name.to_ascii_lowercase();
@@ -104,7 +104,7 @@ impl Walker<'_> {
                     self.shows_order = Some("DEFAULT or ROWNUM in this write");
                 }
                 self.loose_names.insert(name.clone());
-                return Ok(clear(&name, ident.value.clone()));
+                return Ok(without_inputs(clear(&name, ident.value.clone())));
             }
         }
         if dialect == Dialect::Postgres
@@ -133,6 +133,9 @@ impl Walker<'_> {
         }
         self.bulk.is_unbounded = true;
         source.columns.iter().for_each(|column| self.note_operand(&column.field));
+        if source.open && self.in_view() {
+            self.operands.extend(self.unknown_inputs());
+        }
         let mut redacted = None;
         let taint = self.derived(|walker| {
             for column in &source.columns {
@@ -158,12 +161,17 @@ impl Walker<'_> {
             }
         };
         let taint = redacted.map_or(taint, |label| Taint::PartlyRedacted(label.clone()));
-        Ok(Bound { field: Field::new(&source.name, taint), sql: sql.into(), hidden: false })
+        Ok(without_inputs(Bound { field: Field::new(&source.name, taint), sql: sql.into(), hidden: false }))
     }
 }
 
 fn clear(name: &str, sql: String) -> Bound {
     Bound { field: Field::new(name, Taint::Clear), sql: sql.into(), hidden: false }
+}
+
+/// For what has no operands, or has had them noted.
+fn without_inputs(column: Bound) -> Bound {
+    Bound { field: Field { inputs: Some([].into()), ..column.field }, ..column }
 }
 
 pub(super) fn no_such_column(name: String, columns: &[Bound]) -> Refusal {

@@ -1,64 +1,67 @@
 //! Notes which stored columns a view compares with each other. Whoever may write one of them can test the others.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::ops::Range;
 
-use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, Expr, Function, FunctionArguments, UnaryOperator};
 
 use super::Walker;
 use super::barrier::unnested;
+use super::operands::{Operand, distinct};
 use super::scope::{Bound, Field, Output, Relation, Source};
-use crate::guard::schema::ColumnId;
 use crate::guard::text::verbatim;
 
-/// In a view: the stored columns that a value comes from, if they are known. One that it may take from several
-/// rows is there twice.
-pub(in crate::guard) type Inputs = Option<Arc<[ColumnId]>>;
+/// Where the operands of each member of a walked row lie. Any other value is a row of one.
+pub(super) type Members = Vec<Range<usize>>;
 
 impl Walker<'_> {
-    /// A value of unknown descent, such as a table function's, may come from any argument of those.
-    fn inputs_of(&self, field: &Field) -> Vec<ColumnId> {
-        field.inputs.as_deref().map_or_else(|| at_most_twice(&self.arguments), <[_]>::to_vec)
-    }
-
-    pub(super) fn note_operand(&mut self, field: &Field) {
-        if self.in_view() {
-            let inputs = self.inputs_of(field);
-            self.unstored_uses += usize::from(inputs.is_empty());
-            self.operands.extend(inputs);
-        }
-    }
-
-    /// Notes a walked expression, whose operands begin at `first`.
-    pub(super) fn note_operands(&mut self, expr: &Expr, first: usize, has_unstored: bool) {
-        self.last_operands = first;
+    /// Notes a walked expression, whose operands begin at `first`, and whose parts at `first_part`.
+    pub(super) fn note_operands(&mut self, expr: &Expr, first: usize, first_part: usize) {
+        let parts = self.parts.split_off(first_part);
         let only_connects = matches!(
             expr,
             Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }
                 | Expr::UnaryOp { op: UnaryOperator::Not, .. }
                 | Expr::Nested(_)
-                | Expr::Tuple(_)
                 | Expr::Exists { .. }
                 | Expr::IsTrue(_)
                 | Expr::IsFalse(_)
         );
-        if self.open_conditions == 0 || only_connects {
-            return;
+        let all = first..self.operands.len();
+        let members = match (expr, &parts[..]) {
+            (Expr::Nested(_) | Expr::Subquery(_), [only]) => only.clone(),
+            (_, [_, _, ..]) if row_width(expr) == Some(parts.len()) => parts.iter().map(span).collect(),
+            _ => vec![all.clone()],
+        };
+        if self.open_conditions > 0 && !only_connects && members.len() == 1 {
+            let width = parts.first().map_or(0, Vec::len);
+            let of = |at: usize| {
+                parts.iter().filter_map(|part| self.operands.get(part.get(at)?.clone())).flatten().copied().collect()
+            };
+            let met: Vec<Vec<_>> = match pairs_members(expr) && width > 1 && parts.iter().all(|it| it.len() == width) {
+                true => (0..width).map(of).collect(),
+                false => vec![self.operands[all].to_vec()],
+            };
+            self.findings.comparisons.extend(met.into_iter().filter(|operands| operands.len() > 1));
         }
-        if self.operands.len() > first + 1 {
-            self.findings.comparisons.insert(self.operands[first..].to_vec());
-        }
-        if has_unstored {
-            self.findings.beside_unstored.extend(self.operands.iter().skip(first));
-        }
+        self.parts.push(members);
     }
 
-    /// The operands from `first` on went into a table function or a VALUES.
-    pub(super) fn note_arguments(&mut self, first: usize) {
-        self.arguments.extend(self.operands.iter().skip(first));
+    /// Notes the columns of a subquery as a part of the expression that is being walked.
+    pub(super) fn note_subquery(&mut self, fields: &[Field], is_open: bool) {
+        let (first, mut members) = (self.operands.len(), Members::new());
+        for field in fields {
+            let start = self.operands.len();
+            self.note_operand(field);
+            members.push(start..self.operands.len());
+        }
+        if is_open {
+            self.operands.extend(self.unknown_inputs());
+            members = vec![first..self.operands.len(); 1];
+        }
+        self.parts.push(members);
     }
 
-    /// They decide how many rows a function gives.
+    /// The operands from `first` on decide how many rows a function gives.
     pub(super) fn note_row_source(&mut self, first: usize) {
         self.note_arguments(first);
         self.findings.comparisons.extend(self.operands.get(first..).filter(|it| it.len() > 1).map(<[_]>::to_vec));
@@ -75,13 +78,8 @@ impl Walker<'_> {
 
     /// Whether a masked column may meet another through a number of rows, which is no comparison.
     pub fn may_compare_by_rows(&self) -> bool {
-        self.limits_by_column || self.arguments.iter().any(|&column| self.schema.secret(column).is_some())
-    }
-
-    /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells
-    /// something once its result is compared with anything.
-    pub(super) fn note_other_rows(&mut self, first: usize) {
-        self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
+        self.limits_by_column
+            || self.arguments.iter().any(|it| it.column().is_some_and(|column| self.schema.secret(column).is_some()))
     }
 
     /// The operands from `first` on are compared with themselves in other rows.
@@ -98,34 +96,11 @@ impl Walker<'_> {
         }
     }
 
-    /// Those of the expression that was walked last.
-    pub(super) fn last_inputs(&self) -> Inputs {
-        self.operands
-            .get(self.last_operands..)
-            .filter(|_| self.in_view())
-            .map(|operands| at_most_twice(operands).into())
-    }
-
-    /// Notes two columns that USING sets equal, where one may come from no stored column.
-    pub(super) fn note_using(&mut self, one: &Field, other: &Field) {
-        let sides = [self.inputs_of(one), self.inputs_of(other)];
-        if self.in_view() && sides.iter().any(Vec::is_empty) {
-            self.findings.beside_unstored.extend(sides.concat());
+    /// USING or a set operation compares two columns.
+    pub(super) fn note_compared(&mut self, one: &Field, other: &Field) {
+        if self.in_view() {
+            self.findings.comparisons.insert([self.inputs_of(one), self.inputs_of(other)].concat());
         }
-    }
-
-    /// The inputs of a column that USING or a set operation makes of two.
-    pub(super) fn merged_inputs(&mut self, one: &Field, other: &Field, compares: bool) -> Inputs {
-        let both = self.in_view().then(|| [self.inputs_of(one), self.inputs_of(other)].concat())?;
-        self.findings.comparisons.extend(compares.then(|| both.clone()));
-        // It has one side's value or the other's, so a column that both have is not combined with itself.
-        let (mut ours, theirs) = (self.inputs_of(one), self.inputs_of(other));
-
-        let count = |among: &[ColumnId], column| among.iter().filter(|it| **it == column).count();
-        for &column in &theirs {
-            ours.extend((count(&ours, column) < count(&theirs, column)).then_some(column));
-        }
-        Some(ours.into())
     }
 
     /// Grouping, sorting and DISTINCT compare each key with itself in other rows. The `keys` have been walked, and their
@@ -192,7 +167,7 @@ impl Walker<'_> {
 
     /// After a table's primary key, a column of that table is only ever compared within one row.
     /// Not so where the key takes NULL, as it can on SQLite, in any number of rows.
-    fn is_settled_by(&self, earlier: &[(String, Vec<ColumnId>)], key: &str, source: &Source) -> bool {
+    fn is_settled_by(&self, earlier: &[(String, Vec<Operand>)], key: &str, source: &Source) -> bool {
         let Some(table) = source.table.map(|id| self.schema.table(id)) else { return false };
         let is_earlier = |column: &Bound| earlier.iter().any(|(text, _)| **text == *column.sql);
         let is_fixed = |name: &String| {
@@ -212,12 +187,31 @@ impl Walker<'_> {
     }
 }
 
-fn distinct(columns: &[ColumnId]) -> Vec<ColumnId> {
-    columns.iter().copied().collect::<BTreeSet<_>>().into_iter().collect()
+fn span(members: &Members) -> Range<usize> {
+    members.first().zip(members.last()).map_or(0..0, |(first, last)| first.start..last.end)
 }
 
-fn at_most_twice(columns: &[ColumnId]) -> Vec<ColumnId> {
-    let mut sorted = columns.to_vec();
-    sorted.sort_unstable();
-    sorted.chunk_by(PartialEq::eq).flat_map(|copies| copies.iter().take(2)).copied().collect()
+fn row_width(expr: &Expr) -> Option<usize> {
+    match expr {
+        Expr::Tuple(members) => Some(members.len()),
+        Expr::Function(Function { name, args: FunctionArguments::List(list), over: None, .. }) => {
+            name.to_string().eq_ignore_ascii_case("row").then_some(list.args.len())
+        }
+        _ => None,
+    }
+}
+
+/// Whether it compares rows member by member. `OVERLAPS` does not.
+fn pairs_members(expr: &Expr) -> bool {
+    use BinaryOperator::{Eq, Gt, GtEq, Is, IsNot, Lt, LtEq, NotEq, Spaceship};
+    matches!(
+        expr,
+        Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Is | IsNot, .. }
+            | Expr::IsDistinctFrom(..)
+            | Expr::IsNotDistinctFrom(..)
+            | Expr::Between { .. }
+            | Expr::In { .. }
+            | Expr::AnyOp { .. }
+            | Expr::AllOp { .. }
+    )
 }

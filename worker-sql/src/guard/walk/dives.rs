@@ -148,8 +148,9 @@ impl Walker<'_> {
         }
         let counted = with_equals(counted);
         // A column of a union has several behind it.
-        let is_counted =
-            |inputs: &super::Inputs| inputs.as_deref().unwrap_or_default().iter().any(|it| counted.contains(it));
+        let is_counted = |inputs: &super::Inputs| {
+            inputs.as_deref().unwrap_or_default().iter().filter_map(|it| it.column()).any(|it| counted.contains(&it))
+        };
         ours.counted.extend(view.origins.iter().zip(&view.inputs).filter_map(|(it, of)| it.filter(|_| is_counted(of))));
     }
 
@@ -359,5 +360,5 @@ pub(super) fn field_of<'s>(expr: &Expr, scope: &'s Scope) -> Option<&'s Field> {
 }
 
 pub(super) fn stored(field: &Field) -> impl Iterator<Item = ColumnId> {
-    field.origin.into_iter().chain(field.inputs.as_deref().unwrap_or_default().iter().copied())
+    field.origin.into_iter().chain(field.inputs.as_deref().unwrap_or_default().iter().filter_map(|it| it.column()))
 }

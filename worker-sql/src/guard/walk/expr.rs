@@ -38,11 +38,13 @@ impl Walker<'_> {
     pub(super) fn value(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Taint> {
         self.weigh(expr);
         let before = self.column_uses;
-        let (first_operand, unstored_uses) = (self.operands.len(), self.unstored_uses);
+        let (first_operand, first_part) = (self.operands.len(), self.parts.len());
         let taint = self.walk_value(expr, scope)?;
-        self.note_operands(expr, first_operand, self.unstored_uses > unstored_uses);
-        if self.in_view() && self.column_uses > before {
-            self.note_computation(expr, scope);
+        if self.in_view() {
+            self.note_operands(expr, first_operand, first_part);
+            if self.column_uses > before {
+                self.note_computation(expr, scope);
+            }
         }
         Ok(taint)
     }
@@ -76,16 +78,14 @@ impl Walker<'_> {
     }
 
     pub(super) fn subquery_shape(&mut self, query: &mut Query, scope: &Scope) -> Result<Shape> {
-        let first = self.operands.len();
+        let (first, first_part) = (self.operands.len(), self.parts.len());
         let shape = self.repeatable_query(query, scope, super::query::Position::Nested)?;
         self.operands.truncate(first);
-        for field in &shape.fields {
-            self.note_operand(field);
-            self.note_member(field);
+        self.parts.truncate(first_part);
+        if self.in_view() {
+            self.note_subquery(&shape.fields, shape.open);
         }
-        if shape.open {
-            self.operands.extend(&self.arguments);
-        }
+        shape.fields.iter().for_each(|field| self.note_member(field));
         self.last_origin = shape.fields.first().and_then(|field| field.origin);
         Ok(shape)
     }

@@ -7,9 +7,19 @@ use sqlparser::ast::*;
 
 use super::Walker;
 use super::barrier::bound_of;
-use super::scope::{Relation, Scope};
+use super::operands::{Operand, distinct};
+use super::scope::{Relation, Scope, Source};
 use crate::guard::Dialect::Sqlite;
+use crate::guard::schema::ColumnId;
 use crate::guard::{TableKind, functions};
+
+/// What two equal values of a stored column can be.
+enum Equals {
+    Identical,
+    /// A column of numbers makes an integer of each whole real, but for -2^63.
+    IdenticalButLowest,
+    Different,
+}
 
 impl Walker<'_> {
     /// Whether a call that has no window is an aggregate. SQLite's `min` and `max` of several values are not.
@@ -46,7 +56,17 @@ impl Walker<'_> {
             Some(SelectItem::ExprWithAlias { expr, .. }) => expr,
             _ => key,
         };
-        let exact = Vec::from_iter(keys.iter().map(meant).filter(|key| self.equals_are_identical(key, from)));
+        let (mut exact, mut numbers) = (Vec::new(), Vec::new());
+        for key in keys.iter().map(meant) {
+            match self.stored_key(key, from).map(|column| (column, self.equals_of(column))) {
+                Some((_, Equals::Identical)) => exact.push(key),
+                Some((column, Equals::IdenticalButLowest)) if self.is_in_their_row(column, &extremes, from) => {
+                    exact.push(key);
+                    numbers.extend(extremes.iter().filter_map(|extreme| Some((column, extreme.column()?))));
+                }
+                _ => {}
+            }
+        }
         let only_aggregates = |expr: &Expr| self.only_aggregates(expr, &exact, from);
         let is_plain = |item: &SelectItem| match item {
             SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) => only_aggregates(expr),
@@ -54,29 +74,47 @@ impl Walker<'_> {
         };
         // A key comes from that row too, and equal keys can differ, as `a` and `A` or 1 and 1.0 do. But they sort alike.
         let mut later = later.filter(|expr| !keys.contains(expr) && is_position(expr).is_none());
-        if !(items.iter().all(is_plain) && later.all(only_aggregates)) {
-            let start = self.operands.len();
-            self.operands.extend(extremes);
-            self.note_self_comparison(start);
-            self.operands.truncate(start);
+        if items.iter().all(is_plain) && later.all(only_aggregates) {
+            self.findings.keys_of_extremes.extend(numbers);
+        } else {
+            self.findings.comparisons.insert(distinct(&extremes).repeat(2));
         }
     }
 
-    /// So it is for a stored text or unique column with no collation. Even an INTEGER column keeps -2^63 as a real too.
-    fn equals_are_identical(&self, key: &Expr, from: &Relation) -> bool {
-        let scope = Scope::new(from, None);
-        let origin = bound_of(key, &scope).and_then(|column| column.field.origin);
-        origin.filter(|_| !self.findings.mixes_columns).is_some_and(|(id, at)| {
-            let table = self.schema.table(id);
-            let (column, kind) = (&table.columns[at], table.columns[at].data_type.to_lowercase());
-            let is_text = !kind.contains("int") && ["char", "clob", "text"].iter().any(|word| kind.contains(word));
-            let is_unique =
-                table.indexes.iter().any(|it| it.unique && it.expressions.is_none() && it.columns == [&*column.name]);
-            table.kind == TableKind::Table
-                && (is_text || is_unique)
-                && !column.has_own_collation
-                && self.schema.secret((id, at)).is_none()
-        })
+    /// The stored column that a key is, if nothing can make two different texts of it equal.
+    fn stored_key(&self, key: &Expr, from: &Relation) -> Option<ColumnId> {
+        let (id, at) = bound_of(key, &Scope::new(from, None))?.field.origin.filter(|_| !self.findings.mixes_columns)?;
+        let table = self.schema.table(id);
+        (table.kind == TableKind::Table
+            && !table.columns[at].has_own_collation
+            && self.schema.secret((id, at)).is_none())
+        .then_some((id, at))
+    }
+
+    /// By SQLite's rules for the affinity of a declared type.
+    fn equals_of(&self, (id, at): ColumnId) -> Equals {
+        let table = self.schema.table(id);
+        let (column, kind) = (&table.columns[at], table.columns[at].data_type.to_lowercase());
+        let has = |words: &[&str]| words.iter().any(|word| kind.contains(word));
+        let is_unique =
+            table.indexes.iter().any(|it| it.unique && it.expressions.is_none() && it.columns == [&*column.name]);
+        match () {
+            () if is_unique => Equals::Identical,
+            () if !has(&["int"]) && has(&["char", "clob", "text"]) => Equals::Identical,
+            () if column.generated.is_some() => Equals::Different,
+            () if has(&["int"]) => Equals::IdenticalButLowest,
+            () if has(&["blob"]) || matches!(&*kind, "" | "any") => Equals::Different,
+            () if has(&["real", "floa", "doub"]) => Equals::Identical,
+            () => Equals::IdenticalButLowest,
+        }
+    }
+
+    /// Whether the key is stored in one row with what the extremes are of, so that only an update can give them another.
+    fn is_in_their_row(&self, (id, _): ColumnId, extremes: &[Operand], from: &Relation) -> bool {
+        let is_stored = |source: &Source| source.table.is_some_and(|id| self.schema.table(id).kind == TableKind::Table);
+        from.sources.iter().all(is_stored)
+            && from.sources.iter().filter(|source| source.table == Some(id)).count() == 1
+            && extremes.iter().all(|extreme| extreme.column().is_some_and(|(table, _)| table == id))
     }
 
     /// Whether a walked expression has no columns but the `exact` keys outside aggregates of this query. One that has only an

@@ -5,10 +5,12 @@ use sqlparser::ast::*;
 use super::hidden_keys::{Given, is_null};
 use super::query::Position;
 use super::scope::{Bound, Field, Relation, Scope, Shape, Source, find, parts};
+use super::table::rowid_position;
 use super::table::{Request, Role};
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
+use crate::guard::schema::Effect;
 use crate::guard::schema::Protection;
 use crate::guard::text::idioms::take_rider;
 use crate::guard::text::writes::CONFLICT_KEYS;
@@ -148,15 +150,16 @@ impl Walker<'_> {
 
     fn inserted_column(&mut self, name: &mut ObjectName, targets: &Relation) -> Result<usize> {
         if let (Sqlite, [ident], [source]) = (self.dialect, &parts(name)?[..], &targets.sources[..]) {
-            let (table, wanted) = (self.schema.table(self.target_table(source)?), self.dialect.name(ident));
+            let id = self.target_table(source)?;
+            let (table, wanted) = (self.schema.table(id), self.dialect.name(ident));
             let found = source.columns.iter().position(|column| Sqlite.same_name(&column.field.name, &wanted));
             // What follows the stored columns is the rowid, which can be another name for one of them.
             if let Some(at) = found.filter(|&at| at >= table.columns.len()) {
-                let key = table.indexes.iter().find(|index| index.primary && index.name == "rowid");
-                let stored = key.and_then(|key| key.columns.first());
+                let rowid = rowid_position(table);
+                let stored = table.columns.get(rowid).map(|column| &column.name);
                 *name = Sqlite.ident(stored.map_or(&*source.columns[at].field.name, String::as_str)).into();
                 if stored.is_none() {
-                    return Ok(at);
+                    return self.check_told(Effect::Insert((id, rowid)), table, "rowid").map(|()| at);
                 }
             }
         }

@@ -149,7 +149,11 @@ impl Walker<'_> {
             _ => {
                 self.findings.may_fail = true;
                 let first = self.operands.len();
-                let source = self.table_function(factor, lateral)?;
+                let mut source = self.table_function(factor, lateral)?;
+                if !source.open {
+                    let inputs = self.generated_inputs(first);
+                    source.columns.iter_mut().for_each(|column| column.field.inputs = inputs.clone());
+                }
                 self.note_row_source(first);
                 Ok(source.into())
             }
@@ -203,8 +207,8 @@ impl Walker<'_> {
             let hides_equality = !self.note_equal(&column.field, &other.field);
             seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
-            self.note_using(&column.field, &other.field);
-            column.field.inputs = self.merged_inputs(&column.field, &other.field, true);
+            self.note_compared(&column.field, &other.field);
+            column.field.inputs = self.merged_inputs(&column.field, &other.field, None);
             let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
                 Some((ours, theirs)) => format!("{ours} = {theirs}"),
                 None => format!("{} = {}", column.sql, other.sql),

@@ -20,6 +20,7 @@ mod hidden_keys;
 mod insert;
 mod join;
 mod membership;
+mod operands;
 mod ordering;
 mod pinned;
 mod query;
@@ -41,7 +42,7 @@ mod written_size;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-pub(super) use comparisons::Inputs;
+pub(super) use operands::{Inputs, Operand};
 pub(super) use scope::Shape;
 pub(super) use table::taints_of;
 pub(super) use taint::{HashUse, Taint};
@@ -101,16 +102,17 @@ pub(super) struct Walker<'g> {
     open_conditions: usize,
     /// The stored column that the last column or subquery passes on.
     last_origin: Option<ColumnId>,
-    /// In a view: the stored columns used so far, less those of finished conditions, and where the last expression's begin.
-    operands: Vec<ColumnId>,
-    last_operands: usize,
-    /// How often a column that comes from no stored one has been used.
-    unstored_uses: usize,
-    arguments: Vec<ColumnId>,
+    /// In a view: the operands so far, less those of finished conditions, and the finished parts of the open expressions.
+    operands: Vec<Operand>,
+    parts: Vec<comparisons::Members>,
+    unstored_columns: usize,
+    /// In a view: the operands of its table functions, and of the windows that its open queries name.
+    arguments: Vec<Operand>,
+    named_windows: Vec<Operand>,
     /// In a view: whether a column has gone into a LIMIT or an OFFSET.
     limits_by_column: bool,
     /// In a SQLite view: those that went into a `min` or `max` of the open queries.
-    extremes: Vec<ColumnId>,
+    extremes: Vec<Operand>,
     /// The tables and views that are written, and those under the views.
     targets: BTreeSet<TableId>,
     /// Whether the statement itself has a join.
@@ -211,12 +213,12 @@ pub(super) struct Findings {
     pub condition_may_fail: bool,
     /// In a view: the stored columns that its own conditions use.
     pub condition_columns: BTreeSet<ColumnId>,
-    /// In a view: the stored columns that meet in each of its own comparisons.
-    pub comparisons: BTreeSet<Vec<ColumnId>>,
-    /// Those that meet a column which comes from no stored one, as from a series. They may all meet by way of it.
-    pub beside_unstored: BTreeSet<ColumnId>,
+    /// In a view: what meets in each of its own comparisons.
+    pub comparisons: BTreeSet<Vec<Operand>>,
     /// Those that decide only the order in which its groups are made.
-    pub order_comparisons: BTreeSet<Vec<ColumnId>>,
+    pub order_comparisons: BTreeSet<Vec<Operand>>,
+    /// In a SQLite view: each key of numbers that it shows beside a column's extreme, with that column.
+    pub keys_of_extremes: BTreeSet<(ColumnId, ColumnId)>,
     pub dives: dives::Dives,
 }
 
@@ -262,9 +264,10 @@ impl<'g> Walker<'g> {
             open_conditions: 0,
             last_origin: None,
             operands: Vec::new(),
-            last_operands: 0,
-            unstored_uses: 0,
+            parts: Vec::new(),
+            unstored_columns: 0,
             arguments: Vec::new(),
+            named_windows: Vec::new(),
             limits_by_column: false,
             extremes: Vec::new(),
             targets: BTreeSet::new(),

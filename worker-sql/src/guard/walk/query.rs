@@ -3,7 +3,7 @@
 use sqlparser::ast::*;
 
 use super::scope::{Field, Outer, Relation, Scope, Shape};
-use super::{HashUse, Result, Taint, Walker, descend};
+use super::{HashUse, Operand, Result, Taint, Walker, descend};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Traversal, idioms};
 use crate::guard::{Dialect, Refusal};
@@ -16,6 +16,8 @@ pub(super) struct Cte {
     /// The names in its column list.
     listed: Vec<String>,
     used: bool,
+    /// In a view: what stands for the later rounds in each of its columns.
+    later: Vec<Operand>,
 }
 
 enum CteState {
@@ -39,7 +41,10 @@ pub(super) enum Position {
 
 impl Walker<'_> {
     pub fn definition(&mut self, query: &mut Query) -> Result<Shape> {
-        self.subquery(query, None)
+        let mut shape = self.subquery(query, None)?;
+        // Another view cannot know this one's arguments.
+        shape.fields.iter_mut().for_each(|field| field.inputs = Some(self.inputs_of(field).into()));
+        Ok(shape)
     }
 
     pub(super) fn subquery(&mut self, query: &mut Query, outer: Outer) -> Result<Shape> {
@@ -111,7 +116,9 @@ impl Walker<'_> {
                     shape.fields.iter().try_for_each(|f| walker.use_clear(&f.taint, "FOR JSON or XML"))
                 };
                 self.bulk.is_unbounded = true;
-                shape = Shape { fields: vec![Field::new("", self.derived(used)?)], open: false };
+                let field =
+                    Field { inputs: self.combined_inputs(&shape.fields), ..Field::new("", self.derived(used)?) };
+                shape = Shape { fields: vec![field], open: false };
             }
             Some(other) => return Err(Refusal::quoting(other)),
         }
@@ -137,7 +144,7 @@ impl Walker<'_> {
             while self.schema.named(&unique).next().is_some() {
                 unique = self.unique_name(&unique);
             }
-            ahead.push(Cte { name, unique, state: CteState::Ahead, listed, used: false });
+            ahead.push(Cte { name, unique, state: CteState::Ahead, listed, used: false, later: Vec::new() });
         }
         let mut ahead = ahead.into_iter();
         if recursive && self.dialect != Dialect::SqlServer {
@@ -164,6 +171,10 @@ impl Walker<'_> {
                     return Err(Refusal::Revealing { what, column: column.to_string() });
                 }
             }
+            if self.ctes[at].used && self.in_view() {
+                let later = std::mem::take(&mut self.ctes[at].later);
+                self.close_recursion(&later, &mut shape);
+            }
             if let Some(traversal) = traversal {
                 self.traverse(&traversal, &mut shape)?;
                 *from = Some(traversal.sql);
@@ -177,9 +188,12 @@ impl Walker<'_> {
     fn traverse(&mut self, traversal: &Traversal, shape: &mut Shape) -> Result<()> {
         self.count_lookups(traversal.read.len() * shape.fields.len())?;
         let mut read = shape.fields.iter().filter(|field| traversal.read.iter().any(|name| **name == *field.name));
+        let inputs = self.combined_inputs(read.clone());
         let taint =
             self.derived(|walker| read.try_for_each(|field| walker.use_clear(&field.taint, "SEARCH or CYCLE")))?;
-        shape.fields.extend(traversal.added.iter().map(|name| Field::new(name, taint.clone())));
+        shape.fields.extend(
+            traversal.added.iter().map(|name| Field { inputs: inputs.clone(), ..Field::new(name, taint.clone()) }),
+        );
         Ok(())
     }
 
@@ -232,12 +246,14 @@ impl Walker<'_> {
 
     /// Lets the later branches of a recursive CTE read what its first branch gives.
     fn anchor(&mut self, at: usize, first_branch: &Shape) {
-        let cte = &mut self.ctes[at];
-        if matches!(cte.state, CteState::Started) {
-            let mut shape = first_branch.clone();
-            if shape.open && !cte.listed.is_empty() {
-                shape.fields = vec![Field::new("", Taint::Clear); cte.listed.len()];
+        if matches!(self.ctes[at].state, CteState::Started) {
+            let (mut shape, listed) = (first_branch.clone(), self.ctes[at].listed.len());
+            if shape.open && listed > 0 {
+                self.forget_positions(&mut shape, listed);
             }
+            let later = self.open_recursion(&mut shape);
+            let cte = &mut self.ctes[at];
+            cte.later = later;
             for (field, name) in shape.fields.iter_mut().zip(&cte.listed) {
                 field.name = name.as_str().into();
             }
@@ -255,8 +271,12 @@ impl Walker<'_> {
             if top.masked_column().or(bottom.masked_column()).is_some() {
                 return Err(Refusal::UnknownColumns("a function".into()));
             }
+            [&top, &bottom].into_iter().for_each(|side| self.note_unplaced(&side.fields));
             for field in top.fields.iter_mut() {
-                (field.taint, field.origin) = (self.stack(&field.taint, &Taint::Clear)?, None);
+                (field.taint, field.origin, field.inputs) = (self.stack(&field.taint, &Taint::Clear)?, None, None);
+            }
+            if compares {
+                self.note_deduplicated(&Field::new("", Taint::Clear));
             }
             self.findings.avoid_index_scans |= bottom.fields.iter().any(|field| field.taint == Taint::Indexed);
             return Ok(top);
@@ -266,9 +286,10 @@ impl Walker<'_> {
             let hint = format!(" on one side of a set operation: one has {top} columns, and the other {bottom}");
             return Err(Refusal::Column { name: format!("#{}", top.min(bottom) + 1), hint });
         }
+        let varying = self.new_unstored();
         for (field, other) in top.fields.iter_mut().zip(&bottom.fields) {
             field.taint = self.stack(&field.taint, &other.taint)?;
-            field.inputs = self.merged_inputs(field, other, compares);
+            field.inputs = self.merged_inputs(field, other, varying);
             field.origin = field.origin.filter(|_| self.kind(field) == self.kind(other));
             if compares {
                 self.note_deduplicated(field);
@@ -289,6 +310,7 @@ impl Walker<'_> {
         let taint = self
             .derived(|walker| walker.all_clear(rows.iter_mut().flat_map(|row| &mut row.content), &scope, "VALUES"))?;
         self.note_arguments(first);
+        let inputs = self.generated_inputs(first);
         // Their rows are converted to one type.
         self.findings.may_fail |= matches!(self.dialect, Dialect::SqlServer | Dialect::Oracle);
         let field = |at: usize| match self.dialect {
@@ -296,6 +318,7 @@ impl Walker<'_> {
             Dialect::MySql if *explicit_row => Field::new(&format!("column_{at}"), taint.clone()),
             _ => Field::new("", taint.clone()),
         };
+        let field = |at| Field { inputs: inputs.clone(), ..field(at) };
         Ok(Shape { fields: (0..rows.first().map_or(0, |row| row.content.len())).map(field).collect(), open: false })
     }
 }

@@ -168,7 +168,7 @@ impl Walker<'_> {
     pub(super) fn rename(&mut self, shape: &mut Shape, alias: &mut TableAlias) -> Result<()> {
         forbid([(alias.at.is_some(), "AT after an alias")])?;
         if shape.open && !alias.columns.is_empty() {
-            shape.fields = vec![Field::new("", Taint::Clear); alias.columns.len()];
+            self.forget_positions(shape, alias.columns.len());
         }
         if alias.columns.len() > shape.fields.len() {
             let name = self.dialect.name(&alias.name);
@@ -188,6 +188,12 @@ impl Walker<'_> {
             column.data_type.iter().try_for_each(|data_type| self.data_type(data_type))?;
         }
         Ok(())
+    }
+
+    /// Gives an open shape this many fields, any of which may be any of its columns.
+    pub(super) fn forget_positions(&mut self, shape: &mut Shape, width: usize) {
+        self.note_unplaced(&shape.fields);
+        shape.fields = vec![Field::new("", Taint::Clear); width];
     }
 
     /// Makes a source of a subquery or a function, and gives its alias a unique name.

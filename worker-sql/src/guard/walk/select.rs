@@ -80,12 +80,14 @@ impl Walker<'_> {
         }
         let groups = having.is_some() || !matches!(group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         self.subqueries = (dialect == Postgres && !self.in_view()).then(Default::default);
+        let (first, outer_windows) = (self.operands.len(), self.named_windows.len());
         for NamedWindowDefinition(_, window) in named_window.iter_mut() {
             if let NamedWindowExpr::WindowSpec(window) = window {
                 let taint = self.derived(|walker| walker.window(window, &scope))?;
                 self.window_input = self.window_input.take().or(taint.masked_column().cloned());
             }
         }
+        self.named_windows.extend(self.operands.iter().skip(first));
         let saw_groups = self.sees_groups;
         self.sees_groups |= groups;
         let projection = self.project(items, &scope, position)?;
@@ -163,6 +165,7 @@ impl Walker<'_> {
             self.group_dependents(keys, &from, items, |sql| text.matches(sql).count());
         }
         (self.in_aggregate, self.sees_groups) = (was_in_aggregate, saw_groups);
+        self.named_windows.truncate(outer_windows);
         // The select list is computed for the rows that an empty set drops, too.
         self.findings.condition_may_fail |= self.returns_sets && self.findings.computation_may_fail;
         if self.upserts {
@@ -237,8 +240,10 @@ impl Walker<'_> {
             Expr::QualifiedWildcard(..) => return Err(Refusal::unsupported(super::expr::STAR_IN_BRACKETS)),
             _ => &[],
         };
+        let first = self.operands.len();
         if let Some(last) = idents.last() {
             let Bound { mut field, sql, .. } = self.column(idents, scope)?;
+            field.inputs = self.inputs_since(first);
             let own_name = alias.as_ref().is_none_or(|alias| self.dialect.same_name(alias, &field.name));
             // SQLite heads a column as the table spells it, and the others as the query does.
             if let Some(name) = alias.or_else(|| (self.dialect != Sqlite).then(|| self.dialect.name(last))) {
@@ -265,7 +270,13 @@ impl Walker<'_> {
         let taint = self.value(&mut expr, scope)?;
         Ok((
             Output {
-                field: Field { name: name.into(), taint, sortable, origin: None, inputs: self.last_inputs() },
+                field: Field {
+                    name: name.into(),
+                    taint,
+                    sortable,
+                    origin: None,
+                    inputs: self.computed_inputs(&expr, first),
+                },
                 column: None,
             },
             expr,

@@ -6,13 +6,13 @@ use sqlparser::ast::*;
 
 use super::row_order::rowless_key;
 use super::scope::{Bound, Field, Shape, Source, parts};
-use super::{HashUse, Result, Subject, Taint, Walker};
+use super::{HashUse, Operand, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::schema::TableId;
+use crate::guard::schema::{ColumnId, TableId};
 use crate::guard::text::comma_separated;
 use crate::guard::views::View;
-use crate::guard::{Guard, Mask, Operation, REDACTED, Refusal, TableKind, functions};
+use crate::guard::{Guard, Mask, Operation, REDACTED, Refusal, Table, TableKind, functions};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
@@ -238,8 +238,10 @@ impl Walker<'_> {
         for (at, field) in shape.fields.iter_mut().enumerate() {
             field.origin = view.as_ref().map_or(Some((id, at)), |view| view.origins.get(at).copied().flatten());
             if self.in_view() {
-                field.inputs =
-                    view.as_ref().and_then(|view| view.inputs.get(at).cloned()?).or_else(|| Some([(id, at)].into()));
+                field.inputs = view
+                    .as_ref()
+                    .and_then(|view| view.inputs.get(at).cloned()?)
+                    .or_else(|| Some([Operand::Stored((id, at))].into()));
             }
         }
         let hides_rows = view.as_ref().is_some_and(|view| self.hides_rows(id, view));
@@ -276,7 +278,7 @@ impl Walker<'_> {
         let surely_has_rowid = table.kind == TableKind::Table && rowless_key(table).is_none();
         let may_have_rowid = if is_wrapped { surely_has_rowid } else { !matches!(table.kind, TableKind::View { .. }) };
         if dialect == Sqlite && rowid_is_clear && may_have_rowid {
-            add_rowid(&mut source, &qualifier);
+            add_rowid(&mut source, &qualifier, (id, rowid_position(table)));
         }
         let sql = if is_wrapped {
             let from = format!("{stored}{alias}{after}");
@@ -350,11 +352,18 @@ impl Walker<'_> {
     }
 }
 
-fn add_rowid(source: &mut Source, qualifier: &str) {
+/// That of the column for which the rowid is another name, or else the one after the last.
+pub(super) fn rowid_position(table: &Table) -> usize {
+    let key = table.indexes.iter().find(|index| index.primary && index.name == "rowid");
+    let is_it = |column: &crate::guard::Column| key.is_some_and(|key| key.columns.first() == Some(&column.name));
+    table.columns.iter().position(is_it).unwrap_or(table.columns.len())
+}
+
+fn add_rowid(source: &mut Source, qualifier: &str, rowid: ColumnId) {
     for name in ["rowid", "oid", "_rowid_"] {
         if !source.columns.iter().any(|column| column.field.name.eq_ignore_ascii_case(name)) {
             source.columns.push(Bound {
-                field: Field::new(name, Taint::Clear),
+                field: Field { inputs: Some([Operand::Stored(rowid)].into()), ..Field::new(name, Taint::Clear) },
                 sql: format!("{qualifier}.{name}").into(),
                 hidden: true,
             });

@@ -13,7 +13,7 @@ use crate::guard::refusal::{MAYBE_NULL, forbid};
 use crate::guard::schema::{Effect, TableId};
 use crate::guard::text::parameter_index;
 use crate::guard::views::View;
-use crate::guard::{Operation, Refusal, TableKind};
+use crate::guard::{Operation, Refusal, Table, TableKind};
 
 impl Walker<'_> {
     /// Refuses a target of which it is not known what a write to it would meet.
@@ -48,11 +48,14 @@ impl Walker<'_> {
             return Err(Refusal::UnknownConstraints(self.schema.label(id)));
         }
         let effect = if operation == Operation::Insert { Effect::Insert } else { Effect::Update };
-        match self.schema.told_by(effect((id, at))) {
-            Some(masked) => Err(Refusal::RevealingWrite {
-                written: format!("{}.{}", table.name, table.columns[at].name),
-                column: masked.to_string(),
-            }),
+        self.check_told(effect((id, at)), table, &table.columns[at].name)
+    }
+
+    pub(super) fn check_told(&self, effect: Effect, table: &Table, column: &str) -> Result<()> {
+        match self.schema.told_by(effect) {
+            Some(masked) => {
+                Err(Refusal::RevealingWrite { written: format!("{}.{column}", table.name), column: masked.to_string() })
+            }
             None => Ok(()),
         }
     }

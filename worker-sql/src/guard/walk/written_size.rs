@@ -6,9 +6,11 @@ use sqlparser::ast::{Expr, Value};
 use super::{Result, Walker};
 use crate::guard::Dialect::{Postgres, SqlServer, Sqlite};
 use crate::guard::guarded::Bound;
-use crate::guard::schema::{ColumnId, SizeLimit};
+use crate::guard::schema::{ColumnId, Effect, SizeLimit};
 use crate::guard::text::{parameter_index, reveal, verbatim};
-use crate::guard::{BOUNDED_FUNCTION, Refusal};
+use crate::guard::{ABOVE_LOWEST_FUNCTION, BOUNDED_FUNCTION, Refusal};
+
+const SEVERAL: &str = "setting several columns from one value";
 
 impl Walker<'_> {
     /// `value` has been walked, and is assigned to all of `columns` at once. `anchor` is the SQL for one of them.
@@ -32,10 +34,24 @@ impl Walker<'_> {
                 *value = verbatim(format!("(WITH {row} ({names}) AS ({query}) SELECT {items} FROM {row})"));
                 Ok(())
             }
-            _ => Err(Refusal::Revealing {
-                what: "setting several columns from one value",
-                column: first_limit.masked.to_string(),
-            }),
+            _ => Err(Refusal::Revealing { what: SEVERAL, column: first_limit.masked.to_string() }),
+        }
+    }
+
+    /// Likewise keeps -2^63 out of the columns where it would tell something.
+    pub(super) fn keep_above_lowest(&self, columns: &[Option<ColumnId>], value: &mut Expr) -> Result<()> {
+        let Some(masked) = columns.iter().find_map(|column| self.schema.told_by(Effect::Lowest((*column)?))) else {
+            return Ok(());
+        };
+        match value {
+            Expr::Tuple(items) if items.len() == columns.len() => {
+                columns.iter().zip(items).try_for_each(|(column, item)| self.keep_above_lowest(&[*column], item))
+            }
+            _ if columns.len() == 1 => {
+                *value = verbatim(format!("{ABOVE_LOWEST_FUNCTION}({value})"));
+                Ok(())
+            }
+            _ => Err(Refusal::Revealing { what: SEVERAL, column: masked.to_string() }),
         }
     }
 

@@ -1,0 +1,172 @@
+//! Follows what each value of a view comes from, so that its comparisons can be told in stored columns.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use sqlparser::ast::{Expr, visit_expressions};
+
+use super::scope::{Field, Shape};
+use super::{Subject, Walker};
+use crate::guard::schema::{ColumnId, TableId};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::guard) enum Operand {
+    Stored(ColumnId),
+    /// A stored column that only decides which rows make the value, as a window's key or a counted column does.
+    Picking(ColumnId),
+    /// A column that varies without a stored one, such as a series, by its view and its number there. A guess can pass through it.
+    /// Number 0 stands for all those of unknown descent.
+    Unstored(TableId, usize),
+}
+
+impl Operand {
+    pub fn column(self) -> Option<ColumnId> {
+        match self {
+            Self::Stored(column) | Self::Picking(column) => Some(column),
+            Self::Unstored(..) => None,
+        }
+    }
+}
+
+/// In a view: what a value comes from, if that is known. What it may take from several rows is there twice. A constant has none.
+pub(in crate::guard) type Inputs = Option<Arc<[Operand]>>;
+
+impl Walker<'_> {
+    pub(super) fn inputs_of(&self, field: &Field) -> Vec<Operand> {
+        field.inputs.as_deref().map_or_else(|| self.unknown_inputs(), <[_]>::to_vec)
+    }
+
+    /// A column that only the server knows may come from any argument of a table function.
+    pub(super) fn unknown_inputs(&self) -> Vec<Operand> {
+        at_most_twice(&self.arguments).into_iter().chain(self.unstored(0)).collect()
+    }
+
+    fn unstored(&self, number: usize) -> Option<Operand> {
+        let Subject::View { id, .. } = self.subject else { return None };
+        Some(Operand::Unstored(id, number))
+    }
+
+    pub(super) fn new_unstored(&mut self) -> Option<Operand> {
+        self.unstored_columns += 1;
+        self.unstored(self.unstored_columns)
+    }
+
+    pub(super) fn note_operand(&mut self, field: &Field) {
+        if self.in_view() {
+            self.operands.extend(self.inputs_of(field));
+        }
+    }
+
+    /// The operands from `first` on.
+    pub(super) fn inputs_since(&self, first: usize) -> Inputs {
+        self.operands.get(first..).filter(|_| self.in_view()).map(|operands| at_most_twice(operands).into())
+    }
+
+    /// Those of a walked item of a select list.
+    pub(super) fn computed_inputs(&mut self, item: &Expr, first: usize) -> Inputs {
+        let inputs = self.inputs_since(first)?;
+        if inputs.iter().any(|it| !matches!(it, Operand::Picking(_))) || is_constant(item) {
+            return Some(inputs);
+        }
+        Some(inputs.iter().copied().chain(self.new_unstored()).collect())
+    }
+
+    /// Those of every column of a table function or a VALUES, into which the operands from `first` on went.
+    pub(super) fn generated_inputs(&mut self, first: usize) -> Inputs {
+        Some(self.inputs_since(first)?.iter().copied().chain(self.new_unstored()).collect())
+    }
+
+    /// Those of a value that is made of all the fields.
+    pub(super) fn combined_inputs<'f>(&mut self, fields: impl IntoIterator<Item = &'f Field>) -> Inputs {
+        let first = self.operands.len();
+        fields.into_iter().for_each(|field| self.note_operand(field));
+        let inputs = self.generated_inputs(first);
+        self.operands.truncate(first);
+        inputs
+    }
+
+    /// Those of a column that has the value of one field or of the other. Two constants make it `varying`.
+    pub(super) fn merged_inputs(&self, one: &Field, other: &Field, varying: Option<Operand>) -> Inputs {
+        let (mut ours, theirs) = self.in_view().then(|| (self.inputs_of(one), self.inputs_of(other)))?;
+        // A column that both have is not combined with itself.
+        let count = |among: &[Operand], operand| among.iter().filter(|it| **it == operand).count();
+        for &operand in &theirs {
+            ours.extend((count(&ours, operand) < count(&theirs, operand)).then_some(operand));
+        }
+        ours.extend(varying.filter(|_| ours.is_empty()));
+        Some(ours.into())
+    }
+
+    /// The operands from `first` on went into a value of unknown descent.
+    pub(super) fn note_arguments(&mut self, first: usize) {
+        self.arguments.extend(self.operands.iter().skip(first));
+    }
+
+    /// So did these fields, whose positions are not known.
+    pub(super) fn note_unplaced(&mut self, fields: &[Field]) {
+        self.arguments.extend(fields.iter().flat_map(|field| field.inputs.as_deref().unwrap_or_default()));
+    }
+
+    /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells
+    /// something once its result is compared with anything.
+    pub(super) fn note_other_rows(&mut self, first: usize) {
+        self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
+    }
+
+    /// The operands from `first` on only pick rows. How they meet each other has been noted.
+    pub(super) fn note_picking(&mut self, first: usize) {
+        for operand in self.operands.iter_mut().skip(first) {
+            *operand = operand.column().map_or(*operand, Operand::Picking);
+        }
+    }
+
+    /// Gives each column that a recursive CTE reads of itself an operand for what its later rounds will put there.
+    pub(super) fn open_recursion(&mut self, anchor: &mut Shape) -> Vec<Operand> {
+        let later = Vec::from_iter((0..anchor.fields.len()).map_while(|_| self.new_unstored()));
+        for (field, operand) in anchor.fields.iter_mut().zip(&later) {
+            field.inputs = Some(self.inputs_of(field).into_iter().chain([*operand]).collect());
+        }
+        later
+    }
+
+    /// Adds to each of those, wherever it is, what its column has turned out to come from.
+    pub(super) fn close_recursion(&mut self, later: &[Operand], shape: &mut Shape) {
+        let inputs = Vec::from_iter(shape.fields.iter().map(|field| self.inputs_of(field)));
+        let complete = |operands: &[Operand]| {
+            let (mut all, mut known, mut next) = (operands.to_vec(), BTreeSet::from_iter(operands.iter().copied()), 0);
+            while let Some(operand) = all.get(next) {
+                let more = later.binary_search(operand).ok().and_then(|at| inputs.get(at));
+                all.extend(more.into_iter().flatten().filter(|it| known.insert(**it)));
+                next += 1;
+            }
+            all
+        };
+        for (field, own) in shape.fields.iter_mut().zip(&inputs).take(later.len()) {
+            field.inputs = Some(complete(own).into());
+        }
+        self.arguments = complete(&self.arguments);
+        for found in [&mut self.findings.comparisons, &mut self.findings.order_comparisons] {
+            *found = found.iter().map(|operands| complete(operands)).collect();
+        }
+    }
+}
+
+/// For a walked expression without operands.
+fn is_constant(expr: &Expr) -> bool {
+    let varies = visit_expressions(expr, |part| match part {
+        Expr::Function(_) | Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    varies.is_continue()
+}
+
+pub(super) fn distinct(operands: &[Operand]) -> Vec<Operand> {
+    operands.iter().copied().collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn at_most_twice(operands: &[Operand]) -> Vec<Operand> {
+    let mut sorted = operands.to_vec();
+    sorted.sort_unstable();
+    sorted.chunk_by(PartialEq::eq).flat_map(|copies| copies.iter().take(2)).copied().collect()
+}
