@@ -143,3 +143,35 @@ fn a_long_result_fits_the_output_limit_and_names_a_file_with_all_of_it() {
     let file = reply.text.split_once("all of it is in ").unwrap().1.split([' ', ']', '\n']).next().unwrap();
     assert_eq!(server.bash(&format!("grep -c '^\\[[0-9]' {file}")).ok()["stdout"], "900\n");
 }
+
+#[test]
+fn a_repeated_read_answers_as_a_new_one_would() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(
+        "CREATE TABLE t (n int); INSERT INTO t VALUES (1);
+        CREATE FUNCTION moment() RETURNS timestamptz LANGUAGE sql STABLE AS $$ SELECT 'now'::timestamptz $$;
+        CREATE VIEW v AS SELECT moment();",
+    );
+    let server = database.serve("");
+    let rows = |sql: &str| server.read(sql).ok()["rows"].clone();
+    for sql in ["SELECT now() FROM t", "SELECT CAST('now' AS timestamptz) FROM t", "SELECT * FROM v"] {
+        assert_ne!(rows(sql), rows(sql), "{sql}");
+    }
+    assert_eq!(rows("SELECT * FROM t"), json!([[1]]));
+    for (change, expected) in [
+        ("ALTER TABLE t ADD m int DEFAULT 2", json!([[1, 2]])),
+        ("ALTER TABLE t ALTER n TYPE text", json!([["1", 2]])),
+        ("ALTER TABLE t RENAME TO old; CREATE TABLE t AS SELECT 'new' AS n, 3 AS m", json!([["new", 3]])),
+    ] {
+        database.execute(change);
+        assert_eq!(rows("SELECT * FROM t"), expected, "{change}");
+    }
+    // More than are kept prepared.
+    for number in (0..70).chain((0..70).rev()) {
+        assert_eq!(rows(&format!("SELECT {number} FROM t")), json!([[number]]));
+    }
+    let echo = |value| server.call("read_db", json!({"sql": "SELECT $1", "params": [value]})).ok()["rows"].clone();
+    for value in [json!(1), json!(2), json!(1_i64 << 40), json!(true), json!("a")] {
+        assert_eq!(echo(value.clone()), json!([[value]]));
+    }
+}
