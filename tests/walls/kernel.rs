@@ -117,6 +117,7 @@ fn input_cannot_be_pushed_into_a_terminal() {
     for host in hosts() {
         let server = host.start();
         check(&server, &prelude, &[(open, host.pick("ENOENT", "EACCES"))]);
+        check(&server, "", &[("fcntl.ioctl(os.pipe()[0], termios.FIOASYNC, bytes(4))", "ok")]);
         if host.namespaces {
             let rows = [
                 ("_, own = os.openpty(); termios.tcgetattr(own)", "ok"),

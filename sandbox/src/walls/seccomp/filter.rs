@@ -20,7 +20,7 @@ pub(super) const AUDIT_ARCH: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
 pub(super) const AUDIT_ARCH: u32 = 0xc000_00b7;
 
-/// What a rule comes to. Where several apply the first kind wins, and within it the higher error, so never a pretended success.
+/// What a rule comes to. Where several apply the first kind wins, and within it the higher error.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Action {
     Fail(Reverse<i32>),
