@@ -46,7 +46,8 @@ fn a_guess_cannot_pass_through_a_column_that_is_not_stored() {
         format!("SELECT t.id FROM {CANDIDATES} JOIN t ON pin = s.x WHERE EXISTS (SELECT s.x INTERSECT SELECT n FROM o)"),
         "SELECT o.id FROM (SELECT row_number() OVER (ORDER BY id) AS r FROM h) z JOIN t ON pin = z.r JOIN o ON o.n = z.r".into(),
         "SELECT o.id FROM (SELECT rank() OVER w AS r FROM t WINDOW w AS (ORDER BY pin)) z JOIN o ON o.n = z.r".into(),
-        "WITH RECURSIVE r (x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM r WHERE x < 9) SELECT o.id FROM r JOIN t ON pin = x JOIN o ON o.n = x".into(),
+        "SELECT o.id FROM (SELECT rank() OVER (b ORDER BY id) AS r FROM t WINDOW a AS (PARTITION BY pin), b AS (a)) z JOIN o ON o.n = z.r".into(),
+"WITH RECURSIVE r (x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM r WHERE x < 9) SELECT o.id FROM r JOIN t ON pin = x JOIN o ON o.n = x".into(),
         "WITH RECURSIVE r (x, y) AS (SELECT 0, 0 UNION SELECT o.n, r.x FROM r, o, t WHERE r.y IN (0, pin)) SELECT y FROM r".into(),
     ];
     check_views(&[Sqlite, Postgres], &everywhere);
@@ -95,8 +96,61 @@ fn what_only_stands_beside_a_masked_column_bars_no_join_key() {
         CREATE VIEW v4 AS WITH c AS (SELECT 100 AS least_pay) SELECT o.id FROM c, t, o WHERE pin > least_pay AND o.n > least_pay;
         CREATE VIEW v5 AS SELECT o.id FROM {CANDIDATES} JOIN t ON pin = s.x, (SELECT 1 AS k UNION ALL SELECT 2) z JOIN o ON o.n = z.k;
         CREATE VIEW v6 AS WITH RECURSIVE r AS (SELECT id, pin FROM t WHERE team = 0 UNION ALL SELECT t.id, t.pin FROM t JOIN r ON t.team = r.id)
-            SELECT o.id, pin FROM r JOIN o ON o.owner = r.id;"
+            SELECT o.id, pin FROM r JOIN o ON o.owner = r.id;
+        CREATE VIEW v7 AS SELECT team FROM t JOIN o ON o.n = t.id GROUP BY team ORDER BY sum(pin) / count(t.id);
+        CREATE VIEW v8 AS SELECT o.id FROM t JOIN o ON o.n = t.id ORDER BY rank() OVER (PARTITION BY t.id ORDER BY pin);
+        CREATE VIEW v9 AS SELECT 0 AS a, 0 AS b UNION SELECT 1, 1 UNION SELECT n, 2 FROM o UNION SELECT 3, pin FROM t;
+        CREATE VIEW v10 AS SELECT r FROM (SELECT rank() OVER a AS r, rank() OVER b AS k FROM t, o WINDOW a AS (ORDER BY pin), b AS (ORDER BY n)) x
+            WHERE k = 1;"
     );
     let writes = [("INSERT INTO o VALUES (1, 1, 1)", ""), ("INSERT INTO t (pin) VALUES (1)", TELLS)];
     check(&Engine::ALL, SETTINGS, &script, &writes);
+}
+
+#[test]
+fn a_guess_cannot_go_into_a_child_of_the_compared_table() {
+    let writes = [
+        ("INSERT INTO grandchild (n) VALUES (1)", TELLS),
+        ("UPDATE child SET n = 1 WHERE id = 1", TELLS),
+        ("INSERT INTO child (id) VALUES (1)", ""),
+    ];
+    for reader in [
+        "CREATE VIEW v AS SELECT o.id FROM o JOIN t ON pin = n",
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (pin IN (SELECT n FROM o))",
+    ] {
+        let family = "CREATE TABLE child (more int) INHERITS (o); CREATE TABLE grandchild () INHERITS (child);";
+        check(&[Postgres], SETTINGS, &format!("{TABLES} {family} {reader};"), &writes);
+    }
+}
+
+#[test]
+fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
+    const UNFOLLOWED: &str = "CREATE VIEW b AS SELECT id, n, xmin::text AS age FROM o;";
+    let writes = [("INSERT INTO o (n) VALUES (1)", TELLS), ("INSERT INTO h VALUES (1, 1)", "")];
+    for (engine, source) in [
+        (Postgres, UNFOLLOWED),
+        (Sqlite, "CREATE VIEW b AS SELECT id, n FROM o WHERE EXISTS (SELECT 1 FROM sqlite_schema);"),
+        (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(id, n, content='o');"),
+    ] {
+        let script = format!("{TABLES} {source} CREATE VIEW v AS SELECT b.id FROM b JOIN t ON pin = b.n;");
+        check(&[engine], SETTINGS, &script, &writes);
+    }
+    let on_view = |action: &str, listed: &str| {
+        let rule = format!("v, column: n, action: {action} }}], salt: pepper");
+        SETTINGS.replace("t, column: pin, action: redact }]", &rule) + listed
+    };
+    let script = format!("{TABLES} {UNFOLLOWED} CREATE VIEW v AS SELECT id, n FROM b;");
+    check(&[Postgres], &on_view("hash", ""), &script, &writes);
+    for columns in ["h.id", "h.id, h.xmin::text"] {
+        let script = format!("{script} CREATE VIEW w AS SELECT {columns} FROM h JOIN o ON o.n = h.top;");
+        let writes = [("INSERT INTO h (top) VALUES (1)", TELLS), ("INSERT INTO t (pin) VALUES (1)", "")];
+        check(&[Postgres], &on_view("redact", ", allow_list: [v, w, h, t]"), &script, &writes);
+    }
+}
+
+#[test]
+fn many_arrays_in_a_view_do_not_stall_a_write() {
+    let column = |at| format!("(SELECT count(*) FROM unnest(ARRAY(SELECT n FROM o)) x) AS c{at}");
+    let script = format!("{TABLES} CREATE VIEW v AS SELECT {};", Vec::from_iter((0..40).map(column)).join(", "));
+    check(&[Postgres], SETTINGS, &script, &[("INSERT INTO o (n) VALUES (1)", "")]);
 }

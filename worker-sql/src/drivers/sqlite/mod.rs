@@ -67,17 +67,9 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         Ok(context.get_arg(0))
     })?;
     connection.create_scalar_function(ABOVE_LOWEST_FUNCTION, 1, flags, |context| {
-        let number = match context.get_raw(0) {
-            ValueRef::Integer(number) => Some(number as f64),
-            ValueRef::Real(number) => Some(number),
-            // SQLite reads a number up to a NUL.
-            ValueRef::Text(text) => {
-                String::from_utf8_lossy(text).split('\0').next().and_then(|text| text.trim().parse().ok())
-            }
-            ValueRef::Null | ValueRef::Blob(_) => None,
-        };
-        // With room for another way of rounding.
-        if number.is_some_and(|number| (number / i64::MIN as f64 - 1.0).abs() < 1e-12) {
+        // However it is written, such a number has these digits.
+        let is_lowest = |text: &str| text.contains('-') && text.replace('.', "").contains("92233720368547");
+        if value(context.get_raw(0)).text().is_some_and(|text| is_lowest(&text)) {
             return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISMATCH), None));
         }
         Ok(context.get_arg(0))

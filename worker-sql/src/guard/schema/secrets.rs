@@ -44,20 +44,40 @@ pub(super) fn secrets(guard: &Guard) -> Secrets {
 /// The columns that a view's column may take its value from.
 pub(super) fn behind(guard: &Guard, (id, at): ColumnId) -> Vec<ColumnId> {
     let schema = &guard.schema;
-    let TableKind::View { definition } = &schema.table(id).kind else { return Vec::new() };
-    let tables = match guard.view(id, 0).ok().flatten().filter(|view| view.understood) {
-        Some(view) => match view.origins.get(at) {
-            Some(&Some(origin)) if !view.findings.mixes_columns => return vec![origin],
-            _ => view.findings.tables.clone(),
-        },
-        None => schema.named_in(definition.as_deref().unwrap_or_default()),
-    };
-    tables.into_iter().flat_map(|id| (0..schema.table(id).columns.len()).map(move |at| (id, at))).collect()
+    let understood = |id| guard.view(id, 0).ok().flatten().filter(|view| view.understood);
+    let Some(view) = understood(id) else { return schema.named_under(id) };
+    match view.origins.get(at) {
+        Some(&Some(origin)) if !view.findings.mixes_columns => vec![origin],
+        _ => {
+            let unfollowed = view.findings.tables.iter().filter(|&&id| understood(id).is_none());
+            let own = view.findings.tables.iter().flat_map(|&id| schema.columns_of(id));
+            own.chain(unfollowed.flat_map(|&id| schema.named_under(id))).collect()
+        }
+    }
 }
 
 impl Schema {
     pub(in crate::guard) fn secret(&self, (id, at): ColumnId) -> Option<&Secret> {
         self.secrets.get(&id)?.get(at)?.as_ref()
+    }
+
+    fn columns_of(&self, id: TableId) -> impl Iterator<Item = ColumnId> {
+        (0..self.table(id).columns.len()).map(move |at| (id, at))
+    }
+
+    /// The text that makes a view or a virtual table. It is empty if it is withheld.
+    fn definition(&self, id: TableId) -> Option<&str> {
+        match &self.table(id).kind {
+            TableKind::Table => None,
+            TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
+            TableKind::Virtual { definition } => Some(definition),
+        }
+    }
+
+    /// For a view or a virtual table that is not followed: every column of the tables that it names.
+    pub(in crate::guard) fn named_under(&self, id: TableId) -> Vec<ColumnId> {
+        let tables = self.definition(id).into_iter().flat_map(|sql| self.named_in(sql));
+        tables.filter(|&table| table != id).flat_map(|table| self.columns_of(table)).collect()
     }
 
     /// The tables that a text names, and those that the views among them do. An unknown text names all.
@@ -69,10 +89,8 @@ impl Schema {
             let odd = self.oddly_named.iter().filter(|&&id| mentions(sql, &self.table(id).name));
             let unknown = 0..if sql.is_empty() { self.catalog.tables.len() } else { 0 };
             for id in words.chain(odd).copied().chain(unknown) {
-                if found.insert(id)
-                    && let TableKind::View { definition } = &self.table(id).kind
-                {
-                    pending.push(definition.as_deref().unwrap_or_default());
+                if found.insert(id) {
+                    pending.extend(self.definition(id));
                 }
             }
         }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
 use super::effects::Effect::{self, Insert, Lowest, Null, Update};
+use super::protection::positions;
 use super::secrets::behind;
 use super::{ColumnId, Schema};
 use crate::guard::text::mentions;
 
 use crate::guard::walk::{Findings, Operand};
-use crate::guard::{Guard, Mask};
+use crate::guard::{Guard, Mask, TableKind};
 
 /// Each comes with the masked column that it meets.
 pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
@@ -24,6 +25,12 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
         let Some(view) = view(id) else { continue };
         let under: Vec<_> = view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()).collect();
         guesses.extend(compared(schema, &Vec::from_iter(under.iter().chain([&view]).map(|it| &it.findings))));
+        if let (false, TableKind::View { definition: Some(sql) }) = (view.understood, &schema.table(id).kind) {
+            // It is known only by its words, so any column that it uses may meet any other.
+            let read = schema.read_by(sql);
+            let masked = schema.first_secret(&read);
+            guesses.extend(read.into_iter().filter_map(|column| Some((column, masked.clone()?))));
+        }
         for &(key, extreme) in &view.findings.keys_of_extremes {
             lowest.extend(schema.secret(extreme).map(|secret| (Lowest(key), secret.label.clone())));
         }
@@ -39,12 +46,26 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             guesses.extend(inputs.into_iter().map(|column| (column, secret.label.clone())));
         }
     }
-    guesses
-        .into_iter()
-        .flat_map(|(column, masked)| [(Insert(column), masked.clone()), (Update(column), masked)])
-        .chain(lowest)
-        .chain(met_by_policies(guard))
-        .collect()
+    let guesses =
+        guesses.into_iter().flat_map(|(column, masked)| [(Insert(column), masked.clone()), (Update(column), masked)]);
+    guesses.chain(met_by_policies(guard)).flat_map(|met| with_children(schema, met)).chain(lowest).collect()
+}
+
+/// Whatever reads a table also reads its children's rows.
+fn with_children(schema: &Schema, (effect, masked): (Effect, Arc<str>)) -> Vec<(Effect, Arc<str>)> {
+    let (same, (id, at)): (fn(ColumnId) -> Effect, _) = match effect {
+        Insert(column) => (Insert, column),
+        Update(column) => (Update, column),
+        Null(column) => (Null, column),
+        _ => return vec![(effect, masked)],
+    };
+    let mut effects = vec![effect];
+    if let Some(column) = schema.table(id).columns.get(at) {
+        for child in schema.with_descendants(id).into_iter().filter(|&child| child != id) {
+            effects.extend(positions(schema.table(child), &column.name).map(|at| same((child, at))));
+        }
+    }
+    effects.into_iter().map(|effect| (effect, masked.clone())).collect()
 }
 
 /// Those without a subquery are checks of their own table.

@@ -7,7 +7,7 @@ use super::scope::{Scope, parts};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::text::{idioms, reveal, verbatim};
+use crate::guard::text::{reveal, verbatim};
 use crate::guard::{Refusal, functions};
 
 const FUNCTION: &str = "a function";
@@ -156,18 +156,7 @@ impl Walker<'_> {
         }
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
         self.in_aggregate = was_in_aggregate;
-        if matches!(
-            over,
-            Some(WindowType::NamedWindow(_) | WindowType::WindowSpec(WindowSpec { window_name: Some(_), .. }))
-        ) {
-            self.operands.extend(&self.named_windows);
-        }
-        if let Some(WindowType::WindowSpec(window)) = over {
-            self.window(window, scope)?;
-        }
-        if let (Some(_), Some(column)) = (over, self.window_input.clone()) {
-            self.derive_from(column);
-        }
+        over.iter_mut().try_for_each(|window| self.over(window, scope))?;
         Ok(shown)
     }
 
@@ -230,32 +219,6 @@ impl Walker<'_> {
             JsonReturningClause(returning) => self.data_type(&returning.data_type),
             Where(_) | Having(_) => Err(Refusal::quoting(clause)),
         }
-    }
-
-    pub(super) fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<()> {
-        let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
-        let exclusion = window_name.as_mut().and_then(idioms::take_rider);
-        let first = self.operands.len();
-        for key in partition_by.iter_mut() {
-            let taint = self.value(key, scope)?;
-            self.use_identity(&taint, "PARTITION BY", HashUse::Grouped)?;
-        }
-        if let Some(WindowFrame { units: _, start_bound, end_bound }) = window_frame {
-            for bound in std::iter::once(start_bound).chain(end_bound) {
-                if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) = bound {
-                    self.clear(offset, scope, "a window frame")?;
-                }
-            }
-        }
-        self.findings.has_order |= !order_by.is_empty();
-        self.sort_keys(order_by, scope)?;
-        self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
-        self.note_picking(first);
-        if let Some(exclusion) = exclusion {
-            let window_name = Some(Ident::new(format!("{window} {exclusion}")));
-            *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };
-        }
-        Ok(())
     }
 
     /// Checks that the function is allowed, and makes sure that the server will call that one.

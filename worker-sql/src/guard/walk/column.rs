@@ -104,7 +104,9 @@ impl Walker<'_> {
                     self.shows_order = Some("DEFAULT or ROWNUM in this write");
                 }
                 self.loose_names.insert(name.clone());
-                return Ok(without_inputs(clear(&name, ident.value.clone())));
+                let keyword = clear(&name, ident.value.clone());
+                // These number the rows, and the others are constants.
+                return Ok(if word == "level" || word == "rownum" { keyword } else { without_inputs(keyword) });
             }
         }
         if dialect == Dialect::Postgres

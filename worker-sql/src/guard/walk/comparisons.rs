@@ -103,6 +103,14 @@ impl Walker<'_> {
         }
     }
 
+    /// Notes a walked sort key, whose operands begin at `first`. A subquery uses more columns than it gives.
+    pub(super) fn note_sort_key(&mut self, key: &Expr, first: usize) {
+        let text = self.in_view().then(|| unnested(key).to_string()).filter(|text| !text.contains("SELECT "));
+        if let Some(text) = text {
+            self.sort_operands.entry(text).or_default().extend(self.operands.iter().skip(first));
+        }
+    }
+
     /// Grouping, sorting and DISTINCT compare each key with itself in other rows. The `keys` have been walked, and their
     /// operands begin at `first`.
     pub(super) fn note_keys<'k>(
@@ -138,7 +146,8 @@ impl Walker<'_> {
                 return (output.column.as_deref().map_or(text, String::from), self.inputs_of(&output.field));
             }
             let used = columns().filter(|column| text.contains(&*column.sql));
-            let inputs = used.flat_map(|column| self.inputs_of(&column.field)).collect();
+            let by_text = || used.flat_map(|column| self.inputs_of(&column.field)).collect();
+            let inputs = self.sort_operands.get(&text).map_or_else(by_text, |operands| distinct(operands));
             (text, inputs)
         };
         // Under another collation, two values of a primary key can be equal.

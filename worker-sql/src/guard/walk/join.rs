@@ -208,7 +208,7 @@ impl Walker<'_> {
             seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
             self.note_compared(&column.field, &other.field);
-            column.field.inputs = self.merged_inputs(&column.field, &other.field, None);
+            column.field.inputs = self.merged_inputs(&column.field, &other.field);
             let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
                 Some((ours, theirs)) => format!("{ours} = {theirs}"),
                 None => format!("{} = {}", column.sql, other.sql),

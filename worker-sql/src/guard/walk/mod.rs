@@ -35,6 +35,7 @@ mod table_function;
 mod taint;
 mod targets;
 mod view_condition;
+mod window;
 mod write;
 mod write_checks;
 mod written_size;
@@ -106,9 +107,10 @@ pub(super) struct Walker<'g> {
     operands: Vec<Operand>,
     parts: Vec<comparisons::Members>,
     unstored_columns: usize,
-    /// In a view: the operands of its table functions, and of the windows that its open queries name.
+    /// In a view: the operands of its table functions, the windows that its open queries name, and the operands of its sort keys by their text.
     arguments: Vec<Operand>,
-    named_windows: Vec<Operand>,
+    named_windows: Vec<window::NamedWindow>,
+    sort_operands: HashMap<String, Vec<Operand>>,
     /// In a view: whether a column has gone into a LIMIT or an OFFSET.
     limits_by_column: bool,
     /// In a SQLite view: those that went into a `min` or `max` of the open queries.
@@ -268,6 +270,7 @@ impl<'g> Walker<'g> {
             unstored_columns: 0,
             arguments: Vec::new(),
             named_windows: Vec::new(),
+            sort_operands: HashMap::new(),
             limits_by_column: false,
             extremes: Vec::new(),
             targets: BTreeSet::new(),

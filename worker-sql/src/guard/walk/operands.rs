@@ -39,7 +39,7 @@ impl Walker<'_> {
 
     /// A column that only the server knows may come from any argument of a table function.
     pub(super) fn unknown_inputs(&self) -> Vec<Operand> {
-        at_most_twice(&self.arguments).into_iter().chain(self.unstored(0)).collect()
+        self.arguments.iter().copied().chain(self.unstored(0)).collect()
     }
 
     fn unstored(&self, number: usize) -> Option<Operand> {
@@ -86,26 +86,31 @@ impl Walker<'_> {
         inputs
     }
 
-    /// Those of a column that has the value of one field or of the other. Two constants make it `varying`.
-    pub(super) fn merged_inputs(&self, one: &Field, other: &Field, varying: Option<Operand>) -> Inputs {
+    /// Those of a column that has the value of one field or of the other.
+    pub(super) fn merged_inputs(&mut self, one: &Field, other: &Field) -> Inputs {
         let (mut ours, theirs) = self.in_view().then(|| (self.inputs_of(one), self.inputs_of(other)))?;
         // A column that both have is not combined with itself.
         let count = |among: &[Operand], operand| among.iter().filter(|it| **it == operand).count();
         for &operand in &theirs {
             ours.extend((count(&ours, operand) < count(&theirs, operand)).then_some(operand));
         }
-        ours.extend(varying.filter(|_| ours.is_empty()));
+        if ours.is_empty() {
+            // Two constants make a column that varies.
+            ours.extend(self.new_unstored());
+        }
         Some(ours.into())
     }
 
     /// The operands from `first` on went into a value of unknown descent.
     pub(super) fn note_arguments(&mut self, first: usize) {
         self.arguments.extend(self.operands.iter().skip(first));
+        self.arguments = at_most_twice(&self.arguments);
     }
 
     /// So did these fields, whose positions are not known.
     pub(super) fn note_unplaced(&mut self, fields: &[Field]) {
         self.arguments.extend(fields.iter().flat_map(|field| field.inputs.as_deref().unwrap_or_default()));
+        self.arguments = at_most_twice(&self.arguments);
     }
 
     /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells

@@ -17,7 +17,12 @@ const UNGROUPABLE: &str = "json jsonpath xml point line lseg box path polygon ci
 impl Walker<'_> {
     /// The ORDER BY of an aggregate, a window or a write, where a number is only a number.
     pub(super) fn sort_keys(&mut self, keys: &mut [OrderByExpr], scope: &Scope) -> Result<()> {
-        keys.iter_mut().try_for_each(|key| self.clear(sort_expr(key)?, scope, ORDER_BY))
+        for key in keys {
+            let (key, first) = (sort_expr(key)?, self.operands.len());
+            self.clear(key, scope, ORDER_BY)?;
+            self.note_sort_key(key, first);
+        }
+        Ok(())
     }
 
     pub(super) fn order_by(&mut self, keys: &mut [OrderByExpr], projection: &Projection, scope: &Scope) -> Result<()> {
@@ -116,7 +121,9 @@ impl Walker<'_> {
 
     fn computed_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
         let is_column = matches!(key, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        let first = self.operands.len();
         let taint = self.value(key, scope)?;
+        self.note_sort_key(key, first);
         // SQLite reduces keys such as `5 IS NOT NULL` to a number first, and then takes that for a position.
         let shows_hashes = projection.outputs.iter().any(|output| matches!(output.field.taint, Taint::Hashed(_)));
         if self.dialect == Sqlite && shows_hashes && !is_column {

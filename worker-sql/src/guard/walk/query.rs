@@ -286,10 +286,10 @@ impl Walker<'_> {
             let hint = format!(" on one side of a set operation: one has {top} columns, and the other {bottom}");
             return Err(Refusal::Column { name: format!("#{}", top.min(bottom) + 1), hint });
         }
-        let varying = self.new_unstored();
+
         for (field, other) in top.fields.iter_mut().zip(&bottom.fields) {
             field.taint = self.stack(&field.taint, &other.taint)?;
-            field.inputs = self.merged_inputs(field, other, varying);
+            field.inputs = self.merged_inputs(field, other);
             field.origin = field.origin.filter(|_| self.kind(field) == self.kind(other));
             if compares {
                 self.note_deduplicated(field);

@@ -76,18 +76,14 @@ impl Walker<'_> {
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
         if let Some(Top { quantity: Some(TopQuantity::Expr(count)), .. }) = top {
+            let first = self.operands.len();
             self.clear(count, &scope, "TOP")?;
+            self.note_limit(first);
         }
         let groups = having.is_some() || !matches!(group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         self.subqueries = (dialect == Postgres && !self.in_view()).then(Default::default);
-        let (first, outer_windows) = (self.operands.len(), self.named_windows.len());
-        for NamedWindowDefinition(_, window) in named_window.iter_mut() {
-            if let NamedWindowExpr::WindowSpec(window) = window {
-                let taint = self.derived(|walker| walker.window(window, &scope))?;
-                self.window_input = self.window_input.take().or(taint.masked_column().cloned());
-            }
-        }
-        self.named_windows.extend(self.operands.iter().skip(first));
+        let outer_windows = self.named_windows.len();
+        named_window.iter_mut().try_for_each(|window| self.named_window(window, &scope))?;
         let saw_groups = self.sees_groups;
         self.sees_groups |= groups;
         let projection = self.project(items, &scope, position)?;
@@ -109,9 +105,9 @@ impl Walker<'_> {
         for clause in connect_by {
             match clause {
                 ConnectByKind::ConnectBy { relationships, .. } => {
-                    self.all_clear(relationships, &scope, "CONNECT BY")?
+                    relationships.iter_mut().try_for_each(|it| self.condition(it, &scope, "CONNECT BY"))?
                 }
-                ConnectByKind::StartWith { condition, .. } => self.clear(condition, &scope, "START WITH")?,
+                ConnectByKind::StartWith { condition, .. } => self.condition(condition, &scope, "START WITH")?,
             }
         }
         self.subqueries = subqueries;

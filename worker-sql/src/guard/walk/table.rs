@@ -235,13 +235,16 @@ impl Walker<'_> {
             ..Field::new(&column.name, taint.clone())
         };
         let mut shape = Shape { fields: table.columns.iter().zip(&taints).map(field).collect(), open: false };
+        let is_unfollowed =
+            self.in_view() && self.schema.has_masks() && view.as_ref().is_some_and(|view| !view.understood);
+        let under = if is_unfollowed { self.schema.named_under(id) } else { Vec::new() };
         for (at, field) in shape.fields.iter_mut().enumerate() {
             field.origin = view.as_ref().map_or(Some((id, at)), |view| view.origins.get(at).copied().flatten());
             if self.in_view() {
                 field.inputs = view
                     .as_ref()
                     .and_then(|view| view.inputs.get(at).cloned()?)
-                    .or_else(|| Some([Operand::Stored((id, at))].into()));
+                    .or_else(|| Some(under.iter().copied().chain([(id, at)]).map(Operand::Stored).collect()));
             }
         }
         let hides_rows = view.as_ref().is_some_and(|view| self.hides_rows(id, view));

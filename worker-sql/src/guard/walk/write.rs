@@ -180,7 +180,6 @@ impl Walker<'_> {
                 self.check_references(target, &[(at, read_from.map_or(Given::Other, Given::Read))])?;
             }
             self.limit_written(&stored, &anchor, value)?;
-            self.keep_above_lowest(&stored, value)?;
         }
         Ok(())
     }

@@ -1,0 +1,85 @@
+//! Windows, in a call or under a name.
+
+use sqlparser::ast::*;
+
+use super::scope::Scope;
+use super::{HashUse, Operand, Result, Walker};
+use crate::guard::text::idioms;
+
+/// One that a view defines in a WINDOW clause.
+pub(super) struct NamedWindow {
+    name: String,
+    /// The one that it adds to.
+    base: Option<String>,
+    operands: Vec<Operand>,
+}
+
+impl Walker<'_> {
+    pub(super) fn named_window(&mut self, definition: &mut NamedWindowDefinition, scope: &Scope) -> Result<()> {
+        let NamedWindowDefinition(name, window) = definition;
+        let (first, mut base) = (self.operands.len(), None);
+        match window {
+            NamedWindowExpr::NamedWindow(other) => base = Some(key(other)),
+            NamedWindowExpr::WindowSpec(window) => {
+                let taint = self.derived(|walker| walker.window(window, scope).map(|named| base = named))?;
+                self.window_input = self.window_input.take().or(taint.masked_column().cloned());
+            }
+        }
+        if self.in_view() {
+            self.named_windows.push(NamedWindow { name: key(name), base, operands: self.operands.split_off(first) });
+        }
+        Ok(())
+    }
+
+    /// Walks the window of a call.
+    pub(super) fn over(&mut self, window: &mut WindowType, scope: &Scope) -> Result<()> {
+        let named = match window {
+            WindowType::NamedWindow(name) => Some(key(name)),
+            WindowType::WindowSpec(window) => self.window(window, scope)?,
+        };
+        let mut names = Vec::from_iter(named.as_deref());
+        let mut next = 0;
+        while let Some(&name) = names.get(next) {
+            for window in self.named_windows.iter().filter(|window| window.name == name) {
+                self.operands.extend(&window.operands);
+                names.extend(window.base.as_deref().filter(|base| !names.contains(base)));
+            }
+            next += 1;
+        }
+        if let Some(column) = self.window_input.clone() {
+            self.derive_from(column);
+        }
+        Ok(())
+    }
+
+    /// Returns the name of the window that it adds to.
+    fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<Option<String>> {
+        let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
+        let exclusion = window_name.as_mut().and_then(idioms::take_rider);
+        let (first, base) = (self.operands.len(), window_name.as_ref().map(key));
+        for key in partition_by.iter_mut() {
+            let taint = self.value(key, scope)?;
+            self.use_identity(&taint, "PARTITION BY", HashUse::Grouped)?;
+        }
+        if let Some(WindowFrame { units: _, start_bound, end_bound }) = window_frame {
+            for bound in std::iter::once(start_bound).chain(end_bound) {
+                if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) = bound {
+                    self.clear(offset, scope, "a window frame")?;
+                }
+            }
+        }
+        self.findings.has_order |= !order_by.is_empty();
+        self.sort_keys(order_by, scope)?;
+        self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
+        self.note_picking(first);
+        if let Some(exclusion) = exclusion {
+            let window_name = Some(Ident::new(format!("{window} {exclusion}")));
+            *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };
+        }
+        Ok(base)
+    }
+}
+
+fn key(name: &Ident) -> String {
+    name.value.to_lowercase()
+}
