@@ -18,6 +18,7 @@ mod masks;
 mod membership;
 mod own_order;
 mod plans;
+mod positions;
 mod revealing_writes;
 mod sizes;
 mod steering;

@@ -17,7 +17,7 @@ pub struct Catalog {
     /// PostgreSQL: the enums, domains, ranges and other types that users and extensions have
     /// defined. The row types of tables, and arrays of them, are left out.
     pub types: Vec<String>,
-    /// PostgreSQL: the fields of composite types, except any that shares its name with a function,
+    /// PostgreSQL: the fields of composite types and of functions' results, except any that shares its name with a function,
     /// because `(value).name` calls that function where there is no such field.
     pub composite_fields: Vec<String>,
     /// PostgreSQL: whether the server takes `JOIN … USING (a) AS name`.

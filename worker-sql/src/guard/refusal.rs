@@ -32,7 +32,9 @@ pub enum Refusal {
     Column { name: String, hint: String },
     #[error("`{0}` is ambiguous; give each table its own alias, and write the column as alias.column")]
     Ambiguous(String),
-    #[error("the columns of {0} are not known here; list them after its alias, as in `AS t(a, b)`")]
+    #[error(
+        "the columns of {0} are not known here; list them after its alias, as in `AS t(a, b)`, each once, and select them by name"
+    )]
     UnknownColumns(String),
     #[error("function `{0}` is not allowed; if it is safe, the operator can add it to `allowed_functions`")]
     Function(String),

@@ -6,7 +6,7 @@ use sqlparser::ast::Statement;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::Dialect::{MySql, Oracle, Postgres, SqlServer};
+use super::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use super::schema::{ColumnId, TableId};
 use super::text::{mentions, parse};
 use super::view_order::{SortKey, shown_keys};
@@ -49,7 +49,7 @@ pub(super) struct View {
     /// The columns that its ORDER BY begins with.
     pub order: Vec<SortKey>,
     pub findings: Findings,
-    /// The definition with its index hints, where reading the view by name could scan a revealing index.
+    /// The definition as the guard prints it, where reading the view by name could scan a revealing index or move a mask.
     pub inlined: Option<String>,
     /// Whether `findings` lists every table under the view.
     pub understood: bool,
@@ -117,7 +117,8 @@ impl Guard {
         if findings.has_index_hints && findings.unrepeatable {
             (findings.has_index_hints, findings.ordered_by) = (false, findings.masked.clone());
         }
-        let inlined = findings.has_index_hints.then(|| {
+        // SQLite keeps a definition as it was typed, and could read a name or a star otherwise than the walk did.
+        let inlined = (findings.has_index_hints || dialect == Sqlite && findings.masked.is_some()).then(|| {
             if fields.iter().zip(&table.columns).all(|(field, column)| *field.name == column.name) {
                 return query.to_string();
             }

@@ -6,7 +6,7 @@ use super::output::Output;
 use super::schema::{self, Snapshot};
 use super::session::{Attempt, Progress};
 use crate::drivers::{DENIED, DriverError, Result, Statement};
-use crate::guard::{GuardedQuery, Request, StatementKind};
+use crate::guard::{GuardedQuery, REDACTED, Request, StatementKind};
 
 const MOST_RELOADS: u32 = 3;
 
@@ -50,6 +50,9 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
                         "an error, which is withheld, since it could show protected data".into()
                     }
                     true => format!("{kind} ({code}). Its own message is withheld, since it could show protected data"),
+                    false if message.contains(REDACTED) => format!(
+                        "{message} ({code}). A redacted column is text, so cast what a UNION ALL puts beside it to text"
+                    ),
                     false => format!("{message} ({code})"),
                 };
                 return Err(DriverError::Other(format!("the database answered: {shown}")));

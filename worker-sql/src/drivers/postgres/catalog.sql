@@ -111,7 +111,14 @@ FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespa
   LEFT JOIN pg_catalog.pg_class c ON c.oid = CASE WHEN e.oid IS NULL THEN t.typrelid ELSE e.typrelid END
 WHERE USER_SCHEMA AND (c.oid IS NULL OR c.relkind = 'c')
 --- composite_fields
-SELECT DISTINCT a.attname
-FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-  JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-WHERE c.relkind = 'c' AND USER_SCHEMA AND a.attname NOT IN (SELECT proname FROM pg_catalog.pg_proc)
+SELECT DISTINCT f.name FROM (
+  SELECT a.attname::text AS name
+  FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+  WHERE (c.relkind = 'c' OR c.reltype IN (SELECT prorettype FROM pg_catalog.pg_proc)) AND USER_SCHEMA
+  UNION ALL
+  SELECT pg_catalog.unnest(p.proargnames)
+  FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+  WHERE USER_SCHEMA
+) f
+WHERE NOT EXISTS (SELECT 1 FROM pg_catalog.pg_proc p WHERE p.proname = f.name::name)

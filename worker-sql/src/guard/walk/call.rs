@@ -82,11 +82,13 @@ impl Walker<'_> {
                 match (&*built_in, &mut args[..]) {
                     ("count" | "count_big", [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => {}
                     // It only tells a row from none, as after an outer join. A plan would give the row's width.
-                    ("count", [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name))])
+                    ("count", [FunctionArg::Unnamed(argument @ FunctionArgExpr::QualifiedWildcard(_))])
                         if self.dialect == Postgres && !distinct && !self.explains =>
                     {
-                        let source = self.named_source(&parts(name)?, scope)?;
-                        *name = Ident::new(source.qualifier.clone().ok_or_else(|| Refusal::quoting(name))?).into();
+                        if let FunctionArgExpr::QualifiedWildcard(name) = argument {
+                            let present = self.presence(self.named_source(&parts(name)?, scope)?);
+                            *argument = FunctionArgExpr::Expr(verbatim(present.ok_or_else(|| Refusal::quoting(name))?));
+                        }
                     }
                     ("count", [FunctionArg::Unnamed(FunctionArgExpr::Expr(row @ Expr::Tuple(_)))])
                         if distinct && self.dialect == Postgres && !self.in_view() =>
@@ -95,7 +97,9 @@ impl Walker<'_> {
                             self.use_identity(&taint, "a count", HashUse::Grouped)?;
                         }
                     }
-                    ("count", args @ [_, _, ..]) if distinct && self.dialect == MySql => {
+                    ("count" | "grouping", args @ [_, _, ..])
+                        if built_in == "grouping" || distinct && self.dialect == MySql =>
+                    {
                         for argument in args {
                             let FunctionArg::Unnamed(argument) = argument else {
                                 return Err(Refusal::quoting(argument));

@@ -4,7 +4,7 @@ use sqlparser::ast::Ident;
 
 use super::scope::{Bound, Field, Scope, Source, find};
 use super::{Result, Taint, Walker};
-use crate::guard::functions::is_value_keyword;
+use crate::guard::functions::{is_built_in, is_modest, is_value_keyword};
 use crate::guard::{Dialect, Refusal};
 
 const COLUMNS_IN_HINT: usize = 40;
@@ -16,7 +16,7 @@ impl Walker<'_> {
             [ident] => self.bare_column(ident, scope),
             [source @ .., ident] => {
                 let source = self.named_source(source, scope)?;
-                self.column_of(source, &self.dialect.name(ident))
+                self.column_of(source, &self.dialect.name(ident), scope)
             }
             [] => Err(Refusal::unsupported("an empty name")),
         }?;
@@ -58,16 +58,32 @@ impl Walker<'_> {
         Err(Refusal::Source(names.join(".")))
     }
 
-    fn column_of(&mut self, source: &Source, name: &str) -> Result<Bound> {
+    fn column_of(&mut self, source: &Source, name: &str, scope: &Scope) -> Result<Bound> {
         match (find(self.dialect, &source.columns, name)?, &source.qualifier) {
             (Some(column), _) => Ok(column.clone()),
             (None, Some(qualifier)) if source.open && self.dialect != Dialect::Oracle => Ok(match self.dialect {
                 // Where there is no such column, PostgreSQL takes `t.name` for the call `name(t)`.
-                Dialect::Postgres if !self.schema.is_plain_field(name) => self.loose(name),
+                Dialect::Postgres if !self.is_harmless_field(name) => {
+                    let mut others = scope
+                        .levels()
+                        .flat_map(|level| &level.from.sources)
+                        .filter(|it| it.qualifier != source.qualifier);
+                    if others.any(|other| other.open || other.columns.iter().any(|column| *column.field.name == *name))
+                    {
+                        return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
+                    }
+                    self.loose(name)
+                }
                 _ => clear(name, format!("{qualifier}.{}", self.dialect.quote(name))),
             }),
             (None, _) => Err(no_such_column(format!("{}.{name}", source.name), &source.columns)),
         }
+    }
+
+    /// Whether no function has that name, but for one that may be called anyway.
+    fn is_harmless_field(&self, name: &str) -> bool {
+        let is_allowed = name == "name" || is_built_in(self.dialect, name) && is_modest(name);
+        self.schema.is_plain_field(name) || is_allowed && self.schema.function_schemas(name).is_empty()
     }
 
     fn bare_column(&mut self, ident: &Ident, scope: &Scope) -> Result<Bound> {
@@ -128,12 +144,35 @@ impl Walker<'_> {
         clear(name, self.dialect.quote(name))
     }
 
+    /// PostgreSQL: what is NULL just where an outer join found no row of the source. It holds no redacted value, since what
+    /// a row weighs shows in plans, and decides when a sort spills.
+    pub(super) fn presence(&mut self, source: &Source) -> Option<String> {
+        let row = format!("{}.*", source.qualifier.as_ref()?);
+        let is_redacted = |column: &Bound| matches!(column.field.taint, Taint::Redacted(_));
+        let Some(table) =
+            source.table.filter(|_| source.columns.iter().any(is_redacted)).map(|id| self.schema.table(id))
+        else {
+            return Some(row);
+        };
+        let keys =
+            table.indexes.iter().find(|index| index.primary && !source.repeats_keys).map_or(&[][..], |it| &it.columns);
+        let mut columns = source.columns.iter().zip(&table.columns);
+        let key = columns
+            .find(|(column, stored)| keys.contains(&stored.name) && column.field.taint.mask().is_none())
+            .map(|it| it.0);
+        self.blanks_rows |= key.is_none();
+        key.inspect(|key| self.note_use(key));
+        self.findings.avoid_index_scans |= key.is_some_and(|key| key.field.taint == Taint::Indexed);
+        Some(key.map_or(row, |key| key.sql.to_string()))
+    }
+
     /// PostgreSQL's row as one value. With redacted columns it is rebuilt from their stand-ins.
     pub(super) fn whole_row(&mut self, source: &Source) -> Result<Bound> {
         if self.dialect != Dialect::Postgres {
             return Err(Refusal::unsupported("a whole row as a value"));
         }
         self.bulk.is_unbounded = true;
+
         source.columns.iter().for_each(|column| self.note_operand(&column.field));
         if source.open && self.in_view() {
             self.operands.extend(self.unknown_inputs());
@@ -153,11 +192,11 @@ impl Walker<'_> {
         // A bare name could also be a column's. `t.*` cannot, and inside a call it is not expanded.
         let sql = match (&source.qualifier, redacted) {
             (Some(qualifier), None) => format!("COALESCE({qualifier}.*)"),
-            (qualifier, _) => {
+            _ => {
                 let item = |column: &Bound| format!("{} AS {}", column.sql, self.dialect.quote(&column.field.name));
                 let items: Vec<_> = source.columns.iter().map(item).collect();
                 let present =
-                    qualifier.as_ref().map_or(String::new(), |row| format!(" WHERE num_nonnulls({row}.*) = 1"));
+                    self.presence(source).map_or(String::new(), |it| format!(" WHERE num_nonnulls({it}) = 1"));
                 let row = self.unique_name("whole_row");
                 format!("(SELECT COALESCE({row}.*) FROM (SELECT {}) AS {row}{present})", items.join(", "))
             }

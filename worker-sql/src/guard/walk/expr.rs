@@ -245,6 +245,16 @@ impl Walker<'_> {
     fn comparison(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Option<bool>> {
         use BinaryOperator::{Eq, Is, IsNot, NotEq, Spaceship};
         let (left, right) = match expr {
+            Expr::BinaryOp { left, op: Eq | NotEq, right }
+                if !self.in_view()
+                    && matches!((&**left, &**right), (Expr::Tuple(a), Expr::Tuple(b)) if a.len() == b.len() && !a.iter().chain(b).any(spreads)) =>
+            {
+                let (left, right) = (self.row_members(left, scope)?, self.row_members(right, scope)?);
+                let mut pairs = left.iter().flatten().zip(right.iter().flatten());
+                return pairs
+                    .try_fold(false, |hashed, (left, right)| Ok(self.use_equality(left, right)? | hashed))
+                    .map(Some);
+            }
             Expr::BinaryOp { left, op: Eq | NotEq | Spaceship | Is | IsNot, right }
             | Expr::IsDistinctFrom(left, right)
             | Expr::IsNotDistinctFrom(left, right) => (self.value(left, scope)?, self.value(right, scope)?),

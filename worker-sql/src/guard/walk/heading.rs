@@ -16,6 +16,12 @@ impl Walker<'_> {
                 let name = self.postgres_heading(expr);
                 return if name.is_empty() && position != Position::Top { "?column?".into() } else { name };
             }
+            (Sqlite, position)
+                if position != Position::Top
+                    && let Some(column) = under_collations(expr) =>
+            {
+                return self.dialect.name(column);
+            }
             (Sqlite, _) | (MySql, Position::Top) => 255,
             (MySql, _) => 64,
             (Oracle, _) => 30,
@@ -110,6 +116,17 @@ impl Walker<'_> {
             };
             return name.into();
         }
+    }
+}
+
+fn under_collations(mut expr: &Expr) -> Option<&Ident> {
+    while let Expr::Nested(inner) | Expr::Collate { expr: inner, .. } = expr {
+        expr = inner;
+    }
+    match expr {
+        Expr::Identifier(ident) => Some(ident),
+        Expr::CompoundIdentifier(idents) => idents.last(),
+        _ => None,
     }
 }
 

@@ -20,6 +20,24 @@ enum Kept {
     Either,
 }
 
+impl Relation {
+    fn put_first(&mut self, first: &[usize], then: Vec<Bound>) {
+        let mut rest: Vec<_> = std::mem::take(&mut self.columns).into_iter().map(Some).collect();
+        self.columns = first.iter().filter_map(|&at| rest.get_mut(at)?.take()).collect();
+        self.columns.extend(then.into_iter().chain(rest.into_iter().flatten()));
+    }
+
+    /// SQLite does so for a bracketed join that it reads as a subquery. With more tables its rule is intricate.
+    fn put_merged_first(&mut self) {
+        let merged = std::mem::take(&mut self.last_merged);
+        if self.sources.len() == 2 {
+            self.put_first(&merged, Vec::new());
+        } else {
+            self.is_shuffled = true;
+        }
+    }
+}
+
 impl Walker<'_> {
     pub(super) fn from(&mut self, tables: &mut [TableWithJoins], outer: Outer, role: Role) -> Result<Relation> {
         let mut all = Relation::default();
@@ -59,7 +77,7 @@ impl Walker<'_> {
         postponed: &mut Vec<&'t mut Expr>,
     ) -> Result<Relation> {
         let TableWithJoins { relation, joins } = table;
-        let first = self.factor(relation, &Scope::new(&left, beside), outer, role)?;
+        let first = self.factor(relation, &Scope::new(&left, beside), left.sources.is_empty(), outer, role)?;
         left.append(first);
         for Join { relation, global, join_operator } in joins {
             use JoinOperator::*;
@@ -70,7 +88,7 @@ impl Walker<'_> {
             let applies =
                 matches!(join_operator, CrossApply | OuterApply) && matches!(self.dialect, SqlServer | Oracle);
             let lateral = Scope::new(&left, beside);
-            let right = self.factor(relation, &lateral, if applies { Some(&lateral) } else { outer }, role)?;
+            let right = self.factor(relation, &lateral, false, if applies { Some(&lateral) } else { outer }, role)?;
             let (constraint, kept) = match join_operator {
                 Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) => (on, Kept::Left),
                 StraightJoin(on) if self.dialect == MySql => (on, Kept::Left),
@@ -114,6 +132,7 @@ impl Walker<'_> {
         &mut self,
         factor: &mut TableFactor,
         lateral: &Scope,
+        is_first: bool,
         outer: Outer,
         role: Role,
     ) -> Result<Relation> {
@@ -121,15 +140,19 @@ impl Walker<'_> {
             TableFactor::Table { args: None, .. } => self.table(factor, role).map(Relation::from),
             TableFactor::Derived { lateral: is_lateral, subquery, alias, sample: None } => {
                 let shape = self.subquery(subquery, if *is_lateral { Some(lateral) } else { outer })?;
-                self.aliased(shape, alias, "").map(Relation::from)
+                Ok(Source { is_query: true, ..self.aliased(shape, alias, "")? }.into())
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let mut conditions = Vec::new();
-                let inner =
+                let mut inner =
                     self.joined(table_with_joins, Relation::default(), Some(lateral), outer, role, &mut conditions)?;
                 conditions.into_iter().try_for_each(|on| self.condition(on, &Scope::new(&inner, outer), "a join"))?;
                 (self.findings.combines_rows, self.findings.drops_rows) = (true, true);
+                if self.dialect == Sqlite && inner.merged && (alias.is_some() || !is_first) {
+                    inner.put_merged_first();
+                }
                 let Some(mut alias) = alias.take() else { return Ok(inner) };
+                forbid([(inner.is_shuffled, "an alias for a bracketed join of three tables with USING")])?;
                 let has_target = inner.sources.iter().any(|source| source.unfenced);
                 forbid([(has_target, "an alias for a join that holds a view which may be written")])?;
                 if inner.open_source().is_some() {
@@ -232,17 +255,18 @@ impl Walker<'_> {
         }
         self.require_indexed_join(&seen)?;
         left.merged |= !merged.is_empty();
+        left.last_merged = merged.clone();
         // SQLite leaves a merged column where it was. The others put it first, and MySQL turns a RIGHT JOIN round.
         if self.dialect != Sqlite {
             if self.dialect == MySql {
                 merged.sort_unstable();
             }
-            let mut rest: Vec<Option<Bound>> = std::mem::take(&mut left.columns).into_iter().map(Some).collect();
-            left.columns = merged.iter().filter_map(|&at| rest[at].take()).collect();
-            if (self.dialect, kept) == (MySql, Kept::Right) {
-                left.columns.append(&mut right.columns);
-            }
-            left.columns.extend(rest.into_iter().flatten());
+            let between = if (self.dialect, kept) == (MySql, Kept::Right) {
+                std::mem::take(&mut right.columns)
+            } else {
+                Vec::new()
+            };
+            left.put_first(&merged, between);
         }
         left.append(right);
         let ident = |name: &String| self.dialect.ident(name);

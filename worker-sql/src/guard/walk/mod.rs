@@ -66,6 +66,8 @@ pub(super) struct Walker<'g> {
     subject: Subject,
     findings: Findings,
     ctes: Vec<query::Cte>,
+    /// How many queries enclose this point.
+    level: usize,
     /// The names given to sources so far, in lower case, and how many names were made up.
     qualifiers: HashSet<String>,
     invented: usize,
@@ -94,6 +96,9 @@ pub(super) struct Walker<'g> {
     shows_hashed: bool,
     /// Whether one would have to become a key of a GROUP BY, if its table were read through a subquery.
     groups_by_hashed: bool,
+    /// What the statement was found to need of these.
+    blanks_rows: bool,
+    groups_texts: bool,
     bulk: bulk::Bulk,
     /// Whether a write's target has a hashed column, and whether the write has an ORDER BY.
     writes_hashed_table: bool,
@@ -168,10 +173,21 @@ pub(super) struct Needs {
     pads: bool,
     /// MySQL: whether no range of the statement may use an index, since a join could carry it to a written view.
     hides_ranges: bool,
+    /// PostgreSQL: whether a row is used whole, so that it must not hold its redacted values.
+    blanks_rows: bool,
+    /// PostgreSQL: whether a column of a type without equality is to be grouped by its text.
+    groups_texts: bool,
 }
 
 impl Needs {
-    pub const NONE: Self = Self { hash_use: HashUse::Shown, fences: false, pads: false, hides_ranges: false };
+    pub const NONE: Self = Self {
+        hash_use: HashUse::Shown,
+        fences: false,
+        pads: false,
+        hides_ranges: false,
+        blanks_rows: false,
+        groups_texts: false,
+    };
 }
 
 #[derive(Clone, Copy)]
@@ -241,6 +257,7 @@ impl<'g> Walker<'g> {
             subject,
             findings: Findings::default(),
             ctes: Vec::new(),
+            level: 0,
             qualifiers: HashSet::new(),
             invented: 0,
             loose_names: BTreeSet::new(),
@@ -259,6 +276,8 @@ impl<'g> Walker<'g> {
             fetches_hashed: None,
             shows_hashed: false,
             groups_by_hashed: false,
+            blanks_rows: false,
+            groups_texts: false,
             bulk: bulk::Bulk::default(),
             writes_hashed_table: false,
             sorts_target: false,
@@ -340,14 +359,18 @@ impl<'g> Walker<'g> {
     }
 
     fn prepared(&self) -> HashUse {
+        self.needs().hash_use
+    }
+
+    fn needs(&self) -> Needs {
         match self.subject {
-            Subject::Statement { prepared, .. } => prepared.hash_use,
-            Subject::View { .. } => HashUse::Shown,
+            Subject::Statement { prepared, .. } => prepared,
+            Subject::View { .. } => Needs::NONE,
         }
     }
 
     fn pads(&self) -> bool {
-        matches!(self.subject, Subject::Statement { prepared, .. } if prepared.pads)
+        self.needs().pads
     }
 
     fn count_columns(&mut self, more: usize) -> Result<()> {

@@ -124,6 +124,12 @@ impl Walker<'_> {
         let first = self.operands.len();
         let taint = self.value(key, scope)?;
         self.note_sort_key(key, first);
+        // A column that has lost its source's name must not be taken for another item of the select list.
+        let text = if is_column { key.to_string() } else { String::new() };
+        let is_other = |it: &Output| it.column.as_deref() != Some(&*text) && Postgres.quote(&it.field.name) == text;
+        if self.dialect == Postgres && is_column && projection.outputs.iter().any(is_other) {
+            *key = verbatim(format!("COALESCE({text})"));
+        }
         // SQLite reduces keys such as `5 IS NOT NULL` to a number first, and then takes that for a position.
         let shows_hashes = projection.outputs.iter().any(|output| matches!(output.field.taint, Taint::Hashed(_)));
         if self.dialect == Sqlite && shows_hashes && !is_column {
@@ -236,9 +242,7 @@ impl Walker<'_> {
             if !ours.iter().all(|(column, _)| grouped.iter().any(|key| **key == *column.sql)) {
                 continue;
             }
-            let is_groupable = |stored: &Column| {
-                !UNGROUPABLE.split(' ').any(|name| name == stored.stored_type().trim_end_matches("[]"))
-            };
+
             let row = format!("{}.*", source.qualifier.as_deref().unwrap_or_default());
             let has_hashed = source.columns.iter().any(|column| matches!(column.field.taint, Taint::Hashed(_)));
             if source.is_wrapped && !has_hashed && table.columns.iter().all(is_groupable) && is_used(&row) {
@@ -256,6 +260,15 @@ impl Walker<'_> {
                 };
                 self.findings.avoid_index_scans |= source.is_wrapped && column.field.taint == Taint::Indexed;
                 keys.extend((source.is_wrapped && can_group).then(|| verbatim(&*column.sql)));
+                if column.field.taint.mask().is_none() && !can_group {
+                    self.groups_texts = true;
+                    let plain = format!(
+                        "{}.{}",
+                        source.qualifier.as_deref().unwrap_or_default(),
+                        Postgres.quote(&column.field.name)
+                    );
+                    keys.extend(source.is_wrapped.then(|| verbatim(as_text(&plain))));
+                }
             }
         }
     }
@@ -343,6 +356,14 @@ impl Walker<'_> {
             _ => {}
         }
     }
+}
+
+pub(super) fn is_groupable(column: &Column) -> bool {
+    !UNGROUPABLE.split(' ').any(|name| name == column.stored_type().trim_end_matches("[]"))
+}
+
+pub(super) fn as_text(sql: &str) -> String {
+    format!("CAST({sql} AS text)")
 }
 
 fn sort_expr(key: &mut OrderByExpr) -> Result<&mut Expr> {

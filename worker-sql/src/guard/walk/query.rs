@@ -2,7 +2,7 @@
 
 use sqlparser::ast::*;
 
-use super::scope::{Field, Outer, Relation, Scope, Shape};
+use super::scope::{Field, Outer, Relation, Scope, Shape, Source};
 use super::{HashUse, Operand, Result, Taint, Walker, descend};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Traversal, idioms};
@@ -16,6 +16,9 @@ pub(super) struct Cte {
     /// The names in its column list.
     listed: Vec<String>,
     used: bool,
+    /// The level of its WITH, and how many columns SEARCH and CYCLE add.
+    level: usize,
+    added: usize,
     /// In a view: what stands for the later rounds in each of its columns.
     later: Vec<Operand>,
 }
@@ -52,6 +55,18 @@ impl Walker<'_> {
     }
 
     pub(super) fn query(&mut self, query: &mut Query, outer: Outer, position: Position) -> Result<Shape> {
+        self.below(|walker| walker.clauses(query, outer, position))
+    }
+
+    /// Walks what PostgreSQL counts as a query level of its own.
+    fn below(&mut self, walk: impl FnOnce(&mut Self) -> Result<Shape>) -> Result<Shape> {
+        self.level += 1;
+        let shape = descend(|| walk(self));
+        self.level -= 1;
+        shape
+    }
+
+    fn clauses(&mut self, query: &mut Query, outer: Outer, position: Position) -> Result<Shape> {
         let Query {
             with,
             body,
@@ -144,7 +159,16 @@ impl Walker<'_> {
             while self.schema.named(&unique).next().is_some() {
                 unique = self.unique_name(&unique);
             }
-            ahead.push(Cte { name, unique, state: CteState::Ahead, listed, used: false, later: Vec::new() });
+            ahead.push(Cte {
+                name,
+                unique,
+                state: CteState::Ahead,
+                listed,
+                used: false,
+                level: self.level,
+                added: 0,
+                later: Vec::new(),
+            });
         }
         let mut ahead = ahead.into_iter();
         if recursive && self.dialect != Dialect::SqlServer {
@@ -177,6 +201,7 @@ impl Walker<'_> {
             }
             if let Some(traversal) = traversal {
                 self.traverse(&traversal, &mut shape)?;
+                self.ctes[at].added = traversal.added.len();
                 *from = Some(traversal.sql);
             }
             self.ctes[at].state = CteState::Known(shape);
@@ -186,6 +211,7 @@ impl Walker<'_> {
 
     /// SEARCH and CYCLE compare some columns, and add others that hold their values.
     fn traverse(&mut self, traversal: &Traversal, shape: &mut Shape) -> Result<()> {
+        forbid([(shape.open, "SEARCH or CYCLE on columns that are not known")])?;
         self.count_lookups(traversal.read.len() * shape.fields.len())?;
         let mut read = shape.fields.iter().filter(|field| traversal.read.iter().any(|name| **name == *field.name));
         let inputs = self.combined_inputs(read.clone());
@@ -197,8 +223,8 @@ impl Walker<'_> {
         Ok(())
     }
 
-    /// The quoted unique name and the shape of the CTE that `name` means here, if any.
-    pub(super) fn cte(&mut self, name: &str) -> Result<Option<(String, Shape)>> {
+    /// The CTE that `name` means here, if any: its unique name, and the source that it makes under the alias.
+    pub(super) fn cte(&mut self, name: &str, alias: &mut Option<TableAlias>) -> Result<Option<(String, Source)>> {
         let dialect = self.dialect;
         for cte in self.ctes.iter_mut().rev().filter(|cte| dialect.same_name(&cte.name, name)) {
             match &cte.state {
@@ -208,7 +234,12 @@ impl Walker<'_> {
                 }
                 CteState::Known(shape) => {
                     cte.used = true;
-                    return Ok(Some((cte.unique.clone(), shape.clone())));
+                    let (unique, shape, level, added) = (cte.unique.clone(), shape.clone(), cte.level, cte.added);
+                    self.note_copy(&unique, "");
+                    let mut source = Source { is_query: added == 0, ..self.aliased(shape, alias, name)? };
+                    // Below that level, `*` leaves the added columns out.
+                    source.columns.iter_mut().rev().take(added).for_each(|column| column.hidden = level != self.level);
+                    return Ok(Some((unique, source)));
                 }
             }
         }
@@ -218,14 +249,14 @@ impl Walker<'_> {
     fn body(&mut self, body: &mut SetExpr, outer: Outer, position: Position) -> Result<Shape> {
         match body {
             SetExpr::Select(select) => self.select(select, &mut [], outer, position),
-            SetExpr::Query(query) => self.query(query, outer, position),
+            SetExpr::Query(query) => self.clauses(query, outer, position),
             SetExpr::Values(values) => self.values(values, outer),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
-                let top = descend(|| self.body(left, outer, position))?;
+                let top = self.below(|walker| walker.body(left, outer, position))?;
                 if let Position::Recursive(at) = position {
                     self.anchor(at, &top);
                 }
-                let bottom = descend(|| self.body(right, outer, Position::Nested))?;
+                let bottom = self.below(|walker| walker.body(right, outer, Position::Nested))?;
                 let compares = match (*op, *set_quantifier) {
                     (SetOperator::Union, SetQuantifier::All) => false,
                     (_, SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None) => true,

@@ -48,6 +48,8 @@ pub(super) struct Source {
     pub qualifier: Option<String>,
     pub columns: Vec<Bound>,
     pub open: bool,
+    /// Whether it is a query of the statement's own, whose columns the server cannot count otherwise.
+    pub is_query: bool,
     pub table: Option<TableId>,
     /// Whether it takes in the rows of children that are not partitions, across which a key does not hold.
     pub repeats_keys: bool,
@@ -68,6 +70,10 @@ pub(super) struct Relation {
     pub columns: Vec<Bound>,
     /// Whether USING or NATURAL has merged some, so that `*` is more than the sum of the sources.
     pub merged: bool,
+    /// SQLite: where the last join left its merged columns.
+    pub last_merged: Vec<usize>,
+    /// SQLite: whether the order of `*` is not known.
+    pub is_shuffled: bool,
 }
 
 /// An item of a select list.
@@ -113,7 +119,7 @@ impl<'a> Scope<'a> {
 
 impl From<Source> for Relation {
     fn from(source: Source) -> Self {
-        Self { columns: source.columns.clone(), sources: vec![source], merged: false }
+        Self { columns: source.columns.clone(), sources: vec![source], ..Self::default() }
     }
 }
 
@@ -122,6 +128,7 @@ impl Relation {
         self.sources.extend(other.sources);
         self.columns.extend(other.columns);
         self.merged |= other.merged;
+        self.is_shuffled |= other.is_shuffled;
     }
 
     pub fn open_source(&self) -> Option<&Source> {

@@ -11,7 +11,7 @@ use super::{HashUse, Result, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{idioms, verbatim};
-use crate::guard::{Mask, Refusal};
+use crate::guard::{Mask, Refusal, functions};
 
 const MAX_OUTPUTS: usize = 4096;
 
@@ -181,6 +181,8 @@ impl Walker<'_> {
         position: Position,
     ) -> Result<Projection> {
         let mut projection = Projection::default();
+        // MySQL: the aliases that a later item's window or subquery may use.
+        let mut earlier = Vec::new();
         // SQLite renames a subquery's columns that repeat a name, or that have one of these.
         let mut taken = HashSet::new();
         if self.dialect == Sqlite && position != Position::Top {
@@ -208,7 +210,15 @@ impl Walker<'_> {
                     continue;
                 }
             };
-            let (output, expr) = self.item(expr, alias, scope, position)?;
+            let (output, expr) = match &earlier[..] {
+                [] => self.item(expr, alias, scope, position)?,
+                aliases => self.item(expr, alias, &Scope { aliases, ..*scope }, position)?,
+            };
+            if self.dialect == MySql && !self.in_view() && output.column.is_none() {
+                self.count_lookups(scope.from.columns.len())?;
+                let is_column = scope.from.columns.iter().any(|it| MySql.same_name(&it.field.name, &output.field.name));
+                earlier.extend((!is_column).then(|| output.clone()));
+            }
             items.push(self.named_item(output, expr, position, &mut taken, &mut projection)?);
         }
         self.findings.avoid_index_scans |=
@@ -248,8 +258,10 @@ impl Walker<'_> {
             return Ok((Output { field, column: own_name.then(|| sql.clone()) }, verbatim(&*sql)));
         }
         let name = alias.unwrap_or_else(|| self.heading(&expr, position));
-        let sortable = self.dialect != Postgres
-            || matches!(
+        let sortable = match super::barrier::unnested(&expr) {
+            _ if self.dialect != Postgres => true,
+            Expr::Cast { data_type, .. } => functions::is_sortable(Postgres, &data_type.to_string().to_lowercase()),
+            Expr::Function(_) | Expr::Extract { .. } => matches!(
                 &*self.postgres_heading(&expr),
                 "count"
                     | "sum"
@@ -262,7 +274,9 @@ impl Walker<'_> {
                     | "extract"
                     | "rank"
                     | "dense_rank"
-            );
+            ),
+            _ => false,
+        };
         let taint = self.value(&mut expr, scope)?;
         Ok((
             Output {
@@ -325,6 +339,7 @@ impl Walker<'_> {
         let plain = |options: &WildcardAdditionalOptions| options.to_string().is_empty();
         let (sources, columns, merged): (&[Source], _, _) = match &star {
             SelectItem::Wildcard(options) if plain(options) => {
+                forbid([(scope.from.is_shuffled, "`*` over a bracketed join of three tables with USING")])?;
                 (&scope.from.sources, &scope.from.columns, scope.from.merged)
             }
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
@@ -373,7 +388,8 @@ impl Walker<'_> {
                             .map(|(output, expr)| SelectItem::ExprWithAlias { expr, alias: alias(&output) }),
                     );
                 }
-                Some(qualifier) if source.table.is_none() || !needs_spelling => {
+                // Masks go by position, so a star that stays must have a known width, or be known to have none.
+                Some(qualifier) if source.is_query || source.open || !needs_spelling => {
                     items.push(SelectItem::UnnamedExpr(verbatim(format!("{qualifier}.*"))));
                 }
                 _ => return Err(Refusal::UnknownColumns(format!("`{}`", source.name))),

@@ -55,6 +55,7 @@ impl Walker<'_> {
         let pads = self.needs_padding()?;
         let hash_use =
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
+        let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
         let findings = self.finish()?;
@@ -101,7 +102,10 @@ impl Walker<'_> {
             unnamed: unnamed.collect(),
             bounds,
         };
-        Ok((query, Needs { hash_use, fences, pads, hides_ranges: findings.dives.joins_target }))
+        Ok((
+            query,
+            Needs { hash_use, fences, pads, hides_ranges: findings.dives.joins_target, blanks_rows, groups_texts },
+        ))
     }
 
     pub(super) fn require(&self, needed: Operation) -> Result<()> {
@@ -212,7 +216,11 @@ fn limit_rows(query: &mut Query, rows: u64) {
         None => {
             query.limit_clause = Some(LimitClause::LimitOffset { limit: Some(cap), offset: None, limit_by: Vec::new() })
         }
-        Some(LimitClause::LimitOffset { limit: limit @ None, .. }) => *limit = Some(cap),
+        Some(LimitClause::LimitOffset { limit: limit @ None, offset, .. }) => {
+            // MariaDB takes no ROWS after a LIMIT.
+            offset.iter_mut().for_each(|offset| offset.rows = OffsetRows::None);
+            *limit = Some(cap);
+        }
         Some(LimitClause::LimitOffset { limit: Some(limit), .. } | LimitClause::OffsetCommaLimit { limit, .. }) => {
             if limit.to_string().parse::<u64>().is_ok_and(|own| own > rows) {
                 *limit = cap;

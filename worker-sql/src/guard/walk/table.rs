@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::*;
 
+use super::ordering::{as_text, is_groupable};
 use super::row_order::rowless_key;
 use super::scope::{Bound, Field, Shape, Source, parts};
 use super::{HashUse, Operand, Result, Subject, Taint, Walker};
@@ -87,9 +88,7 @@ impl Walker<'_> {
         let (name, mut request) = self.table_request(factor)?;
         if let [ident] = &name[..] {
             let name = self.dialect.name(ident);
-            if let Some((cte, shape)) = self.cte(&name)? {
-                self.note_copy(&cte, "");
-                let source = self.aliased(shape, &mut request.alias, &name)?;
+            if let Some((cte, source)) = self.cte(&name, &mut request.alias)? {
                 let alias = request.alias.map(|alias| alias.to_string()).unwrap_or_default();
                 *factor = written(format!("{} {alias}", self.dialect.quote(&cte)));
                 return Ok(source);
@@ -269,19 +268,22 @@ impl Walker<'_> {
         self.ordered_sources.extend(is_ordered_target.then(|| qualifier.clone()));
         let alias = format!("{} {qualifier}", if dialect == Oracle { "" } else { " AS" });
 
-        let inlined = view.as_ref().and_then(|view| view.inlined.as_ref()).filter(|_| ordered_by.is_none());
+        let inlines = role == Role::Read && (ordered_by.is_none() || dialect == Sqlite);
+        let inlined = view.as_ref().and_then(|view| view.inlined.as_ref()).filter(|_| inlines);
         self.findings.has_index_hints |= inlined.is_some();
         let Request { before, between, after, .. } = &request;
         let stored = match inlined {
             Some(definition) => format!("({definition})"),
             None => format!("{before}{}.{}{between}", dialect.quote(&table.schema), dialect.quote(&table.name)),
         };
-        let is_wrapped = scrambles || fenced || ordered_by.is_some();
-        let rowid_is_clear = protection.is_none_or(|protection| protection.stored_by.is_none());
-        let surely_has_rowid = table.kind == TableKind::Table && rowless_key(table).is_none();
-        let may_have_rowid = if is_wrapped { surely_has_rowid } else { !matches!(table.kind, TableKind::View { .. }) };
-        if dialect == Sqlite && rowid_is_clear && may_have_rowid {
-            add_rowid(&mut source, &qualifier, (id, rowid_position(table)));
+        let blanks =
+            self.needs().blanks_rows && role == Role::Read && taints.iter().any(|it| matches!(it, Taint::Redacted(_)));
+        let is_wrapped = scrambles || fenced || blanks || ordered_by.is_some();
+        if dialect == Sqlite && !matches!(table.kind, TableKind::View { .. }) && rowless_key(table).is_none() {
+            // A virtual table may have none, so its subquery cannot pass one on.
+            let lost = (is_wrapped && table.kind != TableKind::Table).then(|| format!("{}.rowid", table.name).into());
+            let masked = protection.and_then(|protection| protection.stored_by.clone()).or(lost);
+            self.add_rowid(&mut source, &qualifier, (id, rowid_position(table)), masked);
         }
         let sql = if is_wrapped {
             let from = format!("{stored}{alias}{after}");
@@ -304,9 +306,30 @@ impl Walker<'_> {
             };
             if stand_in {
                 column.sql = format!("'{REDACTED}'").into();
+            } else if is_wrapped
+                && self.needs().groups_texts
+                && column.field.taint.mask().is_none()
+                && !is_groupable(stored)
+            {
+                column.sql = format!("CAST({} AS {})", as_text(&column.sql), stored.data_type).into();
             }
         }
         Ok((source, sql))
+    }
+
+    /// It is there even if it is `masked`, or its name would mean that of an outer table.
+    fn add_rowid(&self, source: &mut Source, qualifier: &str, rowid: ColumnId, masked: Option<Arc<str>>) {
+        let taint = masked.map_or(Taint::Clear, Taint::Redacted);
+        for name in ["rowid", "oid", "_rowid_"] {
+            if !source.columns.iter().any(|column| column.field.name.eq_ignore_ascii_case(name)) {
+                let is_read = taint == Taint::Clear || self.in_view();
+                source.columns.push(Bound {
+                    field: Field { inputs: Some([Operand::Stored(rowid)].into()), ..Field::new(name, taint.clone()) },
+                    sql: if is_read { format!("{qualifier}.{name}") } else { format!("'{REDACTED}'") }.into(),
+                    hidden: true,
+                });
+            }
+        }
     }
 
     /// Records that the statement depends on a table, and on all that is under it if it is a view.
@@ -360,16 +383,4 @@ pub(super) fn rowid_position(table: &Table) -> usize {
     let key = table.indexes.iter().find(|index| index.primary && index.name == "rowid");
     let is_it = |column: &crate::guard::Column| key.is_some_and(|key| key.columns.first() == Some(&column.name));
     table.columns.iter().position(is_it).unwrap_or(table.columns.len())
-}
-
-fn add_rowid(source: &mut Source, qualifier: &str, rowid: ColumnId) {
-    for name in ["rowid", "oid", "_rowid_"] {
-        if !source.columns.iter().any(|column| column.field.name.eq_ignore_ascii_case(name)) {
-            source.columns.push(Bound {
-                field: Field { inputs: Some([Operand::Stored(rowid)].into()), ..Field::new(name, Taint::Clear) },
-                sql: format!("{qualifier}.{name}").into(),
-                hidden: true,
-            });
-        }
-    }
 }

@@ -275,7 +275,7 @@ impl Walker<'_> {
         let target = self.table(table, Role::Target)?;
         self.target_table(&target)?;
         let targets = Relation::from(target);
-        let sources = self.factor(source, &Scope::new(&Relation::default(), None), None, Role::Read)?;
+        let sources = self.factor(source, &Scope::new(&Relation::default(), None), false, None, Role::Read)?;
         let mut all = targets.clone();
         all.append(sources.clone());
         self.condition(on, &Scope::new(&all, None), "a join")?;
