@@ -22,7 +22,6 @@ pub struct GuardedQuery {
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
     pub(super) may_probe: bool,
-    pub(super) is_reusable: bool,
     pub(super) unnamed: Vec<usize>,
     pub(super) bounds: Vec<Bound>,
 }
@@ -90,12 +89,6 @@ impl GuardedQuery {
 
     pub fn kind(&self) -> StatementKind {
         self.kind
-    }
-
-    /// Whether a plan for it stays right. Planning gives a text such as `'today'` its value, also one in the body of a
-    /// function that a view or a policy calls.
-    pub fn is_reusable(&self) -> bool {
-        self.is_reusable && self.kind == StatementKind::Query && self.settings.is_empty() && !self.sql().contains('\'')
     }
 
     /// How many `params` the caller must give.

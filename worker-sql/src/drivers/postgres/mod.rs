@@ -130,7 +130,7 @@ impl Driver for Postgres {
         if write {
             // Unlike a SELECT, it takes no snapshot.
             let mut rows = Vec::new();
-            self.wire.queue_kept_query("SHOW transaction_isolation", &[], &[])?;
+            self.wire.queue_own_query("SHOW transaction_isolation")?;
             self.exchange(&mut rows)?;
             self.strict_write = (Row::first_of(rows).text(0) != "read committed").then_some(timeout);
         }
@@ -163,12 +163,11 @@ impl Driver for Postgres {
                 catalog::name_list(descendants, literal)
             ),
         });
-        let stamp = format!(
-            "SELECT c.oid, c.xmin, c.relnamespace::pg_catalog.regnamespace{} FROM pg_catalog.pg_class c WHERE c.relname IN ({})",
+        self.wire.queue_own_query(&format!(
+"SELECT c.oid, c.xmin, c.relnamespace::pg_catalog.regnamespace{} FROM pg_catalog.pg_class c WHERE c.relname IN ({})",
             versions.chain(below).collect::<String>(),
             catalog::name_list(named, literal),
-        );
-        self.wire.queue_kept_query(&stamp, &[], &[])?;
+        ))?;
         let mut rows = Vec::new();
         self.exchange(&mut rows)?;
         Ok(Pin { stamp: Some(format!("{rows:?}")), held: true })
@@ -187,10 +186,7 @@ impl Driver for Postgres {
         for setting in statement.query.settings() {
             self.wire.queue_command(setting)?;
         }
-        // An inferred type would outlast a change of the column that gave it.
-        let is_kept = statement.query.is_reusable() && !types.contains(&values::INFERRED);
-        let queue = if is_kept { Wire::queue_kept_query } else { Wire::queue_query };
-        queue(&mut self.wire, sql, &types, &values.collect::<Vec<_>>())?;
+        self.wire.queue_query(sql, &types, &values.collect::<Vec<_>>())?;
         if !matches!(statement.query.kind(), StatementKind::Write { .. }) && !self.is_cockroach() {
             self.wire.queue_command("ROLLBACK")?;
         }

@@ -5,7 +5,7 @@ use postgres_protocol::Oid;
 
 use crate::drivers::value_from_text;
 
-pub const INFERRED: Oid = 0;
+const INFERRED: Oid = 0;
 const BOOL: Oid = 16;
 const INT8: Oid = 20;
 const INT4: Oid = 23;

@@ -1,6 +1,6 @@
 //! Pipelines of statements in PostgreSQL's extended protocol.
 //!
-//! Behind a pooler a statement is unnamed, so that it can be passed on; the server takes only one per message, so none can be
+//! A caller's statement is unnamed, so poolers can pass it on; the server takes only one per message, so none can be
 //! stacked; and parameters and results are text, so every type is exact without our knowing it.
 
 use std::io;
@@ -18,7 +18,6 @@ use crate::drivers::{DriverError, Result, Sink, error};
 
 const READ_BYTES: usize = 64 << 10;
 const MOST_KEPT: usize = 64;
-const LONGEST_KEPT: usize = 8 << 10;
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
@@ -33,9 +32,9 @@ pub struct Wire {
     pub in_transaction: bool,
     /// Something was sent whose answer has not ended.
     pub busy: bool,
-    /// The statements that the server has prepared, each under its position. `None` behind a pooler, where the next
+    /// Our own statements that the server has prepared, each under its position. `None` behind a pooler, where the next
     /// transaction may get another server process.
-    pub kept: Option<Vec<(String, Vec<Oid>)>>,
+    pub kept: Option<Vec<String>>,
 }
 
 /// What the described statement of a pipeline came to.
@@ -62,15 +61,15 @@ impl Wire {
 
     /// Queues a statement of our own whose result is of no interest.
     pub fn queue_command(&mut self, sql: &str) -> Result<()> {
-        let name = self.queue_kept_parse(sql, &[])?;
+        let name = self.queue_own_parse(sql)?;
         self.queue_bind(&name, &[])?;
         Ok(frontend::execute("", 0, &mut self.queued)?)
     }
 
-    /// As [`Self::queue_query`], for a statement that may come again.
-    pub fn queue_kept_query(&mut self, sql: &str, types: &[Oid], values: &[Option<String>]) -> Result<()> {
-        let name = self.queue_kept_parse(sql, types)?;
-        self.queue_described(&name, values)
+    /// As [`Self::queue_query`], for a statement of our own that is likely to come again.
+    pub fn queue_own_query(&mut self, sql: &str) -> Result<()> {
+        let name = self.queue_own_parse(sql)?;
+        self.queue_described(&name, &[])
     }
 
     /// Queues the statement whose result [`Self::exchange`] gives.
@@ -87,32 +86,27 @@ impl Wire {
     }
 
     pub fn queue_parse(&mut self, sql: &str, types: &[Oid]) -> Result<()> {
-        self.queue_named_parse("", sql, types)
-    }
-
-    fn queue_named_parse(&mut self, name: &str, sql: &str, types: &[Oid]) -> Result<()> {
-        let queued = frontend::parse(name, sql, types.iter().copied(), &mut self.queued);
+        let queued = frontend::parse("", sql, types.iter().copied(), &mut self.queued);
         queued.map_err(|_| DriverError::Other("PostgreSQL cannot take a NUL character in a statement".into()))
     }
 
     /// Returns the statement's name.
-    fn queue_kept_parse(&mut self, sql: &str, types: &[Oid]) -> Result<String> {
+    fn queue_own_parse(&mut self, sql: &str) -> Result<String> {
         let name = |position: usize| format!("heimdall_{position}");
-        let Some(kept) = self.kept.as_mut().filter(|_| sql.len() <= LONGEST_KEPT) else {
-            return self.queue_parse(sql, types).map(|()| String::new());
-        };
-        if let Some(position) = kept.iter().position(|known| known.0 == sql && known.1 == types) {
-            return Ok(name(position));
+        if let Some(kept) = &mut self.kept {
+            if let Some(position) = kept.iter().position(|known| known == sql) {
+                return Ok(name(position));
+            }
+            if kept.len() < MOST_KEPT {
+                let name = name(kept.len());
+                // The name may be that of a statement which was forgotten.
+                frontend::close(b'S', &name, &mut self.queued)?;
+                frontend::parse(&name, sql, [], &mut self.queued)?;
+                kept.push(sql.to_owned());
+                return Ok(name);
+            }
         }
-        if kept.len() == MOST_KEPT {
-            kept.clear();
-        }
-        let name = name(kept.len());
-        // The name may be that of a statement which was forgotten.
-        frontend::close(b'S', &name, &mut self.queued)?;
-        self.queue_named_parse(&name, sql, types)?;
-        self.kept.iter_mut().for_each(|kept| kept.push((sql.to_owned(), types.to_vec())));
-        Ok(name)
+        self.queue_parse(sql, &[]).map(|()| String::new())
     }
 
     /// Drops what was queued and not sent.
@@ -168,12 +162,7 @@ impl Wire {
                 }
                 Message::ErrorResponse(error) => {
                     self.forget_kept();
-                    // A kept statement would have other columns now. Only the routine's name tells that from other 0A000s.
-                    // The read starts again, as on any lost connection.
-                    failure = Some(match field(&error, b'R').as_deref() {
-                        Some("RevalidateCachedQuery") => DriverError::Lost("a table's columns have changed".into()),
-                        _ => server_error(&error),
-                    });
+                    failure = Some(server_error(&error));
                 }
                 Message::ReadyForQuery(ready) => {
                     (self.busy, self.in_transaction) = (false, ready.status() != b'I');
@@ -215,14 +204,12 @@ fn decode(row: &DataRowBody, kinds: &[Kind]) -> io::Result<Vec<Value>> {
     Ok(values)
 }
 
-fn field(error: &ErrorResponseBody, tag: u8) -> Option<String> {
-    let found = error.fields().find(|field| Ok(field.type_() == tag)).ok().flatten();
-    found.map(|field| String::from_utf8_lossy(field.value_bytes()).into_owned())
-}
-
 /// Leaves out the error's DETAIL and context, which print whole rows.
 pub fn server_error(error: &ErrorResponseBody) -> DriverError {
-    let field = |tag| field(error, tag);
+    let field = |tag| {
+        let found = error.fields().find(|field| Ok(field.type_() == tag)).ok().flatten();
+        found.map(|field| String::from_utf8_lossy(field.value_bytes()).into_owned())
+    };
     let code = field(b'C').unwrap_or_default();
     let hint = field(b'H').map(|hint| format!(". Hint: {hint}")).unwrap_or_default();
     let message = field(b'M').unwrap_or_default() + &hint;

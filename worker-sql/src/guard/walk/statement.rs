@@ -8,7 +8,7 @@ use super::{HashUse, Needs, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Parsed, comma_separated, print, verbatim};
-use crate::guard::{GuardedQuery, Operation, OutputMask, Refusal, StatementKind, TableKind, TableName};
+use crate::guard::{GuardedQuery, Operation, OutputMask, Refusal, StatementKind, TableName};
 
 impl Walker<'_> {
     /// Also returns what the statement needs, which its tables may not be prepared for.
@@ -83,9 +83,7 @@ impl Walker<'_> {
                 beside_targets.remove(&child);
             }
         }
-        let is_plain = |&id| schema.table(id).kind == TableKind::Table && schema.table(id).policies.is_empty();
         let query = GuardedQuery {
-            is_reusable: !findings.calls_user_functions && findings.tables.iter().all(is_plain),
             beside_targets: beside_targets.into_iter().map(name).collect(),
             printed,
             kind,
