@@ -47,6 +47,8 @@ fn a_guess_cannot_pass_through_a_column_that_is_not_stored() {
         "SELECT o.id FROM (SELECT row_number() OVER (ORDER BY id) AS r FROM h) z JOIN t ON pin = z.r JOIN o ON o.n = z.r".into(),
         "SELECT o.id FROM (SELECT rank() OVER w AS r FROM t WINDOW w AS (ORDER BY pin)) z JOIN o ON o.n = z.r".into(),
         "SELECT o.id FROM (SELECT rank() OVER (b ORDER BY id) AS r FROM t WINDOW a AS (PARTITION BY pin), b AS (a)) z JOIN o ON o.n = z.r".into(),
+"SELECT o.id FROM (SELECT 499 AS a, 499 AS b UNION ALL SELECT 500, 500) s JOIN o ON o.n = a JOIN t ON pin = b".into(),
+"WITH RECURSIVE s (a, b) AS (SELECT 1, 1 UNION ALL SELECT a + 1, b + 1 FROM s WHERE a < 9) SELECT o.id FROM s JOIN o ON o.n = a JOIN t ON pin = b".into(),
 "WITH RECURSIVE r (x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM r WHERE x < 9) SELECT o.id FROM r JOIN t ON pin = x JOIN o ON o.n = x".into(),
         "WITH RECURSIVE r (x, y) AS (SELECT 0, 0 UNION SELECT o.n, r.x FROM r, o, t WHERE r.y IN (0, pin)) SELECT y FROM r".into(),
     ];
@@ -121,6 +123,15 @@ fn a_guess_cannot_go_into_a_child_of_the_compared_table() {
         let family = "CREATE TABLE child (more int) INHERITS (o); CREATE TABLE grandchild () INHERITS (child);";
         check(&[Postgres], SETTINGS, &format!("{TABLES} {family} {reader};"), &writes);
     }
+    let script = format!(
+        "{TABLES} CREATE TABLE child () INHERITS (t); ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (team < pin);"
+    );
+    check(
+        &[Postgres],
+        SETTINGS,
+        &script,
+        &[("UPDATE child SET team = 1 WHERE id = 1", TELLS), ("UPDATE child SET id = 2 WHERE id = 1", "")],
+    );
 }
 
 #[test]
@@ -131,6 +142,7 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
         (Postgres, UNFOLLOWED),
         (Sqlite, "CREATE VIEW b AS SELECT id, n FROM o WHERE EXISTS (SELECT 1 FROM sqlite_schema);"),
         (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(id, n, content='o');"),
+        (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(id, n, h, content='o');"),
     ] {
         let script = format!("{TABLES} {source} CREATE VIEW v AS SELECT b.id FROM b JOIN t ON pin = b.n;");
         check(&[engine], SETTINGS, &script, &writes);
@@ -141,6 +153,11 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
     };
     let script = format!("{TABLES} {UNFOLLOWED} CREATE VIEW v AS SELECT id, n FROM b;");
     check(&[Postgres], &on_view("hash", ""), &script, &writes);
+    let natural =
+        "CREATE TABLE t (id int); CREATE TABLE o (n int); CREATE TABLE h (n int); CREATE VIEW v AS SELECT n FROM o;
+        CREATE VIEW w AS SELECT 1 FROM h NATURAL JOIN o WHERE EXISTS (SELECT 1 FROM sqlite_schema);";
+    let guesses = [("INSERT INTO h VALUES (1)", TELLS), ("INSERT INTO t VALUES (1)", "")];
+    check(&[Sqlite], &on_view("redact", ", allow_list: [v, w, h, t]"), natural, &guesses);
     for columns in ["h.id", "h.id, h.xmin::text"] {
         let script = format!("{script} CREATE VIEW w AS SELECT {columns} FROM h JOIN o ON o.n = h.top;");
         let writes = [("INSERT INTO h (top) VALUES (1)", TELLS), ("INSERT INTO t (pin) VALUES (1)", "")];

@@ -375,6 +375,7 @@ fn a_key_beside_an_extreme_cannot_be_moved_to_the_number_with_two_forms() {
         ("UPDATE t SET (m, n) = (1, -9223372036854775808.0) WHERE m = 1", INVALID),
         ("UPDATE t SET n = '-0.' || printf('%.9981c', '0') || '9223372036854775808e999999' WHERE m = 1", INVALID),
         ("UPDATE t SET (m, n) = (SELECT 1, -9223372036854775808) WHERE m = 1", INVALID),
+        ("UPDATE t SET n = '-9223372036854775808.0' || x'00ff' WHERE m = 1", INVALID),
         ("UPDATE t SET (m, n) = (SELECT 1, 3) WHERE m = 1", ""),
         ("DELETE FROM d WHERE id < 0", ""),
         ("UPDATE d SET id = -9223372036854775807 - 1 WHERE id = 3", INVALID),

@@ -69,7 +69,11 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     connection.create_scalar_function(ABOVE_LOWEST_FUNCTION, 1, flags, |context| {
         // However it is written, such a number has these digits.
         let is_lowest = |text: &str| text.contains('-') && text.replace('.', "").contains("92233720368547");
-        if value(context.get_raw(0)).text().is_some_and(|text| is_lowest(&text)) {
+        let is_refused = match context.get_raw(0) {
+            ValueRef::Text(bytes) => is_lowest(&String::from_utf8_lossy(bytes)),
+            other => value(other).text().is_some_and(|text| is_lowest(&text)),
+        };
+        if is_refused {
             return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISMATCH), None));
         }
         Ok(context.get_arg(0))

@@ -6,7 +6,7 @@ use super::effects::Effect::{self, Delete, Insert, Null, UnseenKey, Update};
 use super::effects::{partition_columns, references, removals};
 use super::index_text::{IndexText, only_changes_case};
 use super::mentioned;
-use super::protection::positions;
+use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, SqlServer};
 use crate::guard::text::mentions;
@@ -26,8 +26,9 @@ pub(super) fn met(schema: &Schema, id: TableId) -> Vec<(Effect, Arc<str>)> {
     if schema.secrets.contains_key(&id) {
         finder.add_masks();
         table.indexes.iter().for_each(|index| finder.add_index(index));
-        // An updated row has to pass the row policies too.
-        for sql in table.checks.iter().chain(&table.policies) {
+        // An updated row has to pass the row policies too, and shows through a parent only if it passes the parent's.
+        let policies = reachable(&schema.family.parents, id).into_iter().flat_map(|id| &schema.table(id).policies);
+        for sql in table.checks.iter().chain(policies) {
             finder.add_check(&finder.columns_in(sql));
         }
         for sql in table.columns.iter().filter_map(|column| column.generated.as_ref()) {
@@ -69,6 +70,11 @@ pub(super) fn met_by_subquery(schema: &Schema, id: TableId, sql: &str) -> Vec<(E
     finder.found
 }
 
+/// Whether a virtual table's definition makes a full-text one.
+pub(super) fn is_search(definition: &str) -> bool {
+    ["fts3", "fts4", "fts5"].iter().any(|module| mentions(definition, module))
+}
+
 impl Finder<'_> {
     fn columns_in(&self, sql: &str) -> Vec<usize> {
         mentioned(self.table, sql).collect()
@@ -106,7 +112,7 @@ impl Finder<'_> {
     /// Another server has constraints of its own, and so may a virtual table: an R-tree wants `min <= max`.
     fn add_foreign_rules(&mut self) {
         let all = self.columns_in("");
-        let is_search = |sql: &str| ["fts3", "fts4", "fts5"].iter().any(|module| mentions(sql, module));
+
         match (&self.table.kind, self.masked(&all)) {
             (TableKind::Virtual { definition }, _) if !is_search(definition) => self.add_check(&all),
             (_, Some(masked)) if self.table.is_remote => self.add(&[Insert, Update, Null], &all, &masked),

@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::constraints::is_search;
 use super::mentions::{in_word, mentioned, without_strings};
 use super::protection::spread;
 use super::{ColumnId, Schema, TableId};
 use crate::guard::text::mentions;
-use crate::guard::{Guard, Mask, TableKind};
+use crate::guard::{Dialect, Guard, Mask, TableKind};
 
 #[derive(Clone)]
 pub(in crate::guard) struct Secret {
@@ -70,6 +71,10 @@ impl Schema {
         match &self.table(id).kind {
             TableKind::Table => None,
             TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
+            // Its columns name no table, but an option such as `content=` may.
+            TableKind::Virtual { definition } if is_search(definition) => {
+                Some(definition.find('=').map_or("-", |at| &definition[at..]))
+            }
             TableKind::Virtual { definition } => Some(definition),
         }
     }
@@ -104,7 +109,12 @@ impl Schema {
             TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
             _ => None,
         });
-        let columns = |sql| tables.iter().flat_map(move |&id| mentioned(self.table(id), sql).map(move |at| (id, at)));
+        // NATURAL uses columns that it does not name, and so does a star, which SQLite keeps as it was typed.
+        let columns = |sql: &str| {
+            let has_star = self.dialect == Dialect::Sqlite && without_strings(sql).replace("(*)", "").contains('*');
+            let sql = if has_star || mentions(sql, "natural") { "" } else { sql };
+            Vec::from_iter(tables.iter().flat_map(|&id| mentioned(self.table(id), sql).map(move |at| (id, at))))
+        };
         definitions.chain([sql]).flat_map(columns).collect()
     }
 

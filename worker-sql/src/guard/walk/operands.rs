@@ -1,6 +1,6 @@
 //! Follows what each value of a view comes from, so that its comparisons can be told in stored columns.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -90,15 +90,29 @@ impl Walker<'_> {
     pub(super) fn merged_inputs(&mut self, one: &Field, other: &Field) -> Inputs {
         let (mut ours, theirs) = self.in_view().then(|| (self.inputs_of(one), self.inputs_of(other)))?;
         // A column that both have is not combined with itself.
-        let count = |among: &[Operand], operand| among.iter().filter(|it| **it == operand).count();
-        for &operand in &theirs {
-            ours.extend((count(&ours, operand) < count(&theirs, operand)).then_some(operand));
+        let mut unmatched = BTreeMap::<_, usize>::new();
+        ours.iter().for_each(|operand| *unmatched.entry(*operand).or_default() += 1);
+        for operand in theirs {
+            match unmatched.get_mut(&operand) {
+                Some(count @ 1..) => *count -= 1,
+                _ => ours.push(operand),
+            }
         }
         if ours.is_empty() {
             // Two constants make a column that varies.
             ours.extend(self.new_unstored());
         }
         Some(ours.into())
+    }
+
+    /// The columns of a set operation that come from no stored one vary together, as those of a VALUES do.
+    pub(super) fn tie_unstored(&mut self, shape: &mut Shape) {
+        let Some(shared) = self.new_unstored() else { return };
+        for inputs in shape.fields.iter_mut().filter_map(|field| field.inputs.as_mut()) {
+            if inputs.iter().all(|operand| operand.column().is_none()) {
+                *inputs = inputs.iter().copied().chain([shared]).collect();
+            }
+        }
     }
 
     /// The operands from `first` on went into a value of unknown descent.

@@ -98,7 +98,10 @@ impl Walker<'_> {
                 if self.dialect == Dialect::Sqlite && !keys.is_empty() {
                     super::repeated_keys::number_repeated_items(keys, body);
                 }
-                let shape = self.body(body, outer, position)?;
+                let mut shape = self.body(body, outer, position)?;
+                if matches!(body, SetExpr::SetOperation { .. }) {
+                    self.tie_unstored(&mut shape);
+                }
                 let first = self.operands.len();
                 self.order_combined(keys, &shape, matches!(body, SetExpr::SetOperation { .. }), outer)?;
                 if self.in_view() {
