@@ -2,9 +2,9 @@
 
 use sqlparser::ast::*;
 
+use super::projection::Projection;
 use super::query::Position;
 use super::scope::{Outer, Output, Relation, Scope, Shape, find};
-use super::select::Projection;
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::text::{comma_separated, verbatim};

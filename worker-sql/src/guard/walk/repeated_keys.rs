@@ -69,7 +69,7 @@ fn spelling(expr: &Expr) -> String {
 fn before_stars(items: &[SelectItem]) -> impl Iterator<Item = &Expr> {
     items.iter().map_while(|item| match item {
         SelectItem::UnnamedExpr(Expr::CompoundFieldAccess { access_chain, .. })
-            if access_chain.last().is_some_and(super::select::is_all_fields) =>
+            if access_chain.last().is_some_and(super::projection::is_all_fields) =>
         {
             None
         }

@@ -1,0 +1,48 @@
+//! What a walk finds out.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Operand, dives};
+use crate::guard::schema::{ColumnId, TableId};
+
+/// What a statement or a view depends on. Each column is an example, kept for messages.
+#[derive(Default)]
+pub(in crate::guard) struct Findings {
+    pub tables: BTreeSet<TableId>,
+    pub masked: Option<Arc<str>>,
+    /// The server computes on this masked column, so its errors, plans and row order may depend on it.
+    pub computes_on: Option<Arc<str>>,
+    /// Rows may come in the order of this masked column.
+    pub ordered_by: Option<Arc<str>>,
+    pub has_index_hints: bool,
+    /// The definition cannot be sent back to the server.
+    pub unrepeatable: bool,
+    pub avoid_index_only_scans: bool,
+    pub avoid_index_scans: bool,
+    pub avoid_automatic_indexes: bool,
+    /// A view that may be built on hidden tables, or a table whose row policy may be.
+    pub conceals: Option<TableId>,
+    pub calls_user_functions: bool,
+    /// Some part can fail on some row.
+    pub may_fail: bool,
+    /// Some part can leave rows out, and some part joins or stacks them.
+    pub drops_rows: bool,
+    pub combines_rows: bool,
+    /// Some part gives its rows in an order that means something.
+    pub has_order: bool,
+    /// Some column takes its values from two others.
+    pub mixes_columns: bool,
+    /// In a view: something that it computes from a row can fail, and so can one of its conditions.
+    pub computation_may_fail: bool,
+    pub condition_may_fail: bool,
+    /// In a view: the stored columns that its own conditions use.
+    pub condition_columns: BTreeSet<ColumnId>,
+    /// In a view: what meets in each of its own comparisons.
+    pub comparisons: BTreeSet<Vec<Operand>>,
+    /// Those that decide only the order in which its groups are made.
+    pub order_comparisons: BTreeSet<Vec<Operand>>,
+    /// In a SQLite view: each key of numbers that it shows beside a column's extreme, with that column.
+    pub keys_of_extremes: BTreeSet<(ColumnId, ColumnId)>,
+    pub dives: dives::Dives,
+}
