@@ -142,7 +142,7 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
         (Postgres, UNFOLLOWED),
         (Sqlite, "CREATE VIEW b AS SELECT id, n FROM o WHERE EXISTS (SELECT 1 FROM sqlite_schema);"),
         (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(id, n, content='o');"),
-        (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(id, n, h, content='o');"),
+        (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(prefix=2, id, n, h, content='o');"),
     ] {
         let script = format!("{TABLES} {source} CREATE VIEW v AS SELECT b.id FROM b JOIN t ON pin = b.n;");
         check(&[engine], SETTINGS, &script, &writes);
@@ -157,7 +157,9 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
         "CREATE TABLE t (id int); CREATE TABLE o (n int); CREATE TABLE h (n int); CREATE VIEW v AS SELECT n FROM o;
         CREATE VIEW w AS SELECT 1 FROM h NATURAL JOIN o WHERE EXISTS (SELECT 1 FROM sqlite_schema);";
     let guesses = [("INSERT INTO h VALUES (1)", TELLS), ("INSERT INTO t VALUES (1)", "")];
-    check(&[Sqlite], &on_view("redact", ", allow_list: [v, w, h, t]"), natural, &guesses);
+    for script in [natural, &natural.replace("NATURAL JOIN o", "JOIN o USING ('n')")] {
+        check(&[Sqlite], &on_view("redact", ", allow_list: [v, w, h, t]"), script, &guesses);
+    }
     for columns in ["h.id", "h.id, h.xmin::text"] {
         let script = format!("{script} CREATE VIEW w AS SELECT {columns} FROM h JOIN o ON o.n = h.top;");
         let writes = [("INSERT INTO h (top) VALUES (1)", TELLS), ("INSERT INTO t (pin) VALUES (1)", "")];

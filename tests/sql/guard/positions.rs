@@ -155,3 +155,16 @@ fn rows_of_hashed_values_aliases_in_windows_and_offsets_work() {
         }
     }
 }
+
+#[test]
+fn a_sqlite_view_that_is_not_followed_can_read_another() {
+    let script = r#"CREATE VIEW first AS SELECT title FROM news; CREATE VIEW second AS SELECT title FROM first WHERE title <> "x";
+        CREATE VIEW third AS SELECT * FROM second;"#;
+    let (database, masked) = start(Engine::Sqlite, script).unwrap();
+    for server in [&masked, &database.serve("")] {
+        assert_eq!(
+            server.read("SELECT * FROM second UNION ALL SELECT * FROM third").ok()["rows"],
+            json!([["t"], ["t"]])
+        );
+    }
+}

@@ -18,6 +18,7 @@ pub struct GuardedQuery {
     pub(super) reached_by_keys: Vec<TableName>,
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
+    pub(super) named_under: Vec<TableName>,
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
@@ -115,6 +116,11 @@ impl GuardedQuery {
     /// Every table and view that the statement depends on. Through views that includes hidden ones.
     pub fn tables(&self) -> &[TableName] {
         &self.tables
+    }
+
+    /// SQLite: those, and all that a view among them may read which the guard cannot follow.
+    pub fn may_read(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.iter().chain(&self.named_under)
     }
 
     /// Those of a write that a lock on its targets leaves out. A table stands for its partitions and children too.

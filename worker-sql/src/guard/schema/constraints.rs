@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::effects::Effect::{self, Delete, Insert, Null, UnseenKey, Update};
 use super::effects::{partition_columns, references, removals};
+use super::full_text::content_tables;
 use super::index_text::{IndexText, only_changes_case};
 use super::mentioned;
 use super::protection::{positions, reachable};
@@ -70,11 +71,6 @@ pub(super) fn met_by_subquery(schema: &Schema, id: TableId, sql: &str) -> Vec<(E
     finder.found
 }
 
-/// Whether a virtual table's definition makes a full-text one.
-pub(super) fn is_search(definition: &str) -> bool {
-    ["fts3", "fts4", "fts5"].iter().any(|module| mentions(definition, module))
-}
-
 impl Finder<'_> {
     fn columns_in(&self, sql: &str) -> Vec<usize> {
         mentioned(self.table, sql).collect()
@@ -114,7 +110,7 @@ impl Finder<'_> {
         let all = self.columns_in("");
 
         match (&self.table.kind, self.masked(&all)) {
-            (TableKind::Virtual { definition }, _) if !is_search(definition) => self.add_check(&all),
+            (TableKind::Virtual { definition }, _) if content_tables(definition).is_none() => self.add_check(&all),
             (_, Some(masked)) if self.table.is_remote => self.add(&[Insert, Update, Null], &all, &masked),
             _ => {}
         }

@@ -2,6 +2,7 @@
 
 mod constraints;
 mod effects;
+mod full_text;
 mod index_text;
 mod mentions;
 mod protection;

@@ -1,14 +1,15 @@
 //! The stored values that writes must not tell about: the masked columns, and those behind a view's own rule.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::constraints::is_search;
+use super::full_text::content_tables;
 use super::mentions::{in_word, mentioned, without_strings};
 use super::protection::spread;
 use super::{ColumnId, Schema, TableId};
 use crate::guard::text::mentions;
-use crate::guard::{Dialect, Guard, Mask, TableKind};
+use crate::guard::{Guard, Mask, TableKind};
 
 #[derive(Clone)]
 pub(in crate::guard) struct Secret {
@@ -66,32 +67,35 @@ impl Schema {
         (0..self.table(id).columns.len()).map(move |at| (id, at))
     }
 
-    /// The text that makes a view or a virtual table. It is empty if it is withheld.
-    fn definition(&self, id: TableId) -> Option<&str> {
+    /// What names the tables that a view or a virtual table reads. It is empty if it is withheld.
+    fn definition(&self, id: TableId) -> Option<Cow<'_, str>> {
         match &self.table(id).kind {
             TableKind::Table => None,
-            TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
-            // Its columns name no table, but an option such as `content=` may.
-            TableKind::Virtual { definition } if is_search(definition) => {
-                Some(definition.find('=').map_or("-", |at| &definition[at..]))
-            }
-            TableKind::Virtual { definition } => Some(definition),
+            TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default().into()),
+            TableKind::Virtual { definition } => match content_tables(definition) {
+                Some(names) => Some(names.join(" ")).filter(|names| !names.is_empty()).map(Cow::from),
+                None => Some(definition.into()),
+            },
         }
     }
 
-    /// For a view or a virtual table that is not followed: every column of the tables that it names.
+    /// For a view or a virtual table that is not followed: the tables that it names, at any depth.
+    pub(in crate::guard) fn tables_under(&self, id: TableId) -> impl Iterator<Item = TableId> {
+        self.definition(id).into_iter().flat_map(|sql| self.named_in(&sql)).filter(move |&table| table != id)
+    }
+
+    /// All the columns of those.
     pub(in crate::guard) fn named_under(&self, id: TableId) -> Vec<ColumnId> {
-        let tables = self.definition(id).into_iter().flat_map(|sql| self.named_in(sql));
-        tables.filter(|&table| table != id).flat_map(|table| self.columns_of(table)).collect()
+        self.tables_under(id).flat_map(|table| self.columns_of(table)).collect()
     }
 
     /// The tables that a text names, and those that the views among them do. An unknown text names all.
     pub(super) fn named_in(&self, sql: &str) -> BTreeSet<TableId> {
-        let (mut found, mut pending) = (BTreeSet::new(), vec![sql]);
+        let (mut found, mut pending) = (BTreeSet::new(), vec![Cow::from(sql)]);
         while let Some(sql) = pending.pop() {
             let lower = sql.to_lowercase();
             let words = lower.split(|c| !in_word(c)).filter_map(|word| self.by_name.get(word)).flatten();
-            let odd = self.oddly_named.iter().filter(|&&id| mentions(sql, &self.table(id).name));
+            let odd = self.oddly_named.iter().filter(|&&id| mentions(&sql, &self.table(id).name));
             let unknown = 0..if sql.is_empty() { self.catalog.tables.len() } else { 0 };
             for id in words.chain(odd).copied().chain(unknown) {
                 if found.insert(id) {
@@ -109,12 +113,7 @@ impl Schema {
             TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
             _ => None,
         });
-        // NATURAL uses columns that it does not name, and so does a star, which SQLite keeps as it was typed.
-        let columns = |sql: &str| {
-            let has_star = self.dialect == Dialect::Sqlite && without_strings(sql).replace("(*)", "").contains('*');
-            let sql = if has_star || mentions(sql, "natural") { "" } else { sql };
-            Vec::from_iter(tables.iter().flat_map(|&id| mentioned(self.table(id), sql).map(move |at| (id, at))))
-        };
+        let columns = |sql| tables.iter().flat_map(move |&id| mentioned(self.table(id), sql).map(move |at| (id, at)));
         definitions.chain([sql]).flat_map(columns).collect()
     }
 

@@ -25,9 +25,9 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
         let Some(view) = view(id) else { continue };
         let under: Vec<_> = view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()).collect();
         guesses.extend(compared(schema, &Vec::from_iter(under.iter().chain([&view]).map(|it| &it.findings))));
-        if let (false, TableKind::View { definition: Some(sql) }) = (view.understood, &schema.table(id).kind) {
-            // It is known only by its words, so any column that it uses may meet any other.
-            let read = schema.read_by(sql);
+        if !view.understood && matches!(schema.table(id).kind, TableKind::View { definition: Some(_) }) {
+            // It is known only by its words, so any column of its tables may meet any other.
+            let read = schema.named_under(id);
             let masked = schema.first_secret(&read);
             guesses.extend(read.into_iter().filter_map(|column| Some((column, masked.clone()?))));
         }

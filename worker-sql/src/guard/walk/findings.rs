@@ -10,6 +10,8 @@ use crate::guard::schema::{ColumnId, TableId};
 #[derive(Default)]
 pub(in crate::guard) struct Findings {
     pub tables: BTreeSet<TableId>,
+    /// SQLite: those that may be under a view which is not followed.
+    pub named_under: BTreeSet<TableId>,
     pub masked: Option<Arc<str>>,
     /// The server computes on this masked column, so its errors, plans and row order may depend on it.
     pub computes_on: Option<Arc<str>>,

@@ -92,6 +92,7 @@ impl Walker<'_> {
             targets: targets.iter().map(name).collect(),
             reached_by_keys: reached.iter().map(name).collect(),
             tables: findings.tables.iter().chain(&below).map(name).collect(),
+            named_under: findings.named_under.iter().map(name).collect(),
             descendants: if writes { 0 } else { below.len() },
             masks,
             scrub_errors,

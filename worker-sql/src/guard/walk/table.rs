@@ -354,6 +354,10 @@ impl Walker<'_> {
         let Some(view) = view else { return Ok(None) };
         let (ours, theirs) = (&mut self.findings, &view.findings);
         ours.tables.extend(&theirs.tables);
+        ours.named_under.extend(&theirs.named_under);
+        if self.dialect == Sqlite && !view.understood {
+            ours.named_under.extend(self.schema.tables_under(id));
+        }
         ours.masked = ours.masked.take().or(theirs.masked.clone());
         ours.computes_on = ours.computes_on.take().or(theirs.computes_on.clone());
         ours.avoid_index_only_scans |= theirs.avoid_index_only_scans;
