@@ -15,3 +15,4 @@ without_services() {
 without_services debian postgresql mariadb-server-core mariadb-client-core pgbouncer
 conda mysql mysql-server=8.4
 export HEIMDALL_TEST_MYSQLD=$CACHE/conda/mysql/bin/mysqld
+conda postgres postgresql=18

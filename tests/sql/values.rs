@@ -118,3 +118,19 @@ fn a_list_is_an_array_or_json_as_postgresql_needs() {
         json!({"sql": r#"SELECT 'a"b' = ANY($1), $2::jsonb ->> 1"#, "params": [["x", "a\"b", null], [1, "two"]]});
     assert_eq!(database.serve("").call("read_db", arguments).ok()["rows"], json!([[true, "two"]]));
 }
+
+#[test]
+fn a_list_is_an_array_only_where_postgres_wants_one() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(
+        "CREATE DOMAIN doc AS jsonb; CREATE DOMAIN numbers AS int[]; CREATE TABLE t (d doc, n numbers, c char(5))",
+    );
+    let server = database.serve("allowed_operations: [INSERT]");
+    for document in [json!({"a": 1}), json!([]), json!([1, 2])] {
+        server
+            .call("task_db", json!({"sql": "INSERT INTO t VALUES ($1, $2, $3)", "params": [document, [1, 2], [1, 2]]}))
+            .ok();
+    }
+    assert_eq!(database.value("SELECT string_agg(d::text, ' ') FROM t"), r#"{"a": 1} [] [1, 2]"#);
+    assert_eq!(database.value("SELECT DISTINCT n::text || c FROM t"), "{1,2}[1,2]");
+}

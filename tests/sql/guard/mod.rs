@@ -16,6 +16,7 @@ mod hashed_types;
 mod hidden_rows;
 mod masks;
 mod membership;
+mod names;
 mod own_order;
 mod plans;
 mod positions;

@@ -13,14 +13,14 @@ const TABLES: &str = "CREATE TABLE u (email VARCHAR(20), note TEXT, name VARCHAR
     INSERT INTO u VALUES ('CANARY1', 'CANARY2', 'ann', 1), ('CANARY3', 'CANARY4', 'Bo', 2);
     INSERT INTO o VALUES (1, 5), (1, 6), (3, 7); INSERT INTO news VALUES ('t'); INSERT INTO p VALUES (123456789);";
 
-fn start(engine: Engine, script: &str) -> Option<(Database, Server)> {
+pub fn start(engine: Engine, script: &str) -> Option<(Database, Server)> {
     let database = Database::create(engine)?;
     database.execute(&format!("{TABLES} {script}"));
     let server = database.serve(MASKS);
     Some((database, server))
 }
 
-fn assert_as_unguarded((database, server): &(Database, Server), queries: &[&str]) {
+pub fn assert_as_unguarded((database, server): &(Database, Server), queries: &[&str]) {
     for sql in queries {
         println!("{sql}");
         assert_eq!(as_text(&server.read(sql).ok()["rows"]), database.direct(sql).unwrap(), "{sql}");

@@ -5,9 +5,10 @@ mod tls;
 mod values;
 mod wire;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use heimdall_proto::sql::{Login, Param, Value};
+use heimdall_proto::sql::{Login, Value};
 use postgres_protocol::Oid;
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +28,8 @@ struct Postgres {
     corrections: Vec<&'static str>,
     /// The timeout of the open write, if its level keeps one snapshot throughout.
     strict_write: Option<Duration>,
+    /// Whether each type that a list was bound to is an array.
+    arrays: HashMap<Oid, bool>,
 }
 
 pub fn connect(login: &Login, cancel: &CancellationToken) -> Result<Box<dyn Driver>> {
@@ -40,6 +43,7 @@ pub fn connect(login: &Login, cancel: &CancellationToken) -> Result<Box<dyn Driv
         major_version: 0,
         corrections: vec![],
         strict_write: None,
+        arrays: HashMap::new(),
     };
     let facts = Row::first_of(driver.rows(
         "SELECT pg_catalog.version(), pg_catalog.current_setting('server_version_num')::int, \
@@ -71,6 +75,15 @@ impl Postgres {
         self.wire.queue_query(sql, &[], &[])?;
         self.exchange(&mut rows)?;
         Ok(rows)
+    }
+
+    /// A domain has the category of its base type.
+    fn is_array(&mut self, wanted: Oid) -> Result<bool> {
+        if let Some(known) = self.arrays.get(&wanted) {
+            return Ok(*known);
+        }
+        let rows = self.rows(&format!("SELECT typcategory = 'A' FROM pg_catalog.pg_type WHERE oid = {wanted}"))?;
+        Ok(*self.arrays.entry(wanted).or_insert(Row::first_of(rows).flag(0)))
     }
 
     /// Lets a write keep its level and still see the catalog as it is under its locks. That takes rights on whole tables,
@@ -176,17 +189,20 @@ impl Driver for Postgres {
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let (sql, types) = (statement.query.sql(), declared_types(statement));
         let mut wanted = Vec::new();
-        if statement.params.iter().any(|param| matches!(param, Param::Json(_))) {
+        if statement.params.iter().any(|param| values::is_list(param)) {
             self.wire.queue_parse(sql, &types)?;
             self.wire.queue_describe_parameters()?;
             wanted = self.exchange(&mut Vec::new())?.parameter_types;
         }
-        let values =
-            statement.params.iter().enumerate().map(|(at, param)| values::encode(param, wanted.get(at).copied()));
+        let mut values = Vec::new();
+        for (at, param) in statement.params.iter().enumerate() {
+            let wanted = wanted.get(at).filter(|_| values::is_list(param));
+            values.push(values::encode(param, wanted.map_or(Ok(false), |&wanted| self.is_array(wanted))?));
+        }
         for setting in statement.query.settings() {
             self.wire.queue_command(setting)?;
         }
-        self.wire.queue_query(sql, &types, &values.collect::<Vec<_>>())?;
+        self.wire.queue_query(sql, &types, &values)?;
         if !matches!(statement.query.kind(), StatementKind::Write { .. }) && !self.is_cockroach() {
             self.wire.queue_command("ROLLBACK")?;
         }

@@ -45,15 +45,18 @@ pub fn declared_type(param: &Param) -> Oid {
     }
 }
 
-/// `wanted` is the type that the server inferred. A list is an array, unless JSON or plain text is wanted.
-pub fn encode(param: &Param, wanted: Option<Oid>) -> Option<String> {
-    const TEXT_TYPES: [Oid; 2] = [25, 1043];
+pub fn is_list(param: &Param) -> bool {
+    matches!(param, Param::Json(json) if json.starts_with('['))
+}
+
+/// A list becomes an array where the server `wants_array`, and is JSON text anywhere else.
+pub fn encode(param: &Param, wants_array: bool) -> Option<String> {
     Some(match param {
         Param::Null => return None,
         Param::Bool(value) => value.to_string(),
         Param::Integer(value) => value.to_string(),
         Param::Float(value) => format!("{value:?}"),
-        Param::Json(json) if wanted.is_some_and(|oid| kind(oid) != Kind::Json && !TEXT_TYPES.contains(&oid)) => {
+        Param::Json(json) if wants_array && is_list(param) => {
             serde_json::from_str(json).map_or_else(|_| json.clone(), |list| array_element(&list))
         }
         Param::Text(text) | Param::Json(text) => text.clone(),

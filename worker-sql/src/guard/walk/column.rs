@@ -8,6 +8,7 @@ use crate::guard::functions::{is_built_in, is_modest, is_value_keyword};
 use crate::guard::{Dialect, Refusal};
 
 const COLUMNS_IN_HINT: usize = 40;
+const SYSTEM_COLUMNS: &[&str] = &["cmax", "cmin", "ctid", "tableoid", "xmax", "xmin"];
 
 impl Walker<'_> {
     pub(super) fn column(&mut self, parts: &[Ident], scope: &Scope) -> Result<Bound> {
@@ -37,7 +38,7 @@ impl Walker<'_> {
     /// Resolves the `t` of `t.column` or `t.*`, which may carry its schema.
     pub(super) fn named_source<'s>(&self, parts: &[Ident], scope: &'s Scope) -> Result<&'s Source> {
         let names: Vec<_> = parts.iter().map(|ident| self.dialect.name(ident)).collect();
-        for level in scope.levels() {
+        for (depth, level) in scope.levels().enumerate() {
             let found = match &names[..] {
                 [name] => level.from.source(self.dialect, name)?,
                 // MySQL puts the schema before a view's alias too.
@@ -52,6 +53,15 @@ impl Walker<'_> {
                 _ => None,
             };
             if let Some(source) = found {
+                // MySQL may tell two names apart by their case or their schema, and then passes over this source.
+                let (name, schema) = (&names[names.len() - 1], names.iter().rev().nth(1));
+                let is_in = |schema: &String| source.table.is_some_and(|id| self.schema.table(id).schema == *schema);
+                let is_exact = source.name == *name && schema.is_none_or(is_in);
+                let mut outer = scope.levels().skip(depth + 1).flat_map(|level| &level.from.sources);
+                if self.dialect == Dialect::MySql && !is_exact && outer.any(|it| self.dialect.same_name(&it.name, name))
+                {
+                    return Err(Refusal::Ambiguous(name.clone()));
+                }
                 return Ok(source);
             }
         }
@@ -72,7 +82,7 @@ impl Walker<'_> {
                     {
                         return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
                     }
-                    self.loose(name)
+                    self.unknown_column(name, source)?
                 }
                 _ => clear(name, format!("{qualifier}.{}", self.dialect.quote(name))),
             }),
@@ -89,10 +99,14 @@ impl Walker<'_> {
     fn bare_column(&mut self, ident: &Ident, scope: &Scope) -> Result<Bound> {
         let (dialect, name) = (self.dialect, self.dialect.name(ident));
         let mut open = None;
-        for level in scope.levels() {
+        for (depth, level) in scope.levels().enumerate() {
             let named = || level.aliases.iter().filter(|output| dialect.same_name(&output.field.name, &name));
             let alias = named().find(|output| output.column.is_none());
             let candidates = match (find(dialect, &level.from.columns, &name), alias) {
+                // MySQL stores each column of a view with its source, so this is an alias that the guard does not see.
+                (Ok(Some(_)), None) if dialect == Dialect::MySql && self.in_view() && depth > 0 => {
+                    return Err(Refusal::Ambiguous(name));
+                }
                 // Which of the two is meant depends on the clause and on the server.
                 (Ok(Some(column)), Some(alias)) if dialect != Dialect::Sqlite => vec![&column.field, &alias.field],
                 (Ok(Some(column)), _) if open.is_some() && dialect == Dialect::Postgres => vec![&column.field],
@@ -133,9 +147,20 @@ impl Walker<'_> {
         match open {
             // Oracle would take an unknown name for a call of a function.
             Some(source) if dialect == Dialect::Oracle => Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
-            Some(_) => Ok(self.loose(&name)),
+            Some(source) => self.unknown_column(&name, source),
             None => Err(no_such_column(name, &scope.from.columns)),
         }
+    }
+
+    /// A name that may be a column of the open source. If it is not, the server looks further, and knows names that the guard
+    /// does not: system columns, and in a write whole rows such as PostgreSQL's `old` and `new`.
+    fn unknown_column(&mut self, name: &str, source: &Source) -> Result<Bound> {
+        let is_system =
+            self.dialect == Dialect::Postgres && (SYSTEM_COLUMNS.contains(&name) || name.starts_with("crdb_internal"));
+        if is_system || self.writes && self.findings.masked.is_some() {
+            return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
+        }
+        Ok(self.loose(name))
     }
 
     /// Leaves a name for the server to resolve. `finish` makes sure that nothing masked goes by it.

@@ -86,6 +86,7 @@ impl Walker<'_> {
             self.note_subquery(&shape.fields, shape.open);
         }
         shape.fields.iter().for_each(|field| self.note_member(field));
+        self.last_heading = shape.fields.first().map(|field| field.name.clone());
         self.last_origin = shape.fields.first().and_then(|field| field.origin);
         Ok(shape)
     }

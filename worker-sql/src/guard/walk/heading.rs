@@ -16,9 +16,9 @@ impl Walker<'_> {
                 let name = self.postgres_heading(expr);
                 return if name.is_empty() && position != Position::Top { "?column?".into() } else { name };
             }
-            (Sqlite, position)
+            (Sqlite | MySql, _)
                 if position != Position::Top
-                    && let Some(column) = under_collations(expr) =>
+                    && let Some(column) = self.naming_column(expr) =>
             {
                 return self.dialect.name(column);
             }
@@ -40,6 +40,20 @@ impl Walker<'_> {
             true if text.len() <= longest => text.into(),
             true if position == Position::Top => text[..text.floor_char_boundary(longest)].trim_end().into(),
             _ => self.unique_name("expression"),
+        }
+    }
+
+    /// SQLite looks through COLLATE for the name of a subquery's column, and MySQL through a plus sign.
+    fn naming_column<'e>(&self, mut expr: &'e Expr) -> Option<&'e Ident> {
+        loop {
+            match (expr, self.dialect) {
+                (Expr::Nested(inner), _)
+                | (Expr::Collate { expr: inner, .. }, Sqlite)
+                | (Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner }, MySql) => expr = inner,
+                (Expr::Identifier(ident), _) => return Some(ident),
+                (Expr::CompoundIdentifier(idents), _) => return idents.last(),
+                _ => return None,
+            }
         }
     }
 
@@ -116,17 +130,6 @@ impl Walker<'_> {
             };
             return name.into();
         }
-    }
-}
-
-fn under_collations(mut expr: &Expr) -> Option<&Ident> {
-    while let Expr::Nested(inner) | Expr::Collate { expr: inner, .. } = expr {
-        expr = inner;
-    }
-    match expr {
-        Expr::Identifier(ident) => Some(ident),
-        Expr::CompoundIdentifier(idents) => idents.last(),
-        _ => None,
     }
 }
 

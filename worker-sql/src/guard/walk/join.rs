@@ -217,6 +217,8 @@ impl Walker<'_> {
         self.spells_out_joins |= alias.is_none();
         self.findings.mixes_columns |= kept != Kept::Left;
         let mut seen = Vec::new();
+        let places = names.iter().map(|name| self.join_column(&right, name)).collect::<Result<Vec<_>>>()?;
+
         for name in &names {
             let (ours, theirs) = (self.join_column(left, name)?, self.join_column(&right, name)?);
             let other = right.columns.remove(theirs);
@@ -251,6 +253,8 @@ impl Walker<'_> {
             if compared != Taint::Clear || column.field.taint == Taint::Null {
                 column.field.taint = compared;
             }
+            // An invisible column shows once it is merged.
+            column.hidden &= self.dialect != MySql || self.schema.catalog.is_mariadb;
             merged.push(ours);
         }
         self.require_indexed_join(&seen)?;
@@ -258,7 +262,11 @@ impl Walker<'_> {
         left.last_merged = merged.clone();
         // SQLite leaves a merged column where it was. The others put it first, and MySQL turns a RIGHT JOIN round.
         if self.dialect != Sqlite {
-            if self.dialect == MySql {
+            if (self.dialect, kept) == (MySql, Kept::Right) {
+                let mut by_place = Vec::from_iter(places.into_iter().zip(merged));
+                by_place.sort_unstable();
+                merged = by_place.into_iter().map(|(_, at)| at).collect();
+            } else if self.dialect == MySql {
                 merged.sort_unstable();
             }
             let between = if (self.dialect, kept) == (MySql, Kept::Right) {

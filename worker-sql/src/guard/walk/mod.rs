@@ -111,6 +111,8 @@ pub(super) struct Walker<'g> {
     open_conditions: usize,
     /// The stored column that the last column or subquery passes on.
     last_origin: Option<ColumnId>,
+    /// The name of the last subquery's first column.
+    last_heading: Option<Arc<str>>,
     /// In a view: the operands so far, less those of finished conditions, and the finished parts of the open expressions.
     operands: Vec<Operand>,
     parts: Vec<comparisons::Members>,
@@ -246,6 +248,7 @@ impl<'g> Walker<'g> {
             column_uses: 0,
             open_conditions: 0,
             last_origin: None,
+            last_heading: None,
             operands: Vec::new(),
             parts: Vec::new(),
             unstored_columns: 0,

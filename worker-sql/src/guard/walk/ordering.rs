@@ -76,7 +76,8 @@ impl Walker<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        let outputs = shape.fields.iter().map(|field| Output { field: field.clone(), column: None }).collect();
+        let outputs =
+            shape.fields.iter().map(|field| Output { field: field.clone(), column: None, has_alias: false }).collect();
         let projection = Projection { outputs, open: shape.open };
         if self.dialect == Sqlite {
             // SQLite matches such a key with an item of the select list, which may have been qualified.
@@ -149,9 +150,12 @@ impl Walker<'_> {
         if let (Expr::Identifier(ident), true) = (inner, by_name) {
             let name = self.dialect.name(ident);
             let named = || (0..outputs.len()).filter(|&at| self.dialect.same_name(&outputs[at].field.name, &name));
-            let Some(at) = named().find(|&at| outputs[at].column.is_none()).or(named().next()) else { return Ok(None) };
+            let first_alias = named().find(|&at| self.dialect == Sqlite && outputs[at].has_alias);
+            let Some(at) = first_alias.or(named().find(|&at| outputs[at].column.is_none())).or(named().next()) else {
+                return Ok(None);
+            };
             let column = &outputs[at].column;
-            if column.is_some() && named().any(|other| outputs[other].column != *column) {
+            if first_alias.is_none() && column.is_some() && named().any(|other| outputs[other].column != *column) {
                 return Err(Refusal::Ambiguous(name));
             }
             self.note_copy("select list", &at.to_string());

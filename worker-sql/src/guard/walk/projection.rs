@@ -103,6 +103,7 @@ impl Walker<'_> {
             _ => &[],
         };
         let first = self.operands.len();
+        let has_alias = alias.is_some();
         if let Some(last) = idents.last() {
             let Bound { mut field, sql, .. } = self.column(idents, scope)?;
             field.inputs = self.inputs_since(first);
@@ -111,9 +112,9 @@ impl Walker<'_> {
             if let Some(name) = alias.or_else(|| (self.dialect != Sqlite).then(|| self.dialect.name(last))) {
                 field.name = name.into();
             }
-            return Ok((Output { field, column: own_name.then(|| sql.clone()) }, verbatim(&*sql)));
+            return Ok((Output { field, column: own_name.then(|| sql.clone()), has_alias }, verbatim(&*sql)));
         }
-        let name = alias.unwrap_or_else(|| self.heading(&expr, position));
+        let mut name = alias.unwrap_or_else(|| self.heading(&expr, position));
         let sortable = match super::barrier::unnested(&expr) {
             _ if self.dialect != Postgres => true,
             Expr::Cast { data_type, .. } => functions::is_sortable(Postgres, &data_type.to_string().to_lowercase()),
@@ -133,7 +134,11 @@ impl Walker<'_> {
             ),
             _ => false,
         };
+        let takes_inner_name = self.dialect == Postgres && !has_alias && is_subquery(&expr);
         let taint = self.value(&mut expr, scope)?;
+        if let Some(inner) = self.last_heading.take().filter(|inner| takes_inner_name && !inner.is_empty()) {
+            name = inner.to_string();
+        }
         Ok((
             Output {
                 field: Field {
@@ -144,6 +149,7 @@ impl Walker<'_> {
                     inputs: self.computed_inputs(&expr, first),
                 },
                 column: None,
+                has_alias,
             },
             expr,
         ))
@@ -193,6 +199,7 @@ impl Walker<'_> {
         items: &mut Vec<SelectItem>,
     ) -> Result<Vec<(Output, Expr)>> {
         let plain = |options: &WildcardAdditionalOptions| options.to_string().is_empty();
+
         let (sources, columns, merged): (&[Source], _, _) = match &star {
             SelectItem::Wildcard(options) if plain(options) => {
                 forbid([(scope.from.is_shuffled, "`*` over a bracketed join of three tables with USING")])?;
@@ -214,7 +221,11 @@ impl Walker<'_> {
             self.note_use(column);
         }
         let shown = |columns: &[Bound]| -> Vec<Output> {
-            let output = |column: &Bound| Output { field: column.field.clone(), column: Some(column.sql.clone()) };
+            let output = |column: &Bound| Output {
+                field: column.field.clone(),
+                column: Some(column.sql.clone()),
+                has_alias: false,
+            };
             columns.iter().filter(|column| !column.hidden).map(output).collect()
         };
         let spelled_out = |outputs: Vec<Output>| {
@@ -263,6 +274,13 @@ impl Walker<'_> {
         let mut stands_alone = |column: &Bound| column.sql.starts_with('\'') || seen.insert(column.sql.clone());
         !source.open && source.columns.iter().all(|column| !column.field.name.is_empty() && stands_alone(column))
     }
+}
+
+fn is_subquery(mut expr: &Expr) -> bool {
+    while let Expr::Nested(inner) | Expr::Cast { expr: inner, .. } | Expr::Collate { expr: inner, .. } = expr {
+        expr = inner;
+    }
+    matches!(expr, Expr::Subquery(_))
 }
 
 pub(super) fn is_all_fields(access: &AccessExpr) -> bool {

@@ -105,7 +105,8 @@ impl Walker<'_> {
                 let first = self.operands.len();
                 self.order_combined(keys, &shape, matches!(body, SetExpr::SetOperation { .. }), outer)?;
                 if self.in_view() {
-                    let output = |field: &Field| super::scope::Output { field: field.clone(), column: None };
+                    let output =
+                        |field: &Field| super::scope::Output { field: field.clone(), column: None, has_alias: false };
                     let outputs: Vec<_> = shape.fields.iter().map(output).collect();
                     self.note_keys(keys.iter().map(|key| &key.expr), first, &outputs, &Relation::default());
                 }
@@ -229,6 +230,15 @@ impl Walker<'_> {
     /// The CTE that `name` means here, if any: its unique name, and the source that it makes under the alias.
     pub(super) fn cte(&mut self, name: &str, alias: &mut Option<TableAlias>) -> Result<Option<(String, Source)>> {
         let dialect = self.dialect;
+        // Whether MySQL tells these apart depends on the server.
+        let nearest = self.ctes.iter().rev().find(|cte| dialect.same_name(&cte.name, name));
+        if dialect == Dialect::MySql
+            && nearest.is_some_and(|cte| cte.name != name)
+            && (self.ctes.iter().any(|cte| cte.name == name)
+                || self.schema.named(name).any(|id| self.schema.is_visible(id) || self.in_view()))
+        {
+            return Err(Refusal::Ambiguous(name.into()));
+        }
         for cte in self.ctes.iter_mut().rev().filter(|cte| dialect.same_name(&cte.name, name)) {
             match &cte.state {
                 CteState::Started => {}

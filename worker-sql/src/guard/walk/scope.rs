@@ -82,6 +82,7 @@ pub(super) struct Output {
     pub field: Field,
     /// The column's SQL, if the item is just a column under its own name.
     pub column: Option<Arc<str>>,
+    pub has_alias: bool,
 }
 
 #[derive(Clone, Copy)]

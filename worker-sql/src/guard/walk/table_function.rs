@@ -244,7 +244,11 @@ impl Walker<'_> {
     }
 
     fn json_columns(&mut self, columns: &[JsonTableColumn], names: &mut Vec<String>) -> Result<()> {
-        for column in columns {
+        // PostgreSQL puts the nested ones last.
+        let is_last =
+            |column: &&JsonTableColumn| self.dialect == Postgres && matches!(column, JsonTableColumn::Nested(_));
+        let (last, first): (Vec<_>, Vec<_>) = columns.iter().partition(is_last);
+        for column in first.into_iter().chain(last) {
             match column {
                 JsonTableColumn::ForOrdinality(name) => names.push(self.dialect.name(name)),
                 JsonTableColumn::Nested(JsonTableNestedColumn { path, columns }) => {

@@ -1,0 +1,90 @@
+//! Names that an engine resolves otherwise than one might think.
+
+use serde_json::json;
+
+use super::positions::{assert_as_unguarded, start};
+use crate::sql::fixtures::Engine;
+use crate::support::assert_contains;
+
+#[test]
+fn no_name_is_left_for_postgres_to_find_a_written_row_by() {
+    let Some((database, _)) = start(Engine::Postgres, "") else { return };
+    let server = database.serve(
+        "allowed_operations: [SELECT, INSERT, UPDATE, DELETE], masking: { rules: [{ table: u, column: note, action: redact }] }",
+    );
+    for write in
+        ["UPDATE u SET name = name WHERE id = 1", "DELETE FROM u WHERE id = 9", "INSERT INTO u (id) VALUES (3)"]
+    {
+        let returning = |value, list| {
+            server.task(&format!("{write} RETURNING (SELECT to_jsonb({value}) FROM coalesce(1) x{list})"))
+        };
+        for row in ["new", "old", "x.old"] {
+            assert_contains(returning(row, "").error(), "are not known here");
+        }
+        returning("new", " (new)").ok();
+    }
+    assert_contains(server.read("SELECT (SELECT xmin FROM coalesce(1) x) FROM u").error(), "are not known here");
+}
+
+#[test]
+fn a_mysql_view_whose_names_could_mean_two_things_is_refused() {
+    for engine in [Engine::MySql, Engine::MariaDb] {
+        let script = "CREATE TABLE post (email TEXT); INSERT INTO post VALUES ('clear');
+            CREATE VIEW cased AS SELECT (SELECT a.email FROM post A) AS x FROM u a;
+            CREATE VIEW aliased AS SELECT (SELECT y FROM (SELECT email AS e, (SELECT e) AS y FROM u LIMIT 1) z) AS x FROM (SELECT 'c' AS e) s;
+            CREATE VIEW nested AS SELECT name FROM u WHERE id IN (SELECT u.id FROM u WHERE name <> 'Bo') AND EXISTS (SELECT 1 FROM o WHERE amount > u.id);";
+        let Some(started) = start(engine, script) else { continue };
+        let (database, server) = &started;
+        for view in ["cased", "aliased"] {
+            assert_contains(server.read(&format!("SELECT * FROM {view}")).error(), "cannot be read");
+        }
+        if engine == Engine::MariaDb {
+            let name = &database.name;
+            database.execute(&format!(
+                "CREATE VIEW derived AS SELECT (SELECT {name}.u.email FROM (SELECT 'x' AS email) u) AS x FROM u"
+            ));
+            assert_contains(server.read("SELECT * FROM derived").error(), "cannot be read");
+        }
+        for sql in ["SELECT (SELECT a.id FROM o A LIMIT 1) FROM u a", "WITH U AS (SELECT 9 AS id) SELECT id FROM u"] {
+            assert_contains(server.read(sql).error(), "is ambiguous");
+        }
+        assert_as_unguarded(&started, &["SELECT * FROM nested"]);
+    }
+}
+
+#[test]
+fn merged_and_unnamed_columns_are_the_engines_own() {
+    let script = "CREATE TABLE l (k INTEGER, a INTEGER, id INTEGER); CREATE TABLE r (id INTEGER, b INTEGER, k INTEGER);
+        INSERT INTO l VALUES (1, 2, 3); INSERT INTO r VALUES (3, 4, 1), (5, 6, 7);";
+    for started in Engine::ALL.into_iter().filter_map(|engine| start(engine, script)) {
+        let own: &[&str] = match started.0.engine {
+            Engine::Sqlite => &[
+                "SELECT l.*, r.* FROM l FULL JOIN r USING (k) ORDER BY b",
+                "SELECT id AS id, -id AS id FROM u ORDER BY id",
+                "SELECT id, -id AS id FROM u ORDER BY id",
+            ],
+            Engine::Postgres => &["SELECT (SELECT id FROM (SELECT (SELECT id FROM l UNION SELECT 3)) y) FROM u"],
+            Engine::MySql | Engine::MariaDb => {
+                started
+                    .0
+                    .execute("CREATE TABLE inv (n INTEGER, k INTEGER INVISIBLE); INSERT INTO inv (n, k) VALUES (8, 1)");
+                &["SELECT (SELECT id FROM (SELECT +id FROM l) s) FROM u", "SELECT * FROM inv JOIN l USING (k)"]
+            }
+        };
+        assert_as_unguarded(&started, own);
+        assert_as_unguarded(
+            &started,
+            &[
+                "SELECT * FROM l RIGHT JOIN r USING (k, id) ORDER BY b",
+                "SELECT l.* FROM l RIGHT JOIN r USING (k) ORDER BY b",
+            ],
+        );
+        if started.0.engine == Engine::Postgres
+            && started.0.value("SELECT current_setting('server_version_num')::int >= 170000") == "t"
+        {
+            let columns = "NESTED PATH '$.a[*]' COLUMNS (x int PATH '$'), b int PATH '$.b'";
+            let sql = format!(r#"SELECT x, b FROM JSON_TABLE('[{{"a": [1], "b": 2}}]', '$[*]' COLUMNS ({columns})) j"#);
+            assert_eq!(started.1.read(&sql).ok()["rows"], json!([[1, 2]]));
+        }
+    }
+}
