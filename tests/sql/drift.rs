@@ -169,7 +169,8 @@ fn a_read_of_a_parent_notices_a_partitions_index_and_a_hidden_partition() {
     database.execute(
         "CREATE TABLE u (id int, ssn text, pad text) PARTITION BY RANGE (id);
         CREATE TABLE u1 PARTITION OF u FOR VALUES FROM (0) TO (9999);
-        INSERT INTO u SELECT i, (9000 - i)::text, repeat('x', 900) FROM generate_series(1, 1000) i;",
+        INSERT INTO u SELECT i, (9000 - i)::text, repeat('x', 900) FROM generate_series(1, 1000) i;
+        SELECT format('ALTER DATABASE %I SET seq_page_cost = 1000', current_database()) \\gexec",
     );
     let server = database.serve("allow_list: [u, u1], masking: { rules: [{ table: u, column: ssn, action: redact }] }");
     let (read, explain) = ("SELECT id FROM u LIMIT 1", "EXPLAIN SELECT id FROM u");

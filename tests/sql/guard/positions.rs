@@ -27,7 +27,8 @@ pub fn assert_as_unguarded((database, server): &(Database, Server), queries: &[&
     }
 }
 
-const POSTGRES: &str = r#"CREATE TYPE pair AS (a int, b int);
+const POSTGRES: &str = r#"CREATE TYPE pair AS (a int, b int); CREATE TYPE mood AS ENUM ('sad', 'glad');
+    ALTER TABLE u ADD moods mood[] DEFAULT '{sad}'; CREATE FUNCTION unlisted(_news int, own int) RETURNS int RETURN 1;
     ALTER TABLE u ADD tags text[] DEFAULT '{x,y}', ADD pairs pair[] DEFAULT '{"(1,2)"}', ADD doc json DEFAULT '{"q": 1}';
     CREATE FUNCTION top_users() RETURNS TABLE (id int, name text, version int) LANGUAGE sql AS $$ VALUES (1, 'z', 9), (2, 'y', 8) $$;"#;
 const SEARCH: &str =
@@ -67,12 +68,25 @@ fn postgres_functions_and_searches_have_the_servers_columns() {
             "SELECT f.id, (SELECT count(*) FROM o WHERE o.id = f.id) FROM top_users() f",
             "SELECT u.name, f.name FROM top_users() f JOIN u ON u.id = f.id ORDER BY 1",
             "SELECT f.id AS version FROM top_users() f ORDER BY f.version",
+            "SELECT DISTINCT f.version AS v, f.id AS version FROM top_users() f ORDER BY f.version",
+            "SELECT id, (SELECT count(*) FROM unnest(pairs) m (x) WHERE name = 'ann' AND email IS NOT NULL) FROM u ORDER BY 1",
+            "SELECT u.id, (SELECT count(*) FROM json_each(doc)), count(DISTINCT email) FROM u GROUP BY u.id ORDER BY 1",
+            "SELECT * FROM o NATURAL JOIN unnest(ARRAY(SELECT id FROM u)) m (id) ORDER BY amount",
             "SELECT count(DISTINCT email), string_agg(id::text, '' ORDER BY id)::json FROM u",
             "SELECT u.id, string_agg(name, ','), count(email), doc ->> 'q' FROM u GROUP BY u.id ORDER BY 1",
             "SELECT grouping(email, name), count(*) FROM u GROUP BY ROLLUP (email, name) ORDER BY 1",
             "SELECT o.amount, count(u.*) FROM o LEFT JOIN u ON u.id = o.id GROUP BY 1 ORDER BY 1",
         ],
     );
+    for array in ["moods", "ARRAY[-1, id]", "tags || name", "ARRAY[date '2020-01-01']"] {
+        started.1.read(&format!("SELECT * FROM u, unnest({array}) m (x)")).ok();
+    }
+    for name in ["_news", "own"] {
+        assert_contains(
+            started.1.read(&format!("SELECT (x).\"{name}\" FROM (SELECT '{{}}'::text AS x) s")).error(),
+            "could call a function",
+        );
+    }
     let correlated = "SELECT (SELECT f.version FROM (SELECT 1 AS version) s) FROM top_users() f";
     assert_contains(started.1.read(correlated).error(), "as in `AS t(a, b)`");
     assert_contains(started.1.read("SELECT note FROM u UNION ALL SELECT amount FROM o").error(), "cast what");
@@ -106,10 +120,12 @@ fn a_whole_row_does_not_weigh_its_redacted_values() {
 fn a_sqlite_view_is_read_as_the_guard_followed_it() {
     let script = "CREATE VIEW bracketed AS SELECT * FROM news LEFT JOIN (u JOIN o USING (id)) ON 1;
         CREATE VIEW aliased AS SELECT * FROM (u NATURAL JOIN o) j;
+        CREATE VIEW twice AS SELECT * FROM news LEFT JOIN ((u JOIN o USING (id))) ON 1;
+        CREATE VIEW turned AS SELECT * FROM news, (u NATURAL JOIN (SELECT 1 AS id, 'ann' AS name));
         CREATE VIEW keyed AS SELECT amount, (SELECT max(rowid) FROM p) AS r FROM o;
         CREATE VIEW collated AS SELECT x FROM (SELECT x COLLATE NOCASE, name AS x FROM (SELECT email AS x, name FROM u));";
     let started = start(Engine::Sqlite, script).unwrap();
-    for view in ["bracketed", "aliased", "keyed", "collated"] {
+    for view in ["bracketed", "aliased", "twice", "turned", "keyed", "collated"] {
         let reply = started.1.read(&format!("SELECT * FROM {view}"));
         assert!(
             !reply.is_error && !reply.text.contains("CANARY") && !reply.text.contains("123456789"),
@@ -121,6 +137,8 @@ fn a_sqlite_view_is_read_as_the_guard_followed_it() {
         &started,
         &[
             "SELECT title, id, name, amount FROM bracketed ORDER BY amount",
+            "SELECT title, id, name, amount FROM twice ORDER BY amount",
+            "SELECT id, name FROM turned",
             "SELECT id, name, amount FROM aliased ORDER BY amount",
             "SELECT * FROM news, ((SELECT name, id FROM u) JOIN o USING (id)) ORDER BY amount",
             "SELECT * FROM ((SELECT name, id FROM u) JOIN o USING (id)), news ORDER BY amount",
@@ -142,6 +160,12 @@ fn rows_of_hashed_values_aliases_in_windows_and_offsets_work() {
             &["SELECT a.id, b.id FROM u a, u b WHERE (a.email, a.id) = (b.email, b.id) ORDER BY 1"],
         );
         assert_contains(started.1.read("SELECT id FROM u WHERE (email, id) = ('a', 1)").error(), "u.email");
+        if started.0.engine != Engine::Postgres {
+            assert_eq!(
+                started.1.read("SELECT email AS e, count(*) FROM u GROUP BY e HAVING e IS NOT NULL").ok()["rows"][1][1],
+                1
+            );
+        }
         if started.0.engine == Engine::MariaDb {
             assert_as_unguarded(
                 &started,

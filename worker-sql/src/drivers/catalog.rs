@@ -17,7 +17,8 @@
 //! | `children` | how many |
 //! | `births` | the fields of a [`Birth`] |
 //!
-//! `search_path`, `functions` (schema, name), `types`, `composite_fields` and `names_merged_columns` are about no table.
+//! `search_path`, `functions` (schema, name), `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
+//! and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names.
 //! `births` is read apart, since only masks need it.
@@ -153,7 +154,11 @@ impl Builder {
             "functions" => self.catalog.functions.push(UserFunction { schema: row.text(0), name: row.text(1) }),
             "incoming_keys" => drop(self.catalog.incoming_keys.insert(row.texts())),
             "types" => self.catalog.types.push(row.text(0)),
-            "composite_fields" => self.catalog.composite_fields.push(row.text(0)),
+            "composite_fields" => {
+                let function = UserFunction { schema: row.text(1), name: row.text(2) };
+                self.catalog.composite_fields.push((row.text(0), Some(function).filter(|it| !it.name.is_empty())));
+            }
+            "enums" => self.catalog.enums.push(row.text(0)),
             "names_merged_columns" => self.catalog.names_merged_columns = row.flag(0),
             "tables" => {
                 let kind = match row.text(2).as_str() {

@@ -17,9 +17,11 @@ pub struct Catalog {
     /// PostgreSQL: the enums, domains, ranges and other types that users and extensions have
     /// defined. The row types of tables, and arrays of them, are left out.
     pub types: Vec<String>,
-    /// PostgreSQL: the fields of composite types and of functions' results, except any that shares its name with a function,
-    /// because `(value).name` calls that function where there is no such field.
-    pub composite_fields: Vec<String>,
+    /// PostgreSQL: the fields of composite types, and with their function those of its result. None shares its name with a
+    /// function or an array type, because `(value).name` calls or casts where there is no such field.
+    pub composite_fields: Vec<(String, Option<UserFunction>)>,
+    /// PostgreSQL: the names that only enums have among the types.
+    pub enums: Vec<String>,
     /// PostgreSQL: whether the server takes `JOIN … USING (a) AS name`.
     pub names_merged_columns: bool,
     /// Unlike on MySQL, whether a row fits into a sort then depends on its types alone, not on its values.

@@ -30,7 +30,6 @@ use std::sync::{Arc, Mutex};
 
 pub use catalog::*;
 pub use dialect::Dialect;
-use dialect::same_ignoring_case;
 pub use guarded::{GuardedQuery, OutputMask, REDACTED, StatementKind};
 pub use refusal::Refusal;
 pub use rules::{Mask, MaskRule, Operation, RuleError, Rules};
@@ -145,15 +144,5 @@ impl Guard {
 
     fn has_secrets(&self) -> bool {
         self.schema.has_masks() || !self.rules.allow_list.is_empty()
-    }
-
-    /// Whether the configuration lists the function, by its name alone or with this schema.
-    fn allows_function(&self, schema: &str, name: &str) -> bool {
-        self.rules.functions.iter().any(|entry| match entry.rsplit_once('.') {
-            Some((listed_schema, listed)) => {
-                same_ignoring_case(listed_schema, schema) && same_ignoring_case(listed, name)
-            }
-            None => same_ignoring_case(entry, name),
-        })
     }
 }

@@ -76,3 +76,16 @@ impl FromStr for Operation {
             .ok_or_else(|| format!("`{text}` is not an operation; use SELECT, INSERT, UPDATE or DELETE"))
     }
 }
+
+impl Rules {
+    /// Whether the configuration lists the function, by its name alone or with this schema.
+    pub(super) fn allows_function(&self, schema: &str, name: &str) -> bool {
+        self.functions.iter().any(|entry| match entry.rsplit_once('.') {
+            Some((listed_schema, listed)) => {
+                super::dialect::same_ignoring_case(listed_schema, schema)
+                    && super::dialect::same_ignoring_case(listed, name)
+            }
+            None => super::dialect::same_ignoring_case(entry, name),
+        })
+    }
+}

@@ -10,8 +10,8 @@ use super::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use super::schema::{ColumnId, TableId};
 use super::text::{mentions, parse};
 use super::view_order::{SortKey, shown_keys};
-use super::walk::{Findings, Inputs, Shape, Taint, Walker, with_stack_for};
-use super::{Guard, Refusal, TableKind, functions};
+use super::walk::{Field, Findings, Inputs, Shape, Taint, Walker, with_stack_for};
+use super::{Column, Guard, Refusal, TableKind, functions};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -98,7 +98,8 @@ impl Guard {
 
     fn walk_definition(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
-        let Statement::Query(mut query) = parse(dialect, self.query_of(sql)?).ok()?.statement else { return None };
+        let text = self.query_of(sql)?;
+        let Statement::Query(mut query) = parse(dialect, text).ok()?.statement else { return None };
         let mut walker = Walker::for_view(self, id, depth);
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);
@@ -106,6 +107,15 @@ impl Guard {
             return None;
         };
         if fields.len() != table.columns.len() {
+            return None;
+        }
+        // Without a list, its columns have the names of the query's. One in another place shows a misreading.
+        let is_elsewhere = |(at, field): (usize, &Field)| {
+            let is_named = |column: &Column| dialect.same_name(&column.name, &field.name);
+            !is_named(&table.columns[at]) && table.columns.iter().any(is_named)
+        };
+        let has_list = sql.find(text).is_some_and(|start| sql[..start].contains('('));
+        if dialect == Sqlite && !has_list && fields.iter().enumerate().any(is_elsewhere) {
             return None;
         }
         let mut findings = walker.finish().ok()?;
@@ -215,7 +225,7 @@ impl Guard {
         let mut tables =
             (0..catalog.tables.len()).filter(|&other| other != id && mentions(sql, &catalog.tables[other].name));
         let mut functions =
-            catalog.functions.iter().filter(|function| !self.allows_function(&function.schema, &function.name));
+            catalog.functions.iter().filter(|function| !self.rules.allows_function(&function.schema, &function.name));
         !tables.any(leads_to_mask)
             && !functions.any(|function| mentions(sql, &function.name))
             && !BACK_DOORS.iter().any(|name| mentions(sql, name))

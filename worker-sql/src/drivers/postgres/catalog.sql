@@ -111,14 +111,23 @@ FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespa
   LEFT JOIN pg_catalog.pg_class c ON c.oid = CASE WHEN e.oid IS NULL THEN t.typrelid ELSE e.typrelid END
 WHERE USER_SCHEMA AND (c.oid IS NULL OR c.relkind = 'c')
 --- composite_fields
-SELECT DISTINCT f.name FROM (
-  SELECT a.attname::text AS name
+SELECT DISTINCT f.name, f.schema, f.function FROM (
+  SELECT a.attname::text AS name, '' AS schema, '' AS function
   FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-  WHERE (c.relkind = 'c' OR c.reltype IN (SELECT prorettype FROM pg_catalog.pg_proc)) AND USER_SCHEMA
+  WHERE c.relkind = 'c' AND USER_SCHEMA
   UNION ALL
-  SELECT pg_catalog.unnest(p.proargnames)
+  SELECT a.attname::text, n.nspname::text, p.proname::text
+  FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+    JOIN pg_catalog.pg_type t ON t.oid = p.prorettype
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = t.typrelid AND a.attnum > 0 AND NOT a.attisdropped
+  WHERE USER_SCHEMA
+  UNION ALL
+  SELECT pg_catalog.unnest(p.proargnames), n.nspname::text, p.proname::text
   FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
   WHERE USER_SCHEMA
 ) f
 WHERE NOT EXISTS (SELECT 1 FROM pg_catalog.pg_proc p WHERE p.proname = f.name::name)
+  AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_type t WHERE t.typname = f.name::name AND t.typelem <> 0)
+--- enums
+SELECT t.typname FROM pg_catalog.pg_type t GROUP BY t.typname HAVING pg_catalog.bool_and(t.typtype = 'e')

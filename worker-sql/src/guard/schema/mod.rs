@@ -88,7 +88,12 @@ impl Schema {
             has_hashes: rules.masks.iter().any(|rule| rule.mask == Mask::Hash),
             size_limits: HashMap::new(),
             types: catalog.types.iter().cloned().collect(),
-            composite_fields: catalog.composite_fields.iter().cloned().collect(),
+            composite_fields: catalog
+                .composite_fields
+                .iter()
+                .filter(|(_, function)| function.as_ref().is_none_or(|it| rules.allows_function(&it.schema, &it.name)))
+                .map(|(name, _)| name.clone())
+                .collect(),
             catalog,
         };
         for entry in &rules.allow_list {

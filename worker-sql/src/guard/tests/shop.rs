@@ -103,7 +103,8 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         tables,
         functions: vec![function("margin"), function("lookup"), function("reverse"), function("cube")],
         types: vec!["mood".into()],
-        composite_fields: vec!["city".into()],
+        composite_fields: vec![("city".into(), None)],
+        enums: vec!["mood".into()],
         names_merged_columns: dialect == Dialect::Postgres,
         is_mariadb: false,
     };

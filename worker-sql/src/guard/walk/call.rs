@@ -235,10 +235,10 @@ impl Walker<'_> {
         let namesakes = self.schema.function_schemas(&lower);
         let listed = namesakes.iter().find(|schema| {
             (qualifier.is_empty() || self.dialect.same_name(schema, &qualifier))
-                && self.guard.allows_function(schema, &last)
+                && self.guard.rules.allows_function(schema, &last)
         });
         if let Some(schema) = listed {
-            if qualifier.is_empty() && !self.guard.allows_function("", &last) {
+            if qualifier.is_empty() && !self.guard.rules.allows_function("", &last) {
                 *name = vec![self.dialect.ident(schema), self.dialect.ident(&last)].into();
             }
             self.findings.calls_user_functions = true;
@@ -262,8 +262,8 @@ impl Walker<'_> {
             return Ok(Some(lower));
         }
         // An entry without a schema does not cover `x.name(…)`, where `x` could be a column with such a method.
-        let by_name_alone = self.guard.allows_function("", &last);
-        if self.guard.allows_function(&qualifier, &last) && by_name_alone == qualifier.is_empty() {
+        let by_name_alone = self.guard.rules.allows_function("", &last);
+        if self.guard.rules.allows_function(&qualifier, &last) && by_name_alone == qualifier.is_empty() {
             self.findings.calls_user_functions = true;
             return Ok(None);
         }

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::Ident;
 
-use super::scope::{Bound, Field, Scope, Source, find};
+use super::scope::{Bound, Field, Output, Scope, Source, find};
 use super::{Result, Taint, Walker};
 use crate::guard::functions::{is_built_in, is_modest, is_value_keyword};
 use crate::guard::{Dialect, Refusal};
@@ -111,6 +111,12 @@ impl Walker<'_> {
                 (Ok(Some(column)), Some(alias)) if dialect != Dialect::Sqlite => vec![&column.field, &alias.field],
                 (Ok(Some(column)), _) if open.is_some() && dialect == Dialect::Postgres => vec![&column.field],
                 (Ok(Some(column)), _) => return Ok(column.clone()),
+                // The server must not be left a name for a masked value.
+                (Ok(None), Some(Output { field, passes_on: Some(sql), .. }))
+                    if field.taint.mask().is_some() && !self.in_view() =>
+                {
+                    return Ok(Bound { field: field.clone(), sql: sql.clone(), hidden: false });
+                }
                 (_, Some(alias)) => vec![&alias.field],
                 (Err(ambiguous), None) => {
                     let selected = named().find_map(|output| Some((output.field.clone(), output.column.clone()?)));
@@ -185,7 +191,7 @@ impl Walker<'_> {
         let key = columns
             .find(|(column, stored)| keys.contains(&stored.name) && column.field.taint.mask().is_none())
             .map(|it| it.0);
-        self.blanks_rows |= key.is_none();
+        self.blanks_rows |= source.table.filter(|_| key.is_none()).map_or(0, super::bit_of);
         key.inspect(|key| self.note_use(key));
         self.findings.avoid_index_scans |= key.is_some_and(|key| key.field.taint == Taint::Indexed);
         Some(key.map_or(row, |key| key.sql.to_string()))

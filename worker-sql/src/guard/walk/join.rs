@@ -155,7 +155,7 @@ impl Walker<'_> {
                 forbid([(inner.is_shuffled, "an alias for a bracketed join of three tables with USING")])?;
                 let has_target = inner.sources.iter().any(|source| source.unfenced);
                 forbid([(has_target, "an alias for a join that holds a view which may be written")])?;
-                if inner.open_source().is_some() {
+                if inner.uncounted_source().is_some() {
                     return Err(Refusal::UnknownColumns("a function in a join with an alias".into()));
                 }
                 // The alias is dropped, and its columns stay those of the sources inside.
@@ -184,7 +184,7 @@ impl Walker<'_> {
     }
 
     fn common_names(&mut self, left: &Relation, right: &Relation) -> Result<Vec<String>> {
-        if let Some(source) = left.open_source().or(right.open_source()) {
+        if let Some(source) = left.uncounted_source().or(right.uncounted_source()) {
             return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
         }
         self.count_lookups(left.columns.len() * (left.columns.len() + right.columns.len()))?;
@@ -194,6 +194,8 @@ impl Walker<'_> {
                 .iter()
                 .position(|column| !column.hidden && self.dialect.same_name(&column.field.name, name))
         };
+        // Only SQLite takes them in the order of the right side.
+        let (left, right) = if self.dialect == Sqlite { (right, left) } else { (left, right) };
         let first_of_its_name =
             left.columns.iter().enumerate().filter(|(at, column)| shown(left, &column.field.name) == Some(*at));
         Ok(first_of_its_name

@@ -16,6 +16,7 @@ mod expr;
 mod extremes;
 mod fence;
 mod findings;
+mod flat;
 mod heading;
 mod hidden_keys;
 mod insert;
@@ -47,7 +48,7 @@ use std::sync::Arc;
 
 pub(super) use findings::Findings;
 pub(super) use operands::{Inputs, Operand};
-pub(super) use scope::Shape;
+pub(super) use scope::{Field, Shape};
 pub(super) use table::taints_of;
 pub(super) use taint::{HashUse, Taint};
 
@@ -100,7 +101,7 @@ pub(super) struct Walker<'g> {
     /// Whether one would have to become a key of a GROUP BY, if its table were read through a subquery.
     groups_by_hashed: bool,
     /// What the statement was found to need of these.
-    blanks_rows: bool,
+    blanks_rows: u64,
     groups_texts: bool,
     bulk: bulk::Bulk,
     /// Whether a write's target has a hashed column, and whether the write has an ORDER BY.
@@ -178,8 +179,8 @@ pub(super) struct Needs {
     pads: bool,
     /// MySQL: whether no range of the statement may use an index, since a join could carry it to a written view.
     hides_ranges: bool,
-    /// PostgreSQL: whether a row is used whole, so that it must not hold its redacted values.
-    blanks_rows: bool,
+    /// PostgreSQL: the tables of which a row is used whole, so that it must not hold its redacted values. See [`bit_of`].
+    blanks_rows: u64,
     /// PostgreSQL: whether a column of a type without equality is to be grouped by its text.
     groups_texts: bool,
 }
@@ -190,7 +191,7 @@ impl Needs {
         fences: false,
         pads: false,
         hides_ranges: false,
-        blanks_rows: false,
+        blanks_rows: 0,
         groups_texts: false,
     };
 }
@@ -240,7 +241,7 @@ impl<'g> Walker<'g> {
             fetches_hashed: None,
             shows_hashed: false,
             groups_by_hashed: false,
-            blanks_rows: false,
+            blanks_rows: 0,
             groups_texts: false,
             bulk: bulk::Bulk::default(),
             writes_hashed_table: false,
@@ -378,6 +379,11 @@ pub(super) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
     recursive::set_minimum_stack_size(STACK_RESERVE);
     let needed = (sql.len() * 2048).clamp(STACK_RESERVE, 32 << 20);
     stacker::maybe_grow(needed, 2 * needed, work)
+}
+
+/// Tables share the bits of a set that may safely hold too many.
+fn bit_of(id: TableId) -> u64 {
+    1 << (id % 64)
 }
 
 fn descend<T>(work: impl FnOnce() -> T) -> T {

@@ -76,8 +76,7 @@ impl Walker<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        let outputs =
-            shape.fields.iter().map(|field| Output { field: field.clone(), column: None, has_alias: false }).collect();
+        let outputs = shape.fields.iter().cloned().map(Output::from).collect();
         let projection = Projection { outputs, open: shape.open };
         if self.dialect == Sqlite {
             // SQLite matches such a key with an item of the select list, which may have been qualified.
@@ -129,7 +128,9 @@ impl Walker<'_> {
         let text = if is_column { key.to_string() } else { String::new() };
         let is_other = |it: &Output| it.column.as_deref() != Some(&*text) && Postgres.quote(&it.field.name) == text;
         if self.dialect == Postgres && is_column && projection.outputs.iter().any(is_other) {
-            *key = verbatim(format!("COALESCE({text})"));
+            let place =
+                projection.outputs.iter().position(|it| it.passes_on.as_deref() == Some(&*text) && !projection.open);
+            *key = verbatim(place.map_or_else(|| format!("COALESCE({text})"), |at| (at + 1).to_string()));
         }
         // SQLite reduces keys such as `5 IS NOT NULL` to a number first, and then takes that for a position.
         let shows_hashes = projection.outputs.iter().any(|output| matches!(output.field.taint, Taint::Hashed(_)));
@@ -271,7 +272,7 @@ impl Walker<'_> {
                         source.qualifier.as_deref().unwrap_or_default(),
                         Postgres.quote(&column.field.name)
                     );
-                    keys.extend(source.is_wrapped.then(|| verbatim(as_text(&plain))));
+                    keys.extend(source.is_wrapped.then(|| verbatim(plain)));
                 }
             }
         }
@@ -364,10 +365,6 @@ impl Walker<'_> {
 
 pub(super) fn is_groupable(column: &Column) -> bool {
     !UNGROUPABLE.split(' ').any(|name| name == column.stored_type().trim_end_matches("[]"))
-}
-
-pub(super) fn as_text(sql: &str) -> String {
-    format!("CAST({sql} AS text)")
 }
 
 fn sort_expr(key: &mut OrderByExpr) -> Result<&mut Expr> {

@@ -112,7 +112,10 @@ impl Walker<'_> {
             if let Some(name) = alias.or_else(|| (self.dialect != Sqlite).then(|| self.dialect.name(last))) {
                 field.name = name.into();
             }
-            return Ok((Output { field, column: own_name.then(|| sql.clone()), has_alias }, verbatim(&*sql)));
+            return Ok((
+                Output { field, column: own_name.then(|| sql.clone()), has_alias, passes_on: Some(sql.clone()) },
+                verbatim(&*sql),
+            ));
         }
         let mut name = alias.unwrap_or_else(|| self.heading(&expr, position));
         let sortable = match super::barrier::unnested(&expr) {
@@ -150,6 +153,7 @@ impl Walker<'_> {
                 },
                 column: None,
                 has_alias,
+                passes_on: None,
             },
             expr,
         ))
@@ -224,6 +228,7 @@ impl Walker<'_> {
             let output = |column: &Bound| Output {
                 field: column.field.clone(),
                 column: Some(column.sql.clone()),
+                passes_on: Some(column.sql.clone()),
                 has_alias: false,
             };
             columns.iter().filter(|column| !column.hidden).map(output).collect()
@@ -247,7 +252,10 @@ impl Walker<'_> {
             let outputs = shown(&source.columns);
             self.count_columns(outputs.len())?;
             match &source.qualifier {
-                _ if merged => return Err(Refusal::UnknownColumns(format!("`{}` in a join with USING", source.name))),
+                _ if merged => {
+                    let unknown = sources.iter().find(|source| !self.can_spell_out(source)).unwrap_or(source);
+                    return Err(Refusal::UnknownColumns(format!("`{}` in a join with USING", unknown.name)));
+                }
                 _ if needs_spelling && self.can_spell_out(source) => {
                     let alias = |output: &Output| self.dialect.ident(&output.field.name);
                     items.extend(
@@ -256,12 +264,12 @@ impl Walker<'_> {
                     );
                 }
                 // Masks go by position, so a star that stays must have a known width, or be known to have none.
-                Some(qualifier) if source.is_query || source.open || !needs_spelling => {
+                Some(qualifier) if source.is_query || source.open || source.may_have_more || !needs_spelling => {
                     items.push(SelectItem::UnnamedExpr(verbatim(format!("{qualifier}.*"))));
                 }
                 _ => return Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
             }
-            projection.open |= source.open;
+            projection.open |= source.open || source.may_have_more;
             projection.outputs.extend(outputs);
         }
         Ok(Vec::new())
@@ -272,7 +280,8 @@ impl Walker<'_> {
         let mut seen = HashSet::new();
         // The stand-ins for masked columns are strings, which may be all alike.
         let mut stands_alone = |column: &Bound| column.sql.starts_with('\'') || seen.insert(column.sql.clone());
-        !source.open && source.columns.iter().all(|column| !column.field.name.is_empty() && stands_alone(column))
+        !(source.open || source.may_have_more)
+            && source.columns.iter().all(|column| !column.field.name.is_empty() && stands_alone(column))
     }
 }
 

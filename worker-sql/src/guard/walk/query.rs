@@ -2,7 +2,7 @@
 
 use sqlparser::ast::*;
 
-use super::scope::{Field, Outer, Relation, Scope, Shape, Source};
+use super::scope::{Field, Outer, Output, Relation, Scope, Shape, Source};
 use super::{HashUse, Operand, Result, Taint, Walker, descend};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Traversal, idioms};
@@ -105,9 +105,7 @@ impl Walker<'_> {
                 let first = self.operands.len();
                 self.order_combined(keys, &shape, matches!(body, SetExpr::SetOperation { .. }), outer)?;
                 if self.in_view() {
-                    let output =
-                        |field: &Field| super::scope::Output { field: field.clone(), column: None, has_alias: false };
-                    let outputs: Vec<_> = shape.fields.iter().map(output).collect();
+                    let outputs: Vec<_> = shape.fields.iter().cloned().map(Output::from).collect();
                     self.note_keys(keys.iter().map(|key| &key.expr), first, &outputs, &Relation::default());
                 }
                 Ok(shape)

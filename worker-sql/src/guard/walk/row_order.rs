@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::*;
 
+use super::ordering::is_groupable;
 use super::scope::Source;
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
@@ -15,7 +16,7 @@ use crate::guard::schema::{ColumnId, Protection, TableId};
 use crate::guard::scramble::{padded, scrambled};
 use crate::guard::text::index_ban;
 use crate::guard::views::View;
-use crate::guard::{Dialect, Index, Refusal, Table, functions};
+use crate::guard::{Column, Dialect, Index, Refusal, Table, functions};
 
 /// How the names begin of the commonest types whose values look alike whenever they are equal.
 const EXACT_TYPES: [&str; 6] = ["integer", "bigint", "smallint", "tinyint", "date", "timestamp"];
@@ -80,6 +81,16 @@ impl Walker<'_> {
         self.dialect == Postgres && !self.guard.is_cockroach
     }
 
+    /// PostgreSQL: a column whose type has no equality leaves its table's subquery as text, so that it can be a key of a group.
+    pub(super) fn is_passed_as_text(&self, id: TableId, column: &Column, taint: &Taint) -> bool {
+        let has_key = || self.schema.table(id).indexes.iter().any(|index| index.primary);
+        self.needs().groups_texts
+            && taint.mask().is_none()
+            && !is_groupable(column)
+            && has_key()
+            && self.schema.protection(id).and_then(Protection::any_masked).is_some()
+    }
+
     /// Whether the server may have to compute a column of a table or a view in order to read it.
     fn is_computed(&self, column: ColumnId, view: Option<&View>) -> bool {
         let stored = match view {
@@ -120,6 +131,7 @@ impl Walker<'_> {
                 }
                 Taint::Hashed(_) if self.prepared() > HashUse::Shown => format!("{} AS {name}", stand_in()),
                 Taint::Redacted(_) => format!("0 AS {name}"),
+                _ if self.is_passed_as_text(id, column, taint) => format!("CAST({sql} AS text) AS {name}"),
                 // Through a bare column, the planner tries the caller's operators on the table's statistics.
                 _ if is_barrier && self.pads_in_place() => {
                     format!("CASE WHEN pg_catalog.now() IS NULL THEN {sql} ELSE {sql} END AS {name}")

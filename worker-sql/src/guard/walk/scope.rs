@@ -50,6 +50,8 @@ pub(super) struct Source {
     pub open: bool,
     /// Whether it is a query of the statement's own, whose columns the server cannot count otherwise.
     pub is_query: bool,
+    /// PostgreSQL: whether it is a function that may give rows, and so more columns than its alias lists.
+    pub may_have_more: bool,
     pub table: Option<TableId>,
     /// Whether it takes in the rows of children that are not partitions, across which a key does not hold.
     pub repeats_keys: bool,
@@ -83,6 +85,8 @@ pub(super) struct Output {
     /// The column's SQL, if the item is just a column under its own name.
     pub column: Option<Arc<str>>,
     pub has_alias: bool,
+    /// The column's SQL, if the item is just a column under any name.
+    pub passes_on: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +102,12 @@ pub(super) type Outer<'a> = Option<&'a Scope<'a>>;
 impl Field {
     pub fn new(name: &str, taint: Taint) -> Self {
         Self { name: name.into(), taint, sortable: false, origin: None, inputs: None }
+    }
+}
+
+impl From<Field> for Output {
+    fn from(field: Field) -> Self {
+        Self { field, column: None, has_alias: false, passes_on: None }
     }
 }
 
@@ -126,10 +136,17 @@ impl From<Source> for Relation {
 
 impl Relation {
     pub fn append(&mut self, other: Relation) {
+        if self.sources.is_empty() {
+            self.last_merged = other.last_merged;
+        }
         self.sources.extend(other.sources);
         self.columns.extend(other.columns);
         self.merged |= other.merged;
         self.is_shuffled |= other.is_shuffled;
+    }
+
+    pub fn uncounted_source(&self) -> Option<&Source> {
+        self.sources.iter().find(|source| source.open || source.may_have_more)
     }
 
     pub fn open_source(&self) -> Option<&Source> {

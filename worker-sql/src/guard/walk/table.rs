@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use sqlparser::ast::*;
 
-use super::ordering::{as_text, is_groupable};
 use super::row_order::rowless_key;
 use super::scope::{Bound, Field, Shape, Source, parts};
 use super::{HashUse, Operand, Result, Subject, Taint, Walker};
@@ -276,8 +275,9 @@ impl Walker<'_> {
             Some(definition) => format!("({definition})"),
             None => format!("{before}{}.{}{between}", dialect.quote(&table.schema), dialect.quote(&table.name)),
         };
-        let blanks =
-            self.needs().blanks_rows && role == Role::Read && taints.iter().any(|it| matches!(it, Taint::Redacted(_)));
+        let blanks = self.needs().blanks_rows & super::bit_of(id) != 0
+            && role == Role::Read
+            && taints.iter().any(|it| matches!(it, Taint::Redacted(_)));
         let is_wrapped = scrambles || fenced || blanks || ordered_by.is_some();
         if dialect == Sqlite && !matches!(table.kind, TableKind::View { .. }) && rowless_key(table).is_none() {
             // A virtual table may have none, so its subquery cannot pass one on.
@@ -306,12 +306,8 @@ impl Walker<'_> {
             };
             if stand_in {
                 column.sql = format!("'{REDACTED}'").into();
-            } else if is_wrapped
-                && self.needs().groups_texts
-                && column.field.taint.mask().is_none()
-                && !is_groupable(stored)
-            {
-                column.sql = format!("CAST({} AS {})", as_text(&column.sql), stored.data_type).into();
+            } else if is_wrapped && self.is_passed_as_text(id, stored, &column.field.taint) {
+                column.sql = format!("CAST({} AS {})", column.sql, stored.data_type).into();
             }
         }
         Ok((source, sql))

@@ -2,7 +2,6 @@
 
 use sqlparser::ast::*;
 
-use super::barrier::{bound_of, unnested};
 use super::call::TYPE_OF;
 use super::expr::literal;
 use super::scope::{Bound, Field, Scope, Shape, Source};
@@ -18,7 +17,8 @@ const MAY_GIVE_ROWS: &[&str] = &["coalesce", "greatest", "least", "lower", "null
 enum Columns {
     Named(Vec<String>),
     Counted(usize),
-    /// Also where its values may be rows, which spread.
+    /// Its values may be rows, which spread.
+    MaybeRows,
     Unknown,
 }
 
@@ -48,18 +48,15 @@ impl Walker<'_> {
         let own_name = alias.as_ref().map_or_else(|| name.clone(), |alias| self.dialect.name(&alias.name));
         let listed = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
         let typed = listed.iter().any(|column| column.data_type.is_some());
-        let is_listed_whole = !typed && matches!(columns, Columns::Unknown);
+        let is_listed_whole = !typed && matches!(columns, Columns::MaybeRows);
         let names = match columns {
             _ if typed => Some(vec![String::new(); listed.len()]),
             Columns::Named(names) => Some(names),
             // A lone value is named after the alias.
             Columns::Counted(1) => Some(vec![own_name.clone()]),
             Columns::Counted(count) if listed.len() >= count => Some(vec![String::new(); count]),
-            // The server lists every column in a view's definition.
-            Columns::Unknown if self.in_view() && self.dialect == Postgres && !listed.is_empty() && !is_users => {
-                Some(vec![String::new(); listed.len()])
-            }
-            Columns::Counted(_) | Columns::Unknown => None,
+            Columns::MaybeRows if !listed.is_empty() => Some(vec![String::new(); listed.len()]),
+            Columns::Counted(_) | Columns::MaybeRows | Columns::Unknown => None,
         };
         let mut shape = Shape { open: names.is_none(), fields: Vec::new() };
         if let Some(mut names) = names {
@@ -83,6 +80,8 @@ impl Walker<'_> {
             );
         }
         let mut source = self.aliased(shape, alias, &name)?;
+        // The server lists every column in a view's definition.
+        source.may_have_more = is_listed_whole && !self.in_view();
         // The alias of `unnest(…) AS x` or `json_array_elements(…) AS x` is also the name of its value.
         let is_value =
             if source.open { name == "unnest" && source.columns.is_empty() } else { name.contains("_array_elements") };
@@ -155,10 +154,10 @@ impl Walker<'_> {
                 with_ordinality,
             } if dialect == Postgres => {
                 self.all_clear(array_exprs.iter_mut(), scope, "a function")?;
-                let columns = if array_exprs.iter().all(|it| self.holds_no_rows(it, scope)) {
+                let columns = if array_exprs.iter().all(|it| self.holds_no_rows(it, scope, array_exprs.len() == 1)) {
                     Columns::Counted(array_exprs.len())
                 } else {
-                    Columns::Unknown
+                    Columns::MaybeRows
                 };
                 Ok(("unnest".into(), columns, *with_ordinality))
             }
@@ -200,14 +199,14 @@ impl Walker<'_> {
         }
         let built_in = self.function_name(name)?;
         self.arguments(args, scope)?;
-        let is_flat = |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::Expr(it)) if self.holds_no_rows(it, scope));
+        let is_flat = |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::Expr(it)) if self.holds_no_rows(it, scope, args.len() == 1));
         let columns =
             match built_in.as_deref().map(|name| (name, functions::table_function_columns(self.dialect, name))) {
                 Some((_, Some(names))) => Columns::Named(names.iter().map(|&name| name.into()).collect()),
                 Some((name, _)) if name.contains("_array_elements") => Columns::Named(vec!["value".into()]),
                 Some((TYPE_OF, _)) => return Err(Refusal::unsupported("`pg_typeof` in a FROM")),
                 Some(("unnest", _)) if args.iter().all(is_flat) => Columns::Counted(args.len()),
-                Some((name, _)) if self.dialect == Postgres && MAY_GIVE_ROWS.contains(&name) => Columns::Unknown,
+                Some((name, _)) if self.dialect == Postgres && MAY_GIVE_ROWS.contains(&name) => Columns::MaybeRows,
                 Some((name, _)) if self.dialect == Postgres && !name.contains("record") => Columns::Counted(1),
                 Some(("string_split", _)) => Columns::Named(
                     ["value", "ordinal"].iter().take(args.len().max(2) - 1).map(|&name| name.into()).collect(),
@@ -216,31 +215,6 @@ impl Walker<'_> {
                 _ => Columns::Unknown,
             };
         Ok((own_name, columns, ordinality))
-    }
-
-    /// Whether a walked expression is sure to be an array of a built-in type.
-    fn holds_no_rows(&self, array: &Expr, scope: &Scope) -> bool {
-        let is_built_in = |data_type: &str| {
-            let name = data_type.strip_suffix("[]").and_then(|element| element.split(['(', ' ']).next());
-            name.is_some_and(|name| {
-                functions::is_sortable(Postgres, name) || matches!(name, "varchar" | "json" | "jsonb")
-            }) && !name.is_some_and(|name| self.schema.has_type(name) || self.schema.named(name).next().is_some())
-        };
-        match unnested(array) {
-            Expr::Cast { data_type, .. } => is_built_in(&data_type.to_string().to_lowercase()),
-            Expr::Array(array) => array
-                .elem
-                .iter()
-                .all(|it| matches!(it, Expr::Value(value) if !matches!(value.value, Value::Placeholder(_)))),
-            Expr::Function(call) => {
-                let name = call.name.to_string().to_lowercase();
-                matches!(&*name, "string_to_array" | "regexp_split_to_array" | "regexp_match")
-                    && self.schema.function_schemas(&name).is_empty()
-            }
-            column => bound_of(column, scope)
-                .and_then(|column| column.field.origin)
-                .is_some_and(|(id, at)| is_built_in(self.schema.table(id).columns[at].stored_type())),
-        }
     }
 
     fn json_columns(&mut self, columns: &[JsonTableColumn], names: &mut Vec<String>) -> Result<()> {
