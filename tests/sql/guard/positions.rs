@@ -30,6 +30,8 @@ pub fn assert_as_unguarded((database, server): &(Database, Server), queries: &[&
 const POSTGRES: &str = r#"CREATE TYPE pair AS (a int, b int); CREATE TYPE mood AS ENUM ('sad', 'glad');
     ALTER TABLE u ADD moods mood[] DEFAULT '{sad}'; CREATE FUNCTION unlisted(_news int, own int) RETURNS int RETURN 1;
     ALTER TABLE u ADD tags text[] DEFAULT '{x,y}', ADD pairs pair[] DEFAULT '{"(1,2)"}', ADD doc json DEFAULT '{"q": 1}';
+    CREATE TYPE bounds AS (xmin int);
+    CREATE VIEW spread AS SELECT id, r.a, (r).b FROM u, jsonb_populate_record(NULL::pair, jsonb_build_object('c', note)) r;
     CREATE FUNCTION top_users() RETURNS TABLE (id int, name text, version int) LANGUAGE sql AS $$ VALUES (1, 'z', 9), (2, 'y', 8) $$;"#;
 const SEARCH: &str =
     "AS (SELECT 1, 0, 0 UNION ALL SELECT n + 1, 0, 0 FROM c WHERE n < 2) SEARCH DEPTH FIRST BY n SET ord";
@@ -69,7 +71,11 @@ fn postgres_functions_and_searches_have_the_servers_columns() {
             "SELECT u.name, f.name FROM top_users() f JOIN u ON u.id = f.id ORDER BY 1",
             "SELECT f.id AS version FROM top_users() f ORDER BY f.version",
             "SELECT DISTINCT f.version AS v, f.id AS version FROM top_users() f ORDER BY f.version",
-            "SELECT id, (SELECT count(*) FROM unnest(pairs) m (x) WHERE name = 'ann' AND email IS NOT NULL) FROM u ORDER BY 1",
+            "SELECT id, (SELECT count(*) FROM unnest(pairs) m (x) WHERE name = 'ann' AND u.email IS NOT NULL) FROM u ORDER BY 1",
+            "SELECT (SELECT count(*) FROM unnest(pairs) m (x) WHERE b = 2) FROM (SELECT pairs, 7 AS b FROM u) s",
+            "SELECT m.b, x, ordinality FROM u, unnest(pairs) WITH ORDINALITY m (x)",
+            "SELECT xmin FROM jsonb_populate_record(NULL::bounds, '{\"xmin\": 1}')",
+            "SELECT id FROM spread ORDER BY 1",
             "SELECT u.id, (SELECT count(*) FROM json_each(doc)), count(DISTINCT email) FROM u GROUP BY u.id ORDER BY 1",
             "SELECT * FROM o NATURAL JOIN unnest(ARRAY(SELECT id FROM u)) m (id) ORDER BY amount",
             "SELECT count(DISTINCT email), string_agg(id::text, '' ORDER BY id)::json FROM u",
@@ -78,7 +84,7 @@ fn postgres_functions_and_searches_have_the_servers_columns() {
             "SELECT o.amount, count(u.*) FROM o LEFT JOIN u ON u.id = o.id GROUP BY 1 ORDER BY 1",
         ],
     );
-    for array in ["moods", "ARRAY[-1, id]", "tags || name", "ARRAY[date '2020-01-01']"] {
+    for array in ["moods", "tags[1:1]", "ARRAY[-1, id]", "tags || name", "ARRAY[date '2020-01-01']"] {
         started.1.read(&format!("SELECT * FROM u, unnest({array}) m (x)")).ok();
     }
     for name in ["_news", "own"] {
@@ -87,6 +93,8 @@ fn postgres_functions_and_searches_have_the_servers_columns() {
             "could call a function",
         );
     }
+    let outer = "SELECT (SELECT email FROM unnest(pairs) m (x)) FROM u";
+    assert_contains(started.1.read(outer).error(), "write the column as alias.column");
     let correlated = "SELECT (SELECT f.version FROM (SELECT 1 AS version) s) FROM top_users() f";
     assert_contains(started.1.read(correlated).error(), "as in `AS t(a, b)`");
     assert_contains(started.1.read("SELECT note FROM u UNION ALL SELECT amount FROM o").error(), "cast what");
@@ -122,10 +130,11 @@ fn a_sqlite_view_is_read_as_the_guard_followed_it() {
         CREATE VIEW aliased AS SELECT * FROM (u NATURAL JOIN o) j;
         CREATE VIEW twice AS SELECT * FROM news LEFT JOIN ((u JOIN o USING (id))) ON 1;
         CREATE VIEW turned AS SELECT * FROM news, (u NATURAL JOIN (SELECT 1 AS id, 'ann' AS name));
+        CREATE VIEW numbered AS SELECT rowid, * FROM u;
         CREATE VIEW keyed AS SELECT amount, (SELECT max(rowid) FROM p) AS r FROM o;
         CREATE VIEW collated AS SELECT x FROM (SELECT x COLLATE NOCASE, name AS x FROM (SELECT email AS x, name FROM u));";
     let started = start(Engine::Sqlite, script).unwrap();
-    for view in ["bracketed", "aliased", "twice", "turned", "keyed", "collated"] {
+    for view in ["bracketed", "aliased", "twice", "turned", "numbered", "keyed", "collated"] {
         let reply = started.1.read(&format!("SELECT * FROM {view}"));
         assert!(
             !reply.is_error && !reply.text.contains("CANARY") && !reply.text.contains("123456789"),

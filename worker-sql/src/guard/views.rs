@@ -111,7 +111,9 @@ impl Guard {
         }
         // Without a list, its columns have the names of the query's. One in another place shows a misreading.
         let is_elsewhere = |(at, field): (usize, &Field)| {
-            let is_named = |column: &Column| dialect.same_name(&column.name, &field.name);
+            // A repeated name gets a number.
+            let stem = |name: &str| name.split(':').next().unwrap_or_default().to_owned();
+            let is_named = |column: &Column| dialect.same_name(&stem(&column.name), &stem(&field.name));
             !is_named(&table.columns[at]) && table.columns.iter().any(is_named)
         };
         let has_list = sql.find(text).is_some_and(|start| sql[..start].contains('('));

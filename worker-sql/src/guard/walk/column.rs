@@ -8,7 +8,6 @@ use crate::guard::functions::{is_built_in, is_modest, is_value_keyword};
 use crate::guard::{Dialect, Refusal};
 
 const COLUMNS_IN_HINT: usize = 40;
-const SYSTEM_COLUMNS: &[&str] = &["cmax", "cmin", "ctid", "tableoid", "xmax", "xmin"];
 
 impl Walker<'_> {
     pub(super) fn column(&mut self, parts: &[Ident], scope: &Scope) -> Result<Bound> {
@@ -82,7 +81,7 @@ impl Walker<'_> {
                     {
                         return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
                     }
-                    self.unknown_column(name, source)?
+                    self.unknown_column(name, source, scope)?
                 }
                 _ => clear(name, format!("{qualifier}.{}", self.dialect.quote(name))),
             }),
@@ -109,7 +108,12 @@ impl Walker<'_> {
                 }
                 // Which of the two is meant depends on the clause and on the server.
                 (Ok(Some(column)), Some(alias)) if dialect != Dialect::Sqlite => vec![&column.field, &alias.field],
-                (Ok(Some(column)), _) if open.is_some() && dialect == Dialect::Postgres => vec![&column.field],
+                (Ok(Some(column)), _) if open.is_some() && dialect == Dialect::Postgres => {
+                    match column.field.taint.mask() {
+                        Some(_) if !self.in_view() => return Err(Refusal::Ambiguous(name)),
+                        _ => vec![&column.field],
+                    }
+                }
                 (Ok(Some(column)), _) => return Ok(column.clone()),
                 // The server must not be left a name for a masked value.
                 (Ok(None), Some(Output { field, passes_on: Some(sql), .. }))
@@ -153,16 +157,17 @@ impl Walker<'_> {
         match open {
             // Oracle would take an unknown name for a call of a function.
             Some(source) if dialect == Dialect::Oracle => Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
-            Some(source) => self.unknown_column(&name, source),
+            Some(source) => self.unknown_column(&name, source, scope),
             None => Err(no_such_column(name, &scope.from.columns)),
         }
     }
 
     /// A name that may be a column of the open source. If it is not, the server looks further, and knows names that the guard
     /// does not: system columns, and in a write whole rows such as PostgreSQL's `old` and `new`.
-    fn unknown_column(&mut self, name: &str, source: &Source) -> Result<Bound> {
-        let is_system =
-            self.dialect == Dialect::Postgres && (SYSTEM_COLUMNS.contains(&name) || name.starts_with("crdb_internal"));
+    fn unknown_column(&mut self, name: &str, source: &Source, scope: &Scope) -> Result<Bound> {
+        let has_table =
+            scope.levels().flat_map(|level| &level.from.sources).any(|it| it.table.is_some() || it.qualifier.is_none());
+        let is_system = self.dialect == Dialect::Postgres && has_table && is_system_column(name);
         if is_system || self.writes && self.findings.masked.is_some() {
             return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
         }
@@ -235,6 +240,10 @@ impl Walker<'_> {
         let taint = redacted.map_or(taint, |label| Taint::PartlyRedacted(label.clone()));
         Ok(without_inputs(Bound { field: Field::new(&source.name, taint), sql: sql.into(), hidden: false }))
     }
+}
+
+pub(super) fn is_system_column(name: &str) -> bool {
+    matches!(name, "cmax" | "cmin" | "ctid" | "tableoid" | "xmax" | "xmin") || name.starts_with("crdb_internal")
 }
 
 fn clear(name: &str, sql: String) -> Bound {

@@ -311,7 +311,8 @@ impl Walker<'_> {
                 }
                 AccessExpr::Dot(Expr::Identifier(field)) => {
                     let name = self.dialect.name(field);
-                    if name == idioms::ALL_FIELDS || !self.schema.is_plain_field(&name) {
+                    // The server stores a call in a view as a call.
+                    if name == idioms::ALL_FIELDS || !(self.in_view() || self.schema.is_plain_field(&name)) {
                         return Err(Refusal::unsupported(format!("`.{name}`, which could call a function,")));
                     }
                 }

@@ -22,6 +22,9 @@ impl Walker<'_> {
             Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
                 self.is_flat_type(&data_type.to_string().to_lowercase())
             }
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                access_chain.iter().all(|it| matches!(it, AccessExpr::Subscript(_))) && is_flat(root)
+            }
             Expr::Array(array) => array.elem.iter().all(is_flat),
             Expr::UnaryOp { op: UnaryOperator::Minus | UnaryOperator::Plus, expr } => is_flat(expr),
             Expr::BinaryOp { left, op, right } => {

@@ -155,7 +155,7 @@ impl Walker<'_> {
                 forbid([(inner.is_shuffled, "an alias for a bracketed join of three tables with USING")])?;
                 let has_target = inner.sources.iter().any(|source| source.unfenced);
                 forbid([(has_target, "an alias for a join that holds a view which may be written")])?;
-                if inner.uncounted_source().is_some() {
+                if inner.open_source().is_some() {
                     return Err(Refusal::UnknownColumns("a function in a join with an alias".into()));
                 }
                 // The alias is dropped, and its columns stay those of the sources inside.
@@ -184,7 +184,7 @@ impl Walker<'_> {
     }
 
     fn common_names(&mut self, left: &Relation, right: &Relation) -> Result<Vec<String>> {
-        if let Some(source) = left.uncounted_source().or(right.uncounted_source()) {
+        if let Some(source) = left.open_source().or(right.open_source()) {
             return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
         }
         self.count_lookups(left.columns.len() * (left.columns.len() + right.columns.len()))?;

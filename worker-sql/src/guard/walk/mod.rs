@@ -359,7 +359,8 @@ impl<'g> Walker<'g> {
     fn unique_name(&mut self, wanted: &str) -> String {
         let plain = (1..=30).contains(&wanted.len()) && wanted.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
         let wanted_lower = wanted.to_ascii_lowercase();
-        let reserved = matches!(&*wanted_lower, "excluded" | "inserted" | "deleted" | "old" | "new");
+        let reserved = matches!(&*wanted_lower, "excluded" | "inserted" | "deleted" | "old" | "new")
+            || column::is_system_column(&wanted_lower);
         if plain && !reserved && self.qualifiers.insert(wanted_lower) {
             return wanted.into();
         }

@@ -264,12 +264,12 @@ impl Walker<'_> {
                     );
                 }
                 // Masks go by position, so a star that stays must have a known width, or be known to have none.
-                Some(qualifier) if source.is_query || source.open || source.may_have_more || !needs_spelling => {
+                Some(qualifier) if source.is_query || source.open || !needs_spelling => {
                     items.push(SelectItem::UnnamedExpr(verbatim(format!("{qualifier}.*"))));
                 }
                 _ => return Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
             }
-            projection.open |= source.open || source.may_have_more;
+            projection.open |= source.open;
             projection.outputs.extend(outputs);
         }
         Ok(Vec::new())
@@ -280,8 +280,7 @@ impl Walker<'_> {
         let mut seen = HashSet::new();
         // The stand-ins for masked columns are strings, which may be all alike.
         let mut stands_alone = |column: &Bound| column.sql.starts_with('\'') || seen.insert(column.sql.clone());
-        !(source.open || source.may_have_more)
-            && source.columns.iter().all(|column| !column.field.name.is_empty() && stands_alone(column))
+        !source.open && source.columns.iter().all(|column| !column.field.name.is_empty() && stands_alone(column))
     }
 }
 

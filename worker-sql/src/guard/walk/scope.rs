@@ -50,8 +50,6 @@ pub(super) struct Source {
     pub open: bool,
     /// Whether it is a query of the statement's own, whose columns the server cannot count otherwise.
     pub is_query: bool,
-    /// PostgreSQL: whether it is a function that may give rows, and so more columns than its alias lists.
-    pub may_have_more: bool,
     pub table: Option<TableId>,
     /// Whether it takes in the rows of children that are not partitions, across which a key does not hold.
     pub repeats_keys: bool,
@@ -143,10 +141,6 @@ impl Relation {
         self.columns.extend(other.columns);
         self.merged |= other.merged;
         self.is_shuffled |= other.is_shuffled;
-    }
-
-    pub fn uncounted_source(&self) -> Option<&Source> {
-        self.sources.iter().find(|source| source.open || source.may_have_more)
     }
 
     pub fn open_source(&self) -> Option<&Source> {

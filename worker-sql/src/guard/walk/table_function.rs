@@ -17,8 +17,7 @@ const MAY_GIVE_ROWS: &[&str] = &["coalesce", "greatest", "least", "lower", "null
 enum Columns {
     Named(Vec<String>),
     Counted(usize),
-    /// Its values may be rows, which spread.
-    MaybeRows,
+    /// Also where its values may be rows, which spread.
     Unknown,
 }
 
@@ -48,15 +47,18 @@ impl Walker<'_> {
         let own_name = alias.as_ref().map_or_else(|| name.clone(), |alias| self.dialect.name(&alias.name));
         let listed = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
         let typed = listed.iter().any(|column| column.data_type.is_some());
-        let is_listed_whole = !typed && matches!(columns, Columns::MaybeRows);
+        let is_listed_whole = !typed && matches!(columns, Columns::Unknown);
         let names = match columns {
             _ if typed => Some(vec![String::new(); listed.len()]),
             Columns::Named(names) => Some(names),
             // A lone value is named after the alias.
             Columns::Counted(1) => Some(vec![own_name.clone()]),
             Columns::Counted(count) if listed.len() >= count => Some(vec![String::new(); count]),
-            Columns::MaybeRows if !listed.is_empty() => Some(vec![String::new(); listed.len()]),
-            Columns::Counted(_) | Columns::MaybeRows | Columns::Unknown => None,
+            // The server lists every column in a view's definition.
+            Columns::Unknown if self.in_view() && self.dialect == Postgres && !listed.is_empty() && !is_users => {
+                Some(vec![String::new(); listed.len()])
+            }
+            Columns::Counted(_) | Columns::Unknown => None,
         };
         let mut shape = Shape { open: names.is_none(), fields: Vec::new() };
         if let Some(mut names) = names {
@@ -80,8 +82,7 @@ impl Walker<'_> {
             );
         }
         let mut source = self.aliased(shape, alias, &name)?;
-        // The server lists every column in a view's definition.
-        source.may_have_more = is_listed_whole && !self.in_view();
+
         // The alias of `unnest(…) AS x` or `json_array_elements(…) AS x` is also the name of its value.
         let is_value =
             if source.open { name == "unnest" && source.columns.is_empty() } else { name.contains("_array_elements") };
@@ -157,7 +158,7 @@ impl Walker<'_> {
                 let columns = if array_exprs.iter().all(|it| self.holds_no_rows(it, scope, array_exprs.len() == 1)) {
                     Columns::Counted(array_exprs.len())
                 } else {
-                    Columns::MaybeRows
+                    Columns::Unknown
                 };
                 Ok(("unnest".into(), columns, *with_ordinality))
             }
@@ -206,7 +207,7 @@ impl Walker<'_> {
                 Some((name, _)) if name.contains("_array_elements") => Columns::Named(vec!["value".into()]),
                 Some((TYPE_OF, _)) => return Err(Refusal::unsupported("`pg_typeof` in a FROM")),
                 Some(("unnest", _)) if args.iter().all(is_flat) => Columns::Counted(args.len()),
-                Some((name, _)) if self.dialect == Postgres && MAY_GIVE_ROWS.contains(&name) => Columns::MaybeRows,
+                Some((name, _)) if self.dialect == Postgres && MAY_GIVE_ROWS.contains(&name) => Columns::Unknown,
                 Some((name, _)) if self.dialect == Postgres && !name.contains("record") => Columns::Counted(1),
                 Some(("string_split", _)) => Columns::Named(
                     ["value", "ordinal"].iter().take(args.len().max(2) - 1).map(|&name| name.into()).collect(),
