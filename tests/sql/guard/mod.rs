@@ -17,6 +17,7 @@ mod hidden_rows;
 mod masks;
 mod membership;
 mod names;
+mod newer_postgres;
 mod own_order;
 mod plans;
 mod positions;

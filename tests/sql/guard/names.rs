@@ -1,7 +1,5 @@
 //! Names that an engine resolves otherwise than one might think.
 
-use serde_json::json;
-
 use super::positions::{assert_as_unguarded, start};
 use crate::sql::fixtures::Engine;
 use crate::support::assert_contains;
@@ -19,7 +17,8 @@ fn no_name_is_left_for_postgres_to_find_a_written_row_by() {
             server.task(&format!("{write} RETURNING (SELECT to_jsonb({value}) FROM coalesce(1) x{list})"))
         };
         for row in ["new", "old", "x.old"] {
-            assert_contains(returning(row, "").error(), "are not known here");
+            let reason = if row == "x.old" { "are not known here" } else { "as a whole row could reveal" };
+            assert_contains(returning(row, "").error(), reason);
         }
         returning("new", " (new)").ok();
     }
@@ -79,12 +78,13 @@ fn merged_and_unnamed_columns_are_the_engines_own() {
                 "SELECT l.* FROM l RIGHT JOIN r USING (k) ORDER BY b",
             ],
         );
-        if started.0.engine == Engine::Postgres
-            && started.0.value("SELECT current_setting('server_version_num')::int >= 170000") == "t"
-        {
-            let columns = "NESTED PATH '$.a[*]' COLUMNS (x int PATH '$'), b int PATH '$.b'";
-            let sql = format!(r#"SELECT x, b FROM JSON_TABLE('[{{"a": [1], "b": 2}}]', '$[*]' COLUMNS ({columns})) j"#);
-            assert_eq!(started.1.read(&sql).ok()["rows"], json!([[1, 2]]));
-        }
     }
+}
+
+#[test]
+fn a_merge_that_only_inserts_needs_select() {
+    let Some((database, _)) = start(Engine::Postgres, "") else { return };
+    let merge = "MERGE INTO o USING (VALUES (9)) s (k) ON id = k WHEN NOT MATCHED THEN INSERT (id) VALUES (k)";
+    assert_contains(database.serve("allowed_operations: [INSERT]").task(merge).error(), "needs SELECT");
+    assert_eq!(database.serve("allowed_operations: [SELECT, INSERT]").task(merge).ok()["affected"], 1);
 }

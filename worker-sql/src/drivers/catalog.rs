@@ -5,7 +5,7 @@
 //! | Section | After the schema and the table |
 //! |---|---|
 //! | `tables` | `table`, `view`, `materialized` or `virtual`; definition; partitioning key |
-//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default |
+//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual |
 //! | `generated` | the name of a generated column; its expression |
 //! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method |
 //! | `included` | the name of an index; a column that it holds beside its key |
@@ -18,7 +18,7 @@
 //! | `births` | the fields of a [`Birth`] |
 //!
 //! `search_path`, `functions` (schema, name), `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
-//! and `names_merged_columns` are about no table.
+//! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names.
 //! `births` is read apart, since only masks need it.
@@ -160,6 +160,7 @@ impl Builder {
             }
             "enums" => self.catalog.enums.push(row.text(0)),
             "names_merged_columns" => self.catalog.names_merged_columns = row.flag(0),
+            "has_skip_scans" => self.catalog.has_skip_scans = row.flag(0),
             "tables" => {
                 let kind = match row.text(2).as_str() {
                     "view" | "materialized" => {
@@ -195,6 +196,7 @@ impl Builder {
                 has_own_collation: row.flag(11),
                 base_type: row.optional(12),
                 default: row.optional(13),
+                is_virtual: row.flag(14),
             }),
             "generated" => {
                 if let Some(column) = table.columns.iter_mut().find(|column| column.name == name) {

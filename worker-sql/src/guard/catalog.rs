@@ -24,6 +24,8 @@ pub struct Catalog {
     pub enums: Vec<String>,
     /// PostgreSQL: whether the server takes `JOIN … USING (a) AS name`.
     pub names_merged_columns: bool,
+    /// PostgreSQL: whether a scan can skip from one value of an index's key to the next.
+    pub has_skip_scans: bool,
     /// Unlike on MySQL, whether a row fits into a sort then depends on its types alone, not on its values.
     pub is_mariadb: bool,
 }
@@ -118,6 +120,8 @@ pub struct Column {
     pub base_type: Option<String>,
     /// MySQL: its default, if that names a column.
     pub default: Option<String>,
+    /// PostgreSQL: it is generated when it is read, and no write has tried its expression.
+    pub is_virtual: bool,
 }
 
 impl Column {

@@ -18,7 +18,8 @@ SELECT n.nspname, c.relname, a.attname, pg_catalog.format_type(a.atttypid, a.att
   (SELECT pg_catalog.format_type(coalesce(v.typbasetype, u.typbasetype, t.typbasetype), coalesce(v.typtypmod, u.typtypmod, t.typtypmod))
     FROM pg_catalog.pg_type t LEFT JOIN pg_catalog.pg_type u ON u.oid = t.typbasetype AND u.typtype = 'd'
       LEFT JOIN pg_catalog.pg_type v ON v.oid = u.typbasetype AND v.typtype = 'd'
-    WHERE t.oid = a.atttypid AND t.typtype = 'd')
+    WHERE t.oid = a.atttypid AND t.typtype = 'd'),
+  NULL, VIRTUAL
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
   LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
@@ -98,6 +99,8 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamesp
   JOIN pg_catalog.pg_inherits i ON i.inhparent = c.oid
 WHERE USER_SCHEMA AND ONLY(c.relname)
 GROUP BY n.nspname, c.relname
+--- has_skip_scans
+SELECT pg_catalog.current_setting('server_version_num')::int >= 180000
 --- names_merged_columns
 SELECT pg_catalog.current_setting('server_version_num')::int >= 140000
 --- functions

@@ -115,6 +115,7 @@ impl Postgres {
         for (mark, text) in [
             ("USER_SCHEMA", "n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'crdb_internal')"),
             ("GENERATED", pick(major >= 12, "a.attgenerated::text IN ('s', 'v')", "false")),
+            ("VIRTUAL", pick(major >= 12, "a.attgenerated::text = 'v'", "false")),
             ("KEY_COLUMNS", pick(major >= 11, "i.indnkeyatts", "i.indnatts")),
             // CockroachDB stores rows by their primary key, and adds a hidden one where there is none.
             ("CLUSTERED", pick(cockroach, "i.indisprimary", "i.indisclustered")),

@@ -16,6 +16,8 @@ pub(in crate::guard) struct Protection {
     pub indexed_by: Option<Arc<str>>,
     /// Whether one of them has an expression or a WHERE, so that the planner's reasons to pick it are unknown.
     pub has_computed_index: bool,
+    /// A masked key that is not the last of its index, so that a scan for a later one counts its values.
+    pub skipped_over: Option<Arc<str>>,
     /// The masked column by which the rows themselves are stored.
     pub stored_by: Option<Arc<str>>,
     /// The masked column that decides which partition a row is in.
@@ -166,6 +168,13 @@ impl Protection {
             self.revealing_indexes.push(index.name.clone());
             self.indexed_by = Some(masked.clone());
             self.has_computed_index |= index.expressions.is_some();
+            let earlier = if index.expressions.is_some() { columns.len() } else { columns.len() - 1 };
+            self.skipped_over = self.first_masked(&columns[..earlier]).or(self.skipped_over.take());
+            // The planner puts a virtual column's expression in its place.
+            for (at, column) in table.columns.iter().enumerate().filter(|(_, column)| column.is_virtual) {
+                let mut inputs = column.formula().into_iter().flat_map(|sql| mentioned(table, sql));
+                self.columns[at].leads_to_index |= inputs.any(|input| columns.contains(&input));
+            }
             for &at in &columns {
                 self.columns[at].leads_to_index = true;
             }

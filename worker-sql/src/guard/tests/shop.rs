@@ -106,6 +106,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         composite_fields: vec![("city".into(), None)],
         enums: vec!["mood".into()],
         names_merged_columns: dialect == Dialect::Postgres,
+        has_skip_scans: false,
         is_mariadb: false,
     };
     let guard = Guard::new(dialect, catalog, rules).unwrap();

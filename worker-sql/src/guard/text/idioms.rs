@@ -68,6 +68,9 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         Sqlite if call_follows && tail.is(&["AS", "MATERIALIZED"]) => tail.mark_cte(1, "MATERIALIZED"),
         Sqlite if call_follows && tail.is(&["AS", "NOT", "MATERIALIZED"]) => tail.mark_cte(2, "NOT"),
         Postgres if tail.is(&["BETWEEN", "SYMMETRIC"]) => tail.replace(1, [phrase("SYMMETRIC"), operator("")]),
+        Postgres if tail.is(&["AT", "LOCAL"]) && !tail.is(&[".", "", ""]) => {
+            tail.replace(2, [operator(""), phrase("AT LOCAL")])
+        }
         Postgres if tail.is(&["BETWEEN", "ASYMMETRIC"]) => tail.replace(1, []),
         Postgres if tail.is(&[",", "VARIADIC"]) || tail.is(&["(", "VARIADIC"]) => {
             tail.replace(1, [phrase("VARIADIC"), operator("")])
@@ -121,6 +124,11 @@ pub(in crate::guard) fn take_rider(name: &mut Ident) -> Option<String> {
     Some(name.value.split_off(at)[RIDER.len_utf8()..].into())
 }
 
+/// The same for a column of `JSON_TABLE`: what goes after its type, and after its path.
+pub(in crate::guard) fn take_column_options(name: &mut Ident) -> Option<(String, String)> {
+    take_rider(name)?.split_once(RIDER).map(|(format, options)| (format.into(), options.into()))
+}
+
 pub(in crate::guard) fn take_materialization(name: &mut Ident) -> Option<CteAsMaterialized> {
     take_rider(name)
         .map(|rider| if rider == "NOT" { CteAsMaterialized::NotMaterialized } else { CteAsMaterialized::Materialized })
@@ -152,17 +160,17 @@ fn binds_tightly(next: Option<&Token>) -> bool {
     )
 }
 
-struct Tail<'t>(&'t mut Vec<TokenWithSpan>);
+pub(super) struct Tail<'t>(pub &'t mut Vec<TokenWithSpan>);
 
 impl Tail<'_> {
     /// Whether the tokens end in this pattern of bare words and punctuation. `'` is a string, `1` a number,
     /// `a` a bare word, and an empty text any token.
-    fn is(&self, pattern: &[&str]) -> bool {
+    pub fn is(&self, pattern: &[&str]) -> bool {
         let matches = |(wanted, token): (&&str, &TokenWithSpan)| match (&token.token, *wanted) {
             (_, "") | (Token::SingleQuotedString(_), "'") | (Token::Number(..), "1") | (Token::DoubleColon, "::") => {
                 true
             }
-            (Token::ExclamationMark, "!") | (Token::Mul, "*") => true,
+            (Token::ExclamationMark, "!") | (Token::Mul, "*") | (Token::Minus, "-") => true,
             (Token::LParen, "(") | (Token::RParen, ")") | (Token::Comma, ",") | (Token::Period, ".") => true,
             (Token::Word(Word { value, quote_style: None, .. }), wanted) => {
                 wanted == "a" || value.eq_ignore_ascii_case(wanted)
@@ -176,7 +184,7 @@ impl Tail<'_> {
         self.0[self.0.len() - count..].iter().map(|token| token.token.clone()).collect()
     }
 
-    fn replace<const N: usize>(&mut self, count: usize, tokens: [Token; N]) {
+    pub fn replace<const N: usize>(&mut self, count: usize, tokens: [Token; N]) {
         let start = self.0.len() - count;
         let span = self.0[start].span;
         self.0.splice(start.., tokens.map(|token| TokenWithSpan { token, span }));

@@ -5,6 +5,7 @@
 
 pub(super) mod idioms;
 mod joins;
+mod json;
 mod keywords;
 mod limits;
 mod parse;

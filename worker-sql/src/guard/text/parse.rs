@@ -8,7 +8,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 use super::limits::{self, MAX_NESTING, MAX_PARAMETERS, MAX_SQL_BYTES, TOO_DEEP};
-use super::{PARAMETER, disguise, idioms, is_reserved, joins, keywords, traversal, writes};
+use super::{PARAMETER, disguise, idioms, is_reserved, joins, json, keywords, traversal, writes};
 use crate::guard::dialect::closing_quote;
 use crate::guard::refusal::excerpt;
 use crate::guard::{Dialect, Refusal};
@@ -38,7 +38,10 @@ pub(in crate::guard) fn parse(dialect: Dialect, sql: &str) -> Result<Parsed, Ref
     limits::check_shape(&reader.tokens)?;
     match dialect {
         Dialect::MySql => joins::mark_cross_joins(&mut reader.tokens),
-        Dialect::Postgres => traversal::fold(&mut reader.tokens),
+        Dialect::Postgres => {
+            json::fold(&mut reader.tokens);
+            traversal::fold(&mut reader.tokens);
+        }
         _ => {}
     }
     let statements = reader.tokens.split(|token| token.token == Token::SemiColon);

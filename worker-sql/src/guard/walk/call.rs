@@ -7,7 +7,7 @@ use super::scope::{Scope, parts};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::text::{reveal, verbatim};
+use crate::guard::text::{idioms, reveal, verbatim};
 use crate::guard::{Refusal, functions};
 
 const FUNCTION: &str = "a function";
@@ -40,11 +40,19 @@ impl Walker<'_> {
             *expr = verbatim(sql);
             return Ok(Taint::Clear);
         }
+        let options = match function.name.0.last_mut() {
+            Some(ObjectNamePart::Identifier(name)) => idioms::take_rider(name),
+            _ => None,
+        };
         let mut shown = None;
         let taint = self.derived(|walker| {
             shown = walker.function(function, scope)?;
             Ok(())
         })?;
+        if let (Some(options), FunctionArguments::List(list)) = (options, &mut function.args) {
+            let all = FunctionArg::Unnamed(FunctionArgExpr::Expr(verbatim(format!("{list} {options}"))));
+            *list = FunctionArgumentList { duplicate_treatment: None, args: vec![all], clauses: Vec::new() };
+        }
         let name = function.name.0.last().and_then(ObjectNamePart::as_ident);
         if self.dialect == Postgres && name.is_some_and(|name| self.dialect.name(name) == TYPE_OF) {
             *expr = verbatim(format!("CAST({function} AS text)"));

@@ -22,6 +22,7 @@ impl Walker<'_> {
         }?;
         self.weigh_column(&column);
         self.note_use(&column);
+        self.note_virtual(&column.field, self.open_conditions > 0);
         self.note_operand(&column.field);
         if self.in_aggregate && scope.from.columns.iter().any(|own| own.sql == column.sql) {
             *self.aggregated.entry(column.sql.clone()).or_default() += 1;
@@ -196,7 +197,12 @@ impl Walker<'_> {
         let key = columns
             .find(|(column, stored)| keys.contains(&stored.name) && column.field.taint.mask().is_none())
             .map(|it| it.0);
-        self.blanks_rows |= source.table.filter(|_| key.is_none()).map_or(0, super::bit_of);
+        let bit = source.table.filter(|_| key.is_none()).map_or(0, super::bit_of);
+        self.blanks_rows |= bit;
+        if self.needs().blanks_rows & bit != 0 && !source.is_wrapped {
+            // Only a write's target cannot be blanked, and that is always there.
+            return Some("1".into());
+        }
         key.inspect(|key| self.note_use(key));
         self.findings.avoid_index_scans |= key.is_some_and(|key| key.field.taint == Taint::Indexed);
         Some(key.map_or(row, |key| key.sql.to_string()))
@@ -209,7 +215,14 @@ impl Walker<'_> {
         }
         self.bulk.is_unbounded = true;
 
-        source.columns.iter().for_each(|column| self.note_operand(&column.field));
+        let is_image = self.writes && source.table.is_none() && matches!(&*source.name, "old" | "new");
+        if let Some(column) = source.columns.iter().find_map(|it| it.field.taint.masked_column()).filter(|_| is_image) {
+            return Err(Refusal::Revealing { what: "`old` or `new` as a whole row", column: column.to_string() });
+        }
+        for column in &source.columns {
+            self.note_operand(&column.field);
+            self.note_virtual(&column.field, self.open_conditions > 0);
+        }
         if source.open && self.in_view() {
             self.operands.extend(self.unknown_inputs());
         }

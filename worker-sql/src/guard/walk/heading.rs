@@ -5,7 +5,7 @@ use sqlparser::ast::*;
 use super::Walker;
 use super::query::Position;
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
-use crate::guard::text::reveal;
+use crate::guard::text::{idioms, reveal};
 
 impl Walker<'_> {
     /// The name that the engine would give to an expression. Empty leaves the naming to the server.
@@ -58,8 +58,11 @@ impl Walker<'_> {
     }
 
     pub(super) fn postgres_heading(&self, expr: &Expr) -> String {
-        let last =
-            |name: &ObjectName| name.0.last().and_then(ObjectNamePart::as_ident).map(|ident| self.dialect.name(ident));
+        let last = |name: &ObjectName| {
+            let mut ident = name.0.last()?.as_ident()?.clone();
+            idioms::take_rider(&mut ident);
+            Some(self.dialect.name(&ident))
+        };
         let type_name = |mut data_type: &DataType| {
             while let DataType::Array(
                 ArrayElemTypeDef::SquareBracket(inner, _) | ArrayElemTypeDef::Qualified(inner, _),
@@ -109,6 +112,9 @@ impl Walker<'_> {
                     return idents.last().map(|ident| self.dialect.name(ident)).unwrap_or_default();
                 }
                 Expr::Function(function) => return last(&function.name).unwrap_or_default(),
+                Expr::BinaryOp { right, .. } if matches!(&**right, Expr::Value(ValueWithSpan { value: Value::Number(text, _), .. }) if text == "AT LOCAL") => {
+                    "timezone"
+                }
                 Expr::Array(_) => "array",
                 Expr::AtTimeZone { .. } => "timezone",
                 Expr::Ceil { .. } => "ceil",

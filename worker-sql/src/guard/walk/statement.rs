@@ -140,17 +140,7 @@ impl Walker<'_> {
         let prefix = match (self.dialect, options) {
             (Postgres, Some(options)) => {
                 for UtilityOption { name, arg } in &options {
-                    let known = [
-                        "analyze",
-                        "verbose",
-                        "costs",
-                        "buffers",
-                        "timing",
-                        "summary",
-                        "format",
-                        "generic_plan",
-                        "memory",
-                    ];
+                    let known = ["analyze", "verbose", "costs", "buffers", "timing", "summary", "format", "memory"];
                     let word = matches!(arg, None | Some(Expr::Identifier(_) | Expr::Value(_)));
                     forbid([(!word || !known.contains(&&*self.dialect.name(name)), "this option of EXPLAIN")])?;
                 }
@@ -184,7 +174,10 @@ impl Walker<'_> {
         // These engines put a function's body into the plan.
         let inlines = self.findings.calls_user_functions && !matches!(self.dialect, Sqlite | MySql);
         forbid([(inlines && self.guard.has_secrets(), "EXPLAIN of a query that calls a user's function")])?;
-        match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()) {
+        // A skip scan's cost, and the number of its searches, tell how many values the skipped key has.
+        let may_skip = self.schema.catalog.has_skip_scans && self.findings.avoid_index_scans;
+        let skipped = self.findings.tables.iter().find_map(|&id| self.schema.protection(id)?.skipped_over.as_ref());
+        match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()).or(skipped.filter(|_| may_skip)) {
             Some(column) => Err(Refusal::Revealing { what: "EXPLAIN", column: column.to_string() }),
             None => Ok(()),
         }

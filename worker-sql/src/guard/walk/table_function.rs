@@ -7,7 +7,7 @@ use super::expr::literal;
 use super::scope::{Bound, Field, Scope, Shape, Source};
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
-use crate::guard::text::reveal;
+use crate::guard::text::{idioms, reveal};
 use crate::guard::{Refusal, functions};
 
 /// PostgreSQL's functions whose result has the type of an argument, or of its elements.
@@ -218,11 +218,11 @@ impl Walker<'_> {
         Ok((own_name, columns, ordinality))
     }
 
-    fn json_columns(&mut self, columns: &[JsonTableColumn], names: &mut Vec<String>) -> Result<()> {
+    fn json_columns(&mut self, columns: &mut [JsonTableColumn], names: &mut Vec<String>) -> Result<()> {
         // PostgreSQL puts the nested ones last.
         let is_last =
-            |column: &&JsonTableColumn| self.dialect == Postgres && matches!(column, JsonTableColumn::Nested(_));
-        let (last, first): (Vec<_>, Vec<_>) = columns.iter().partition(is_last);
+            |column: &&mut JsonTableColumn| self.dialect == Postgres && matches!(column, JsonTableColumn::Nested(_));
+        let (last, first): (Vec<_>, Vec<_>) = columns.iter_mut().partition(is_last);
         for column in first.into_iter().chain(last) {
             match column {
                 JsonTableColumn::ForOrdinality(name) => names.push(self.dialect.name(name)),
@@ -240,6 +240,10 @@ impl Walker<'_> {
                 }) => {
                     literal(&path.value)?;
                     self.data_type(r#type)?;
+                    if let Some((format, options)) = idioms::take_column_options(name) {
+                        *r#type = DataType::Custom(Ident::new(format!("{type} {format}")).into(), Vec::new());
+                        path.value = Value::Placeholder(format!("{path} {options}"));
+                    }
                     names.push(self.dialect.name(name));
                 }
             }

@@ -5,7 +5,9 @@ use sqlparser::ast::*;
 
 use super::Walker;
 use super::barrier::Kind;
-use super::scope::Scope;
+use super::dives::stored;
+use super::scope::{Field, Scope};
+use crate::guard::Column;
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 
 /// These take any value of their type.
@@ -18,6 +20,19 @@ impl Walker<'_> {
         if !self.is_total(expr, scope) {
             self.findings.computation_may_fail = true;
             self.findings.condition_may_fail |= self.open_conditions > 0;
+        }
+    }
+
+    /// Notes a column that a view names. If it is computed as it is read, that can fail, and quote what it is computed from.
+    pub(super) fn note_virtual(&mut self, field: &Field, is_tested: bool) {
+        let is_virtual = |column: &Column| {
+            column.is_virtual || matches!(self.dialect, SqlServer | Oracle) && column.generated.is_some()
+        };
+        if self.in_view() && stored(field).any(|(id, at)| self.schema.table(id).columns.get(at).is_some_and(is_virtual))
+        {
+            self.findings.computation_may_fail = true;
+            self.findings.condition_may_fail |= is_tested;
+            self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }
     }
 

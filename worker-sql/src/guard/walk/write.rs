@@ -267,7 +267,14 @@ impl Walker<'_> {
             }
             return Ok(shape);
         }
-        Ok(self.project(items, &Scope::new(from, None), position)?.into())
+        let mut versions = Relation::default();
+        for target in targets.sources.iter().filter(|_| self.dialect == Postgres) {
+            // From version 18 on.
+            versions
+                .sources
+                .extend(["old", "new"].map(|name| Source { table: None, ..self.image(target, name, name, &[]) }));
+        }
+        Ok(self.project(items, &Scope::new(from, Some(&Scope::new(&versions, None))), position)?.into())
     }
 
     fn merge_statement(&mut self, merge: &mut Merge, position: Position) -> Result<Shape> {
@@ -276,8 +283,13 @@ impl Walker<'_> {
         self.target_table(&target)?;
         let targets = Relation::from(target);
         let sources = self.factor(source, &Scope::new(&Relation::default(), None), false, None, Role::Read)?;
-        let mut all = targets.clone();
-        all.append(sources.clone());
+        // `RETURNING *` has the source's columns first.
+        let mut all = sources.clone();
+        all.append(targets.clone());
+        // An UPDATE or a DELETE may test the target's rows, and an INSERT may not.
+        if !clauses.iter().any(|it| matches!(it.action, MergeAction::Update(_) | MergeAction::Delete { .. })) {
+            self.require(Operation::Select)?;
+        }
         self.condition(on, &Scope::new(&all, None), "a join")?;
         self.require_no_failure(&all)?;
         for MergeClause { when_token: _, clause_kind, predicate, action } in clauses {
