@@ -221,3 +221,18 @@ fn an_ordinary_condition_leaves_a_view_writable() {
         assert_eq!(database.value("SELECT n FROM staff"), "7");
     }
 }
+
+#[test]
+fn a_virtual_column_that_fails_on_a_hidden_row_does_so_whatever_the_caller_asks() {
+    let database = Database::create(Engine::Sqlite).unwrap();
+    database.execute(
+        r#"CREATE TABLE w (id INTEGER PRIMARY KEY, pay INTEGER, doc TEXT); CREATE INDEX by_pay ON w (pay);
+        INSERT INTO w VALUES (1, 90, '{"r": 10}'), (2, 77, 'oops');
+        ALTER TABLE w ADD rate GENERATED ALWAYS AS (json_extract(doc, '$.r')) VIRTUAL;
+        CREATE VIEW v AS SELECT id, pay FROM w WHERE rate > 9;"#,
+    );
+    let sql = |guess| format!("SELECT id FROM v WHERE pay > {guess}");
+    assert_eq!([76, 77].map(|guess| database.direct(&sql(guess)).is_ok()), [false, true]);
+    let server = database.serve("allow_list: [v]");
+    assert_eq!(server.read(&sql(76)).error(), server.read(&sql(77)).error());
+}

@@ -87,7 +87,11 @@ fn sql_json_answers_as_it_does_unguarded() {
         "SELECT JSON_QUERY(j, '$.a[*]' WITH WRAPPER)::text AS v, JSON_QUERY(j, '$.b' RETURNING text OMIT QUOTES) AS w FROM t",
         "SELECT id FROM t WHERE JSON_EXISTS(j, '$.a' FALSE ON ERROR)",
         "SELECT JSON_OBJECT('a': id ABSENT ON NULL WITH UNIQUE KEYS)::text AS v FROM t",
-        "SELECT (t.at AT LOCAL)::text AS v FROM t",
+        "SELECT (t.at AT LOCAL)::text AS v, at local FROM t",
+        "SELECT JSON_VALUE(j, '$.z' RETURNING numeric DEFAULT 0 ON EMPTY DEFAULT -1 ON ERROR) AS v FROM t",
+        "SELECT JSON_VALUE(j, '$.z' RETURNING varchar(9) DEFAULT 'n' ON EMPTY) AS v, JSON_VALUE(j, '$.z' RETURNING date DEFAULT DATE '2020-01-01' ON EMPTY) AS w FROM t",
+        r#"SELECT JSON_VALUE(j, '$.a[$i - $K]' PASSING id + 1 AS i, CAST(1 AS int) AS "K" RETURNING int NULL ON ERROR) AS v FROM t"#,
+        "SELECT json_object_agg_strict(id, id)::text AS v FROM t",
         r#"SELECT x.* FROM t, LATERAL JSON_TABLE(j, '$' AS root COLUMNS (B text, "Odd""key" int, z int DEFAULT -1 ON EMPTY,
             a text FORMAT JSON, c text FORMAT JSON PATH '$.a[*]' WITH WRAPPER, has_b int EXISTS PATH '$.b',
             NESTED PATH '$.a[*]' AS inner_path COLUMNS (n FOR ORDINALITY, v int PATH '$'))) x"#,
@@ -101,7 +105,9 @@ fn sql_json_answers_as_it_does_unguarded() {
     let nested = "SELECT x, b FROM t, JSON_TABLE(j, '$' COLUMNS (NESTED PATH '$.a[*]' COLUMNS (x int PATH '$'), b text PATH '$.b')) n";
     assert_as_unguarded(&started, &[nested]);
     assert_eq!(started.1.read(queries[1]).ok()["columns"], json!(["json_value"]));
-    assert_contains(started.1.read("SELECT JSON_VALUE(pin, '$' NULL ON ERROR) FROM t").error(), "t.pin");
+    for arguments in ["pin, '$' NULL ON ERROR", "j, '$x' PASSING pin AS x", "j, '$x' PASSING 1 AS y, pin = pin AS x"] {
+        assert_contains(started.1.read(&format!("SELECT JSON_VALUE({arguments}) FROM t")).error(), "t.pin");
+    }
     assert_contains(
         started.1.read("SELECT JSON_VALUE(j, '$' DEFAULT pin ON ERROR) FROM t").error(),
         "could not be parsed",

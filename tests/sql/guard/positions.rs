@@ -201,3 +201,13 @@ fn a_sqlite_view_that_is_not_followed_can_read_another() {
         );
     }
 }
+
+#[test]
+fn unnest_of_a_users_array_gives_its_values() {
+    let Some((database, _)) = start(Engine::Postgres, "CREATE FUNCTION parts(text) RETURNS text[] RETURN ARRAY[$1];")
+    else {
+        return;
+    };
+    let server = database.serve("allow_list: [o], allowed_functions: [parts]");
+    assert_eq!(server.read("SELECT x FROM unnest(parts('a')) x").ok()["rows"], json!([["a"]]));
+}

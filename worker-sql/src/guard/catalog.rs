@@ -120,7 +120,7 @@ pub struct Column {
     pub base_type: Option<String>,
     /// MySQL: its default, if that names a column.
     pub default: Option<String>,
-    /// PostgreSQL: it is generated when it is read, and no write has tried its expression.
+    /// It is generated when it is read, so its expression may fail then. Not known on SQL Server and Oracle.
     pub is_virtual: bool,
 }
 

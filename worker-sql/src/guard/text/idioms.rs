@@ -68,7 +68,7 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         Sqlite if call_follows && tail.is(&["AS", "MATERIALIZED"]) => tail.mark_cte(1, "MATERIALIZED"),
         Sqlite if call_follows && tail.is(&["AS", "NOT", "MATERIALIZED"]) => tail.mark_cte(2, "NOT"),
         Postgres if tail.is(&["BETWEEN", "SYMMETRIC"]) => tail.replace(1, [phrase("SYMMETRIC"), operator("")]),
-        Postgres if tail.is(&["AT", "LOCAL"]) && !tail.is(&[".", "", ""]) => {
+        Postgres if tail.is(&["AT", "LOCAL"]) && tail.may_have_operand_before(2) => {
             tail.replace(2, [operator(""), phrase("AT LOCAL")])
         }
         Postgres if tail.is(&["BETWEEN", "ASYMMETRIC"]) => tail.replace(1, []),
@@ -170,7 +170,7 @@ impl Tail<'_> {
             (_, "") | (Token::SingleQuotedString(_), "'") | (Token::Number(..), "1") | (Token::DoubleColon, "::") => {
                 true
             }
-            (Token::ExclamationMark, "!") | (Token::Mul, "*") | (Token::Minus, "-") => true,
+            (Token::ExclamationMark, "!") | (Token::Mul, "*") => true,
             (Token::LParen, "(") | (Token::RParen, ")") | (Token::Comma, ",") | (Token::Period, ".") => true,
             (Token::Word(Word { value, quote_style: None, .. }), wanted) => {
                 wanted == "a" || value.eq_ignore_ascii_case(wanted)
@@ -213,6 +213,15 @@ impl Tail<'_> {
             Some(Token::Word(word)) => matches!(word.keyword, Keyword::NoKeyword | Keyword::ID | Keyword::VALUE),
             Some(Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)) => true,
             _ => false,
+        }
+    }
+
+    /// The same, where a keyword may be a column's name.
+    fn may_have_operand_before(&self, count: usize) -> bool {
+        use Keyword::{ALL, DISTINCT, RETURNING, SELECT};
+        match self.0.iter().rev().nth(count).map(|token| &token.token) {
+            Some(Token::Word(word)) => !matches!(word.keyword, ALL | DISTINCT | RETURNING | SELECT),
+            token => matches!(token, Some(Token::RBracket | Token::Placeholder(_))) || self.has_operand_before(count),
         }
     }
 

@@ -215,7 +215,7 @@ impl Walker<'_> {
         }
         self.bulk.is_unbounded = true;
 
-        let is_image = self.writes && source.table.is_none() && matches!(&*source.name, "old" | "new");
+        let is_image = matches!(source.qualifier.as_deref(), Some("old" | "new"));
         if let Some(column) = source.columns.iter().find_map(|it| it.field.taint.masked_column()).filter(|_| is_image) {
             return Err(Refusal::Revealing { what: "`old` or `new` as a whole row", column: column.to_string() });
         }

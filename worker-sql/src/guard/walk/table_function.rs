@@ -19,19 +19,20 @@ enum Columns {
     Counted(usize),
     /// Also where its values may be rows, which spread.
     Unknown,
+    /// It is not built in.
+    OfUser,
 }
 
 impl Walker<'_> {
     pub(super) fn table_function(&mut self, factor: &mut TableFactor, scope: &Scope) -> Result<Source> {
         self.findings.has_order = true;
         let (mut described, uses_before) = (None, self.column_uses);
-        let called_before = std::mem::take(&mut self.findings.calls_user_functions);
+
         let taint = self.derived(|walker| {
             described = Some(walker.describe(factor, scope)?);
             Ok(())
         })?;
-        let is_users = self.findings.calls_user_functions && matches!(described, Some((_, Columns::Unknown, _)));
-        self.findings.calls_user_functions |= called_before;
+        let is_users = matches!(described, Some((_, Columns::OfUser, _)));
         // It can spread one value over many columns.
         self.bulk.is_unbounded = true;
         self.findings.condition_may_fail |= self.column_uses > uses_before;
@@ -55,10 +56,10 @@ impl Walker<'_> {
             Columns::Counted(1) => Some(vec![own_name.clone()]),
             Columns::Counted(count) if listed.len() >= count => Some(vec![String::new(); count]),
             // The server lists every column in a view's definition.
-            Columns::Unknown if self.in_view() && self.dialect == Postgres && !listed.is_empty() && !is_users => {
+            Columns::Unknown if self.in_view() && self.dialect == Postgres && !listed.is_empty() => {
                 Some(vec![String::new(); listed.len()])
             }
-            Columns::Counted(_) | Columns::Unknown => None,
+            Columns::Counted(_) | Columns::Unknown | Columns::OfUser => None,
         };
         let mut shape = Shape { open: names.is_none(), fields: Vec::new() };
         if let Some(mut names) = names {
@@ -213,7 +214,8 @@ impl Walker<'_> {
                     ["value", "ordinal"].iter().take(args.len().max(2) - 1).map(|&name| name.into()).collect(),
                 ),
                 Some(_) if self.dialect != Postgres => return Err(Refusal::Function(own_name)),
-                _ => Columns::Unknown,
+                Some(_) => Columns::Unknown,
+                None => Columns::OfUser,
             };
         Ok((own_name, columns, ordinality))
     }
