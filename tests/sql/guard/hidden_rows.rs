@@ -236,3 +236,18 @@ fn a_virtual_column_that_fails_on_a_hidden_row_does_so_whatever_the_caller_asks(
     let server = database.serve("allow_list: [v]");
     assert_eq!(server.read(&sql(76)).error(), server.read(&sql(77)).error());
 }
+
+#[test]
+fn a_virtual_column_that_cannot_fail_costs_a_view_nothing() {
+    for database in [Engine::MySql, Engine::MariaDb].into_iter().filter_map(Database::create) {
+        database.execute(
+            "CREATE TABLE w (id INTEGER PRIMARY KEY, n INTEGER, state VARCHAR(9), is_on INTEGER AS (state = 'on') VIRTUAL,
+                rate INTEGER AS (9 / n) VIRTUAL);
+            INSERT INTO w (id, n, state) VALUES (1, 1, 'on'); CREATE VIEW v AS SELECT id, n FROM w WHERE is_on = 1;
+            CREATE VIEW rated AS SELECT id, n FROM w WHERE rate > 1;",
+        );
+        let server = database.serve("allow_list: [v, rated], allowed_operations: [SELECT, UPDATE]");
+        assert_eq!(server.task("UPDATE v SET n = 3 WHERE id = 1").ok()["affected"], 1);
+        assert_contains(server.task("UPDATE rated SET n = 1 WHERE id = 1").error(), "rated");
+    }
+}

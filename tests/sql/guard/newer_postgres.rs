@@ -91,6 +91,9 @@ fn sql_json_answers_as_it_does_unguarded() {
         "SELECT JSON_VALUE(j, '$.z' RETURNING numeric DEFAULT 0 ON EMPTY DEFAULT -1 ON ERROR) AS v FROM t",
         "SELECT JSON_VALUE(j, '$.z' RETURNING varchar(9) DEFAULT 'n' ON EMPTY) AS v, JSON_VALUE(j, '$.z' RETURNING date DEFAULT DATE '2020-01-01' ON EMPTY) AS w FROM t",
         r#"SELECT JSON_VALUE(j, '$.a[$i - $K]' PASSING id + 1 AS i, CAST(1 AS int) AS "K" RETURNING int NULL ON ERROR) AS v FROM t"#,
+        "SELECT JSON_OBJECT('a': j::text FORMAT JSON, 'b': id WITH UNIQUE KEYS RETURNING text) AS v FROM t",
+        "SELECT JSON_ARRAY(j::text FORMAT JSON, id)::text AS v, JSON_VALUE(j, ('$' || 'x')::jsonpath PASSING id AS x) AS w FROM t",
+        "SELECT JSON_OBJECTAGG(id: j::text FORMAT JSON WITH UNIQUE KEYS)::text AS v FROM t",
         "SELECT json_object_agg_strict(id, id)::text AS v FROM t",
         r#"SELECT x.* FROM t, LATERAL JSON_TABLE(j, '$' AS root COLUMNS (B text, "Odd""key" int, z int DEFAULT -1 ON EMPTY,
             a text FORMAT JSON, c text FORMAT JSON PATH '$.a[*]' WITH WRAPPER, has_b int EXISTS PATH '$.b',
@@ -108,8 +111,10 @@ fn sql_json_answers_as_it_does_unguarded() {
     for arguments in ["pin, '$' NULL ON ERROR", "j, '$x' PASSING pin AS x", "j, '$x' PASSING 1 AS y, pin = pin AS x"] {
         assert_contains(started.1.read(&format!("SELECT JSON_VALUE({arguments}) FROM t")).error(), "t.pin");
     }
-    assert_contains(
-        started.1.read("SELECT JSON_VALUE(j, '$' DEFAULT pin ON ERROR) FROM t").error(),
-        "could not be parsed",
-    );
+    for default in ["pin", "'(1)'::zone", "zone '(1)'", "(1) + id"] {
+        assert_contains(
+            started.1.read(&format!("SELECT JSON_VALUE(j, '$' DEFAULT {default} ON ERROR) FROM t")).error(),
+            "could not be parsed",
+        );
+    }
 }

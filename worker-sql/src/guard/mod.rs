@@ -51,6 +51,8 @@ pub struct Guard {
     is_cockroach: bool,
     /// `None` for a view that cannot be read safely.
     views: Mutex<HashMap<TableId, Option<Arc<views::View>>>>,
+    /// Whether each virtual column that a view names can fail.
+    formulas: Mutex<HashMap<schema::ColumnId, bool>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -69,7 +71,8 @@ pub struct Request {
 impl Guard {
     pub fn new(dialect: Dialect, catalog: Catalog, rules: Rules) -> Result<Self, RuleError> {
         let schema = Schema::new(dialect, catalog, &rules)?;
-        let mut guard = Self { schema, rules, is_cockroach: false, views: Mutex::default() };
+        let mut guard =
+            Self { schema, rules, is_cockroach: false, views: Mutex::default(), formulas: Mutex::default() };
         guard.protect_writes();
         Ok(guard)
     }

@@ -124,8 +124,8 @@ pub(in crate::guard) fn take_rider(name: &mut Ident) -> Option<String> {
     Some(name.value.split_off(at)[RIDER.len_utf8()..].into())
 }
 
-/// The same for a column of `JSON_TABLE`: what goes after its type, and after its path.
-pub(in crate::guard) fn take_column_options(name: &mut Ident) -> Option<(String, String)> {
+/// The same for SQL/JSON: what goes before and after a call's RETURNING, or a column's PATH.
+pub(in crate::guard) fn take_options(name: &mut Ident) -> Option<(String, String)> {
     take_rider(name)?.split_once(RIDER).map(|(format, options)| (format.into(), options.into()))
 }
 
@@ -217,7 +217,7 @@ impl Tail<'_> {
     }
 
     /// The same, where a keyword may be a column's name.
-    fn may_have_operand_before(&self, count: usize) -> bool {
+    pub fn may_have_operand_before(&self, count: usize) -> bool {
         use Keyword::{ALL, DISTINCT, RETURNING, SELECT};
         match self.0.iter().rev().nth(count).map(|token| &token.token) {
             Some(Token::Word(word)) => !matches!(word.keyword, ALL | DISTINCT | RETURNING | SELECT),

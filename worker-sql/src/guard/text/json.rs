@@ -3,27 +3,22 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
+use super::constant::is_constant;
 use super::idioms::Tail;
 use super::{RIDER, disguise, reveal};
 
-const FUNCTIONS: &str = "JSON JSON_ARRAY JSON_ARRAYAGG JSON_EXISTS JSON_OBJECT JSON_QUERY JSON_SERIALIZE JSON_VALUE";
+const FUNCTIONS: &str =
+    "JSON JSON_ARRAY JSON_ARRAYAGG JSON_EXISTS JSON_OBJECT JSON_OBJECTAGG JSON_QUERY JSON_SERIALIZE JSON_VALUE";
 const BEHAVIOURS: &str = "EMPTY ARRAY, EMPTY OBJECT, NULL, ERROR, EMPTY, TRUE, FALSE, UNKNOWN";
 const OPTIONS: &str = "WITH WRAPPER, WITHOUT WRAPPER, WITH ARRAY WRAPPER, WITHOUT ARRAY WRAPPER, WITH CONDITIONAL WRAPPER, \
                        WITH UNCONDITIONAL WRAPPER, WITH CONDITIONAL ARRAY WRAPPER, WITH UNCONDITIONAL ARRAY WRAPPER, KEEP QUOTES, \
                        OMIT QUOTES, KEEP QUOTES ON SCALAR STRING, OMIT QUOTES ON SCALAR STRING, WITH UNIQUE KEYS, \
-                       WITHOUT UNIQUE KEYS, WITH UNIQUE KEYS RETURNING json, WITH UNIQUE KEYS RETURNING jsonb, FORMAT JSON";
-/// The words of the types that a constant may be cast to.
-const TYPE_WORDS: &str = "bigint bool boolean bpchar char character date decimal double int integer interval json jsonb numeric \
-                          precision real smallint text time timestamp timestamptz uuid varchar varying with without zone";
+                       WITHOUT UNIQUE KEYS, FORMAT JSON";
 const LONGEST_DEFAULT: usize = 32;
 
 /// An open bracket.
 enum Bracket {
-    /// With the position of the function's name, and whether it has said `PASSING`.
-    Call {
-        name: usize,
-        is_passing: bool,
-    },
+    Call(Call),
     Table,
     /// With where its current column begins, and whether that has said `FORMAT JSON` and `PATH`.
     Columns {
@@ -37,6 +32,49 @@ enum Bracket {
 impl Bracket {
     fn column_at(start: usize) -> Self {
         Self::Columns { start, is_formatted: false, has_path: false }
+    }
+}
+
+struct Call {
+    /// The position of the function's name.
+    name: usize,
+    part: Part,
+    before_type: String,
+}
+
+enum Part {
+    Values,
+    Path,
+    Passing,
+    Returning,
+}
+
+impl Call {
+    /// Words among the values stay in the tree with them, tied on by the operator that prints as nothing.
+    fn push(&mut self, tail: &mut Tail, token: TokenWithSpan) {
+        let (tie, phrase) =
+            (|| Token::CustomBinaryOperator(String::new()), |text: &str| Token::Number(text.into(), false));
+        let follows_value = |word| is_among(&token.token, word) && tail.may_have_operand_before(0);
+        let has_path = tail.0.get(self.name).is_some_and(|it| is_among(&it.token, "JSON_EXISTS JSON_QUERY JSON_VALUE"));
+        match (&self.part, &token.token) {
+            (Part::Returning, _) => {}
+            (_, word) if is_among(word, "RETURNING") => {
+                (self.part, self.before_type) = (Part::Returning, take_options(tail))
+            }
+            (Part::Values, Token::Comma) if has_path => self.part = Part::Path,
+            (Part::Path, _) if follows_value("PASSING") => {
+                self.part = Part::Passing;
+                return tail.0.extend([tie(), phrase("PASSING"), tie()].map(TokenWithSpan::wrap));
+            }
+            (Part::Passing, name @ Token::Word(_)) if tail.is(&["AS"]) => {
+                return tail.replace(1, [tie(), phrase(&format!("AS {name}"))]);
+            }
+            (_, word) if is_among(word, "JSON") && tail.is(&["FORMAT"]) && tail.may_have_operand_before(1) => {
+                return tail.replace(1, [tie(), phrase("FORMAT JSON")]);
+            }
+            _ => {}
+        }
+        tail.0.push(token);
     }
 }
 
@@ -58,21 +96,15 @@ pub(super) fn fold(tokens: &mut Vec<TokenWithSpan>) {
                 open.extend((token.token == Token::Comma).then(|| Bracket::column_at(tail.0.len() + 1)));
             }
             (Token::RParen, _) => {
-                if let Some(Bracket::Call { name, .. }) = open.pop() {
+                if let Some(Bracket::Call(call)) = open.pop() {
                     let options = take_options(&mut tail);
-                    carry(&mut tail, name, &options);
+                    if !(call.before_type.is_empty() && options.is_empty()) {
+                        carry(&mut tail, call.name, &call.before_type, &options);
+                    }
                 }
             }
-            // The values stay in the tree, tied to their words by the operator that prints as nothing.
-            (word, Some(Bracket::Call { is_passing, .. }))
-                if is_among(word, "PASSING") && ["'", ")", "jsonpath"].iter().any(|end| tail.is(&[end])) =>
-            {
-                *is_passing = true;
-                tail.0.extend([tie(), Token::Number("PASSING".into(), false), tie()].map(TokenWithSpan::wrap));
-                continue;
-            }
-            (name @ Token::Word(_), Some(Bracket::Call { is_passing: true, .. })) if tail.is(&["AS"]) => {
-                tail.replace(1, [tie(), Token::Number(format!("AS {name}"), false)]);
+            (_, Some(Bracket::Call(call))) => {
+                call.push(&mut tail, token);
                 continue;
             }
             (Token::Word(word), Some(Bracket::Columns { start, is_formatted, has_path }))
@@ -88,10 +120,6 @@ pub(super) fn fold(tokens: &mut Vec<TokenWithSpan>) {
         tail.0.push(token);
     }
     tokens.append(tail.0);
-}
-
-fn tie() -> Token {
-    Token::CustomBinaryOperator(String::new())
 }
 
 /// What the bracket is that opens next.
@@ -113,7 +141,7 @@ fn bracket(tail: &mut Tail, in_table: bool) -> Bracket {
     match () {
         () if tail.is(&["JSON_TABLE"]) => Bracket::Table,
         () if tail.0.last().is_some_and(|it| is_among(&it.token, FUNCTIONS)) => {
-            Bracket::Call { name: tail.0.len() - 1, is_passing: false }
+            Bracket::Call(Call { name: tail.0.len() - 1, part: Part::Values, before_type: String::new() })
         }
         () => Bracket::Other,
     }
@@ -137,7 +165,7 @@ fn finish_column(tail: &mut Tail, start: usize, is_formatted: bool, has_path: bo
             [Token::make_word("PATH", None), Token::SingleQuotedString(disguise(&path))].map(TokenWithSpan::wrap),
         );
     }
-    carry(tail, start, &format!("{format}{RIDER}{options}"));
+    carry(tail, start, format, options);
 }
 
 /// Takes the options off the end.
@@ -168,36 +196,16 @@ fn last_option(tail: &Tail) -> Option<usize> {
 fn last_default(tail: &Tail) -> Option<usize> {
     let before = &tail.0[..tail.0.len().checked_sub(2)?];
     let length = before.iter().rev().take(LONGEST_DEFAULT).position(|it| is_among(&it.token, "DEFAULT"))?;
-    // One letter for each token.
-    let shape = String::from_iter(before[before.len() - length..].iter().map(|it| match &it.token {
-        Token::Number(digits, _) if digits.starts_with(|c: char| c.is_ascii_digit() || c == '.') => '1',
-        Token::SingleQuotedString(_) => 's',
-        word if is_among(word, "TRUE FALSE NULL") => 's',
-        word if is_among(word, TYPE_WORDS) => 't',
-        Token::DoubleColon => ':',
-        Token::LParen => '(',
-        Token::RParen => ')',
-        Token::Comma => ',',
-        Token::Minus => '-',
-        _ => '?',
-    }));
-    let is_type = |cast: &str| {
-        let words = cast.replacen("t(1)", "t", 1).replacen("t(1,1)", "t", 1);
-        !words.is_empty() && words.bytes().all(|letter| letter == b't')
-    };
-    let (value, casts) = shape.split_once(':').map_or((&*shape, None), |(value, casts)| (value, Some(casts)));
-    // The server brackets a negative number with its own cast.
-    let casts = if value == "(s" { casts?.strip_prefix("t):") } else { casts };
-    let is_value = matches!(value, "1" | "-1" | "s" | "ts" | "(1)" | "(-1)") || value == "(s" && casts.is_some();
-    (is_value && casts.is_none_or(|casts| casts.split(':').all(is_type))).then_some(length + 3)
+    is_constant(&before[before.len() - length..]).then_some(length + 3)
 }
 
 fn is_among(token: &Token, words: &str) -> bool {
     matches!(token, Token::Word(Word { value, quote_style: None, .. }) if words.split(' ').any(|it| it.eq_ignore_ascii_case(value)))
 }
 
-fn carry(tail: &mut Tail, at: usize, rider: &str) {
-    if let (false, Some(Token::Word(name))) = (rider.is_empty(), tail.0.get_mut(at).map(|it| &mut it.token)) {
-        name.value += &format!("{RIDER}{rider}");
+/// The options that go before and after a call's RETURNING, or a column's PATH.
+fn carry(tail: &mut Tail, at: usize, before: &str, after: &str) {
+    if let Some(Token::Word(name)) = tail.0.get_mut(at).map(|it| &mut it.token) {
+        name.value += &format!("{RIDER}{before}{RIDER}{after}");
     }
 }

@@ -3,6 +3,7 @@
 //! In between, quoted text is disguised: its punctuation is moved to private code points. So nothing
 //! depends on how the parser's printer escapes, and no quoted text can come out as SQL.
 
+mod constant;
 pub(super) mod idioms;
 mod joins;
 mod json;

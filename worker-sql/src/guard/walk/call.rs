@@ -41,7 +41,7 @@ impl Walker<'_> {
             return Ok(Taint::Clear);
         }
         let options = match function.name.0.last_mut() {
-            Some(ObjectNamePart::Identifier(name)) => idioms::take_rider(name),
+            Some(ObjectNamePart::Identifier(name)) => idioms::take_options(name),
             _ => None,
         };
         let mut shown = None;
@@ -49,8 +49,12 @@ impl Walker<'_> {
             shown = walker.function(function, scope)?;
             Ok(())
         })?;
-        if let (Some(options), FunctionArguments::List(list)) = (options, &mut function.args) {
-            let all = FunctionArg::Unnamed(FunctionArgExpr::Expr(verbatim(format!("{list} {options}"))));
+        if let (Some((before, after)), FunctionArguments::List(list)) = (options, &mut function.args) {
+            let returning =
+                list.clauses.pop_if(|clause| matches!(clause, FunctionArgumentClause::JsonReturningClause(_)));
+            let returning = returning.map(|clause| clause.to_string()).unwrap_or_default();
+            let all =
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(verbatim(format!("{list} {before} {returning} {after}"))));
             *list = FunctionArgumentList { duplicate_treatment: None, args: vec![all], clauses: Vec::new() };
         }
         let name = function.name.0.last().and_then(ObjectNamePart::as_ident);

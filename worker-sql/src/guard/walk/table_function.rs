@@ -242,7 +242,7 @@ impl Walker<'_> {
                 }) => {
                     literal(&path.value)?;
                     self.data_type(r#type)?;
-                    if let Some((format, options)) = idioms::take_column_options(name) {
+                    if let Some((format, options)) = idioms::take_options(name) {
                         *r#type = DataType::Custom(Ident::new(format!("{type} {format}")).into(), Vec::new());
                         path.value = Value::Placeholder(format!("{path} {options}"));
                     }

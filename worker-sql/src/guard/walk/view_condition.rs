@@ -3,11 +3,11 @@
 
 use sqlparser::ast::*;
 
-use super::Walker;
 use super::barrier::Kind;
 use super::dives::stored;
 use super::scope::{Field, Scope};
-use crate::guard::Column;
+use super::{Subject, Walker};
+
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 
 /// These take any value of their type.
@@ -23,13 +23,10 @@ impl Walker<'_> {
         }
     }
 
-    /// Notes a column that a view names. If it is computed as it is read, that can fail, and quote what it is computed from.
+    /// Notes a column that a view names. If it is computed as it is read, that may fail, and quote what it is computed from.
     pub(super) fn note_virtual(&mut self, field: &Field, is_tested: bool) {
-        let is_virtual = |column: &Column| {
-            column.is_virtual || matches!(self.dialect, SqlServer | Oracle) && column.generated.is_some()
-        };
-        if self.in_view() && stored(field).any(|(id, at)| self.schema.table(id).columns.get(at).is_some_and(is_virtual))
-        {
+        let Subject::View { depth, .. } = self.subject else { return };
+        if stored(field).any(|column| self.guard.may_fail_to_compute(column, depth)) {
             self.findings.computation_may_fail = true;
             self.findings.condition_may_fail |= is_tested;
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
