@@ -251,3 +251,54 @@ fn a_virtual_column_that_cannot_fail_costs_a_view_nothing() {
         assert_contains(server.task("UPDATE rated SET n = 1 WHERE id = 1").error(), "rated");
     }
 }
+
+#[test]
+fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
+    for database in [Engine::MySql, Engine::MariaDb].into_iter().filter_map(Database::create) {
+        let failing = [
+            "CAST(doc AS SIGNED) = 7",
+            "doc = 7",
+            "date(doc) > '2020-01-01'",
+            "doc",
+            "doc IN (SELECT id FROM o)",
+            "small = 1",
+        ];
+        let safe = [
+            "doc = '7'",
+            "lower(doc) = 'a' AND length(doc) > 0",
+            "doc <> current_user()",
+            "coalesce(n, 0) = 0",
+            "id IN (SELECT id FROM o)",
+            "is_like",
+        ];
+        let views = failing
+            .iter()
+            .chain(&safe)
+            .enumerate()
+            .map(|(at, test)| format!("CREATE VIEW v{at} AS SELECT id, pay, n FROM w WHERE {test};"));
+        database.execute(&format!(
+            "CREATE TABLE w (id INTEGER PRIMARY KEY, pay INTEGER, n INTEGER, doc VARCHAR(9), KEY (pay)); CREATE TABLE o (id INTEGER);
+            INSERT INTO w VALUES (1, 77, 999, 'oops'); INSERT INTO o VALUES (5); SET sql_mode = '';
+            ALTER TABLE w ADD small TINYINT AS (n) VIRTUAL, ADD is_like INTEGER AS (doc LIKE 'a%') VIRTUAL; {}",
+            String::from_iter(views)
+        ));
+        let listed = Vec::from_iter((0..failing.len() + safe.len()).map(|at| format!("v{at}"))).join(", ");
+        let server =
+            database.serve(&format!("allow_list: [o, {listed}], allowed_operations: [SELECT, INSERT, UPDATE]"));
+        for (at, test) in failing.iter().chain(&safe).enumerate() {
+            let [right, wrong] = [77, 78].map(|pay| {
+                server
+                    .task(&format!("INSERT INTO o SELECT id FROM v{at} WHERE pay = {pay}   AND (id = 2 OR id + 0 = 3)"))
+                    .text
+            });
+            assert_eq!(right, wrong, "{test}");
+            let update = server.task(&format!("UPDATE v{at} SET n = 2 WHERE pay = 78"));
+            assert_eq!(
+                update.is_error && update.text.contains(&format!("v{at}")),
+                at < failing.len(),
+                "{test}: {}",
+                update.text
+            );
+        }
+    }
+}

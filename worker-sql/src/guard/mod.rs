@@ -12,6 +12,7 @@
 
 mod catalog;
 mod dialect;
+mod formulas;
 mod functions;
 mod guarded;
 mod refusal;

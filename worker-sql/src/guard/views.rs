@@ -13,7 +13,7 @@ use super::view_order::{SortKey, shown_keys};
 use super::walk::{Field, Findings, Inputs, Shape, Taint, Walker, with_stack_for};
 use super::{Column, Guard, Refusal, TableKind, functions};
 
-const MAX_VIEW_DEPTH: usize = 32;
+pub(super) const MAX_VIEW_DEPTH: usize = 32;
 
 /// With one of these words, the order of a view's groups may decide what it shows.
 const SHOW_ORDER: &[&str] = &["limit", "offset", "fetch", "top", "over", "rownum"];
@@ -174,40 +174,8 @@ impl Guard {
         findings.tables.iter().all(|&id| self.schema.table(id).kind == TableKind::Table).then_some(findings)
     }
 
-    /// Whether reading a stored column can fail on some row, as that of a virtual one may.
-    pub(super) fn may_fail_to_compute(&self, (id, at): ColumnId, depth: usize) -> bool {
-        let (dialect, table) = (self.schema.dialect, self.schema.table(id));
-        let Some(column) = table.columns.get(at).filter(|it| it.is_virtual || matches!(dialect, SqlServer | Oracle))
-        else {
-            return false;
-        };
-        let Some(formula) = &column.generated else { return false };
-        let formulas = || self.formulas.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = formulas().get(&(id, at)).copied();
-        known.unwrap_or_else(|| {
-            // PostgreSQL leaves the cast to the column's type out of the formula.
-            let may_convert = dialect == Postgres && !matches!(&*column.data_type, "boolean" | "text");
-            // MySQL's catalog escapes a formula as if it stood in a string.
-            let formula = if dialect == MySql && !self.schema.catalog.is_mariadb {
-                formula.replace(r"\'", "'")
-            } else {
-                formula.clone()
-            };
-            let sql =
-                format!("SELECT ({formula}) FROM {}.{}", dialect.quote(&table.schema), dialect.quote(&table.name));
-            let may_fail = may_convert
-                || dialect == MySql && formula.contains('\\')
-                || depth >= MAX_VIEW_DEPTH
-                || self
-                    .walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok())
-                    .is_none_or(|it| it.computation_may_fail);
-            formulas().insert((id, at), may_fail);
-            may_fail
-        })
-    }
-
     /// Walks a query as if it were a view that the table has.
-    fn walk_on_table(
+    pub(super) fn walk_on_table(
         &self,
         id: TableId,
         sql: &str,

@@ -4,13 +4,13 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
 /// What it may be cast to. Any other name could be a hidden table's.
 const TYPES: &str = "bigint, bool, boolean, bpchar, char, character, character varying, date, decimal, double precision, int, \
-                     integer, interval, json, jsonb, numeric, real, smallint, text, time, time without time zone, timestamp, \
+                     integer, interval, json, jsonb, numeric, real, smallint, text, time, time with time zone, time without time zone, timestamp, \
                      timestamp with time zone, timestamp without time zone, timestamptz, uuid, varchar";
 
 /// Whether they are a number, a text or a truth value, with any casts.
 pub(super) fn is_constant(tokens: &[TokenWithSpan]) -> bool {
     let shape = Vec::from_iter(tokens.iter().map(|it| match &it.token {
-        Token::Number(digits, _) if digits.bytes().all(|byte| byte.is_ascii_digit() || b".eE+-".contains(&byte)) => {
+        Token::Number(digits, _) if digits.bytes().all(|byte| byte.is_ascii_digit() || b"._eE+-".contains(&byte)) => {
             "1".into()
         }
         Token::SingleQuotedString(_) => "'".into(),

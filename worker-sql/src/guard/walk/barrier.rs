@@ -128,6 +128,7 @@ impl Walker<'_> {
         self.open_conditions += 1;
         self.clear(expr, scope, place)?;
         self.open_conditions -= 1;
+        self.note_truth(expr, scope);
         self.operands.truncate(operands);
         self.findings.may_fail |= !self.is_test(expr, scope);
         if !self.digests.is_empty() && place != "HAVING" {
@@ -219,7 +220,7 @@ impl Walker<'_> {
     /// Fails if something that was walked so far can fail, and could meet the rows that a written view leaves out.
     pub(super) fn require_no_failure(&self, all: &Relation) -> Result<()> {
         for id in all.sources.iter().filter(|source| source.unfenced).filter_map(|source| source.table) {
-            if self.guard.view(id, 0)?.is_some_and(|view| view.findings.condition_may_fail) {
+            if self.guard.view(id, 0)?.is_some_and(|view| self.may_fail_within(&view.findings)) {
                 return Err(Refusal::FailingView(self.schema.label(id)));
             }
         }

@@ -38,6 +38,9 @@ pub(in crate::guard) struct Findings {
     /// In a view: something that it computes from a row can fail, and so can one of its conditions.
     pub computation_may_fail: bool,
     pub condition_may_fail: bool,
+    /// The same for what fails only in a write, on MySQL.
+    pub computation_may_warn: bool,
+    pub condition_may_warn: bool,
     /// In a view: the stored columns that its own conditions use.
     pub condition_columns: BTreeSet<ColumnId>,
     /// In a view: what meets in each of its own comparisons.

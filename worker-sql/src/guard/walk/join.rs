@@ -227,6 +227,7 @@ impl Walker<'_> {
             let column = &mut left.columns[ours];
             self.note_use(column);
             self.note_use(&other);
+            self.note_mixed(&column.field, &other.field);
             [&column.field, &other.field].into_iter().for_each(|field| self.note_virtual(field, true));
             let compared =
                 self.derived(|walker| walker.use_equality(&column.field.taint, &other.field.taint).map(drop))?;

@@ -33,6 +33,7 @@ mod scope;
 mod select;
 mod statement;
 mod steady;
+mod strict_mode;
 mod table;
 mod table_function;
 mod taint;
@@ -114,6 +115,8 @@ pub(super) struct Walker<'g> {
     last_origin: Option<ColumnId>,
     /// The name of the last subquery's first column.
     last_heading: Option<Arc<str>>,
+    /// In a view: whether that column may be a stored text.
+    subquery_gave_text: bool,
     /// In a view: the operands so far, less those of finished conditions, and the finished parts of the open expressions.
     operands: Vec<Operand>,
     parts: Vec<comparisons::Members>,
@@ -250,6 +253,7 @@ impl<'g> Walker<'g> {
             open_conditions: 0,
             last_origin: None,
             last_heading: None,
+            subquery_gave_text: false,
             operands: Vec::new(),
             parts: Vec::new(),
             unstored_columns: 0,

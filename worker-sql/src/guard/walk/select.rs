@@ -102,6 +102,7 @@ impl Walker<'_> {
         }
         // The select list is computed for the groups that HAVING drops, too.
         self.findings.condition_may_fail |= having.is_some() && self.findings.computation_may_fail;
+        self.findings.condition_may_warn |= having.is_some() && self.findings.computation_may_warn;
         having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
         let first = self.operands.len();
         match distinct {

@@ -251,7 +251,8 @@ impl Walker<'_> {
         self.reads_barrier |= is_barrier;
         view.iter().for_each(|view| self.note_view_ranges(id, view, hides_rows));
         if let Some(view) = view.as_ref().filter(|_| role == Role::Read || !hides_rows) {
-            self.findings.may_fail |= view.findings.may_fail || view.findings.condition_may_fail || !view.understood;
+            self.findings.may_fail |=
+                view.findings.may_fail || self.may_fail_within(&view.findings) || !view.understood;
         }
         let mut renamed = String::new();
         if let Some(alias) = request.alias.as_mut().filter(|alias| !alias.columns.is_empty() || alias.at.is_some()) {
@@ -290,7 +291,7 @@ impl Walker<'_> {
             let subquery = self.wrap(id, view.as_deref(), &mut source, &from, ordered_by.is_some(), fenced);
             self.fenced_sources.extend(source.filter_at.map(|_| qualifier.clone()));
             source.is_wrapped = true;
-            let is_sealed = fenced && view.as_ref().is_some_and(|view| view.findings.condition_may_fail);
+            let is_sealed = fenced && view.as_ref().is_some_and(|view| self.may_fail_within(&view.findings));
             source.filter_at = source.filter_at.filter(|_| renamed.is_empty() && !is_sealed);
             format!("{subquery}{alias}{renamed}")
         } else {
@@ -367,6 +368,8 @@ impl Walker<'_> {
         ours.mixes_columns |= theirs.mixes_columns;
         ours.computation_may_fail |= theirs.computation_may_fail;
         ours.condition_may_fail |= theirs.condition_may_fail;
+        ours.computation_may_warn |= theirs.computation_may_warn;
+        ours.condition_may_warn |= theirs.condition_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
         let unknown = !view.understood
             && !self.guard.rules.allow_list.is_empty()

@@ -11,7 +11,7 @@ use super::{Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 
 /// These take any value of their type.
-const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower upper length char_length trim btrim ltrim rtrim \
+const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower upper length octet_length char_length trim btrim ltrim rtrim \
                      lcase ucase isnull any all some date datetime strftime julianday year month date_trunc unnest";
 
 impl Walker<'_> {
@@ -52,7 +52,9 @@ impl Walker<'_> {
             Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
             Expr::BinaryOp { op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, right: it, .. }
             | Expr::Like { pattern: it, .. }
-            | Expr::ILike { pattern: it, .. } => it.to_string().starts_with('\''),
+            | Expr::ILike { pattern: it, .. } => {
+                matches!(super::barrier::unnested(it), Expr::Prefixed { .. }) || it.to_string().starts_with('\'')
+            }
             Expr::BinaryOp { op, .. } => matches!(op, StringConcat | AtArrow | ArrowAt),
             Expr::Cast { expr, data_type: DataType::Date | DataType::Numeric(ExactNumberInfo::None), .. }
                 if is_typed(expr) =>
