@@ -235,6 +235,13 @@ fn a_virtual_column_that_fails_on_a_hidden_row_does_so_whatever_the_caller_asks(
     assert_eq!([76, 77].map(|guess| database.direct(&sql(guess)).is_ok()), [false, true]);
     let server = database.serve("allow_list: [v]");
     assert_eq!(server.read(&sql(76)).error(), server.read(&sql(77)).error());
+    for (table, may_fail) in [("STRICT", true), ("", false)] {
+        database.execute(&format!("DROP VIEW v; DROP TABLE w; CREATE TABLE w (id INTEGER PRIMARY KEY, pay INTEGER, doc TEXT, rate INT AS (lower(doc))) {table};
+            CREATE VIEW v AS SELECT id, pay FROM w WHERE rate > 9;"));
+        let update =
+            database.serve("allow_list: [v], allowed_operations: [UPDATE]").task("UPDATE v SET pay = 1 WHERE id = 1");
+        assert_eq!(update.text.contains("could fail on a row"), may_fail, "{}", update.text);
+    }
 }
 
 #[test]
@@ -262,6 +269,13 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             "doc",
             "doc IN (SELECT id FROM o)",
             "small = 1",
+            "year(n) = 2020",
+            "CAST(n AS CHAR(2)) = 'a'",
+            "doc > unix_timestamp()",
+            "7 IN (SELECT doc FROM w x)",
+            "(doc, n) = (7, 1)",
+            "kind > curdate()",
+            "latin = 'a'",
         ];
         let safe = [
             "doc = '7'",
@@ -270,6 +284,15 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             "coalesce(n, 0) = 0",
             "id IN (SELECT id FROM o)",
             "is_like",
+            "kind = doc",
+            "doc = date_format(now(), '%Y')",
+            "doc = 0x41",
+            "folded = 'a'",
+            "born = 2020",
+            "wide = 1",
+            "flag = 1",
+            "day > curdate() - INTERVAL 1 DAY",
+            "(id, n) IN (SELECT id, id FROM o)",
         ];
         let views = failing
             .iter()
@@ -277,9 +300,12 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             .enumerate()
             .map(|(at, test)| format!("CREATE VIEW v{at} AS SELECT id, pay, n FROM w WHERE {test};"));
         database.execute(&format!(
-            "CREATE TABLE w (id INTEGER PRIMARY KEY, pay INTEGER, n INTEGER, doc VARCHAR(9), KEY (pay)); CREATE TABLE o (id INTEGER);
-            INSERT INTO w VALUES (1, 77, 999, 'oops'); INSERT INTO o VALUES (5); SET sql_mode = '';
-            ALTER TABLE w ADD small TINYINT AS (n) VIRTUAL, ADD is_like INTEGER AS (doc LIKE 'a%') VIRTUAL; {}",
+            "CREATE TABLE w (id INTEGER PRIMARY KEY, pay INTEGER, n INTEGER, doc VARCHAR(9) CHARSET utf8mb4, kind ENUM('a'), day DATE, KEY (pay)); CREATE TABLE o (id INTEGER);
+            INSERT INTO w VALUES (1, 77, 999, 'oops', 'a', NULL); INSERT INTO o VALUES (5); SET sql_mode = '';
+            ALTER TABLE w ADD small TINYINT AS (n) VIRTUAL, ADD is_like INTEGER AS (doc LIKE 'a%') VIRTUAL,
+                ADD latin VARCHAR(9) CHARSET latin1 AS (doc) VIRTUAL, ADD folded VARCHAR(99) CHARSET utf8mb4 AS (lower(doc)) VIRTUAL,
+                ADD born INTEGER AS (year(day)) VIRTUAL, ADD wide BIGINT AS (n) VIRTUAL,
+                ADD flag TINYINT AS (CASE WHEN n > 1 THEN 1 ELSE 0 END) VIRTUAL; {}",
             String::from_iter(views)
         ));
         let listed = Vec::from_iter((0..failing.len() + safe.len()).map(|at| format!("v{at}"))).join(", ");

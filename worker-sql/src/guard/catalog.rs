@@ -122,6 +122,10 @@ pub struct Column {
     pub default: Option<String>,
     /// It is generated when it is read, so its expression may fail then. Not known on SQL Server and Oracle.
     pub is_virtual: bool,
+    /// SQLite: its table is not `STRICT`, or its type is `ANY`.
+    pub takes_any_type: bool,
+    /// MySQL: that of a text.
+    pub character_set: Option<String>,
 }
 
 impl Column {

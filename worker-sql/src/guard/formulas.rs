@@ -2,13 +2,13 @@
 
 use std::sync::PoisonError;
 
-use sqlparser::ast::{BinaryOperator, Expr, SelectItem, Statement, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, DataType, Expr, SelectItem, Statement, UnaryOperator, Value};
 
-use super::Dialect::{MySql, Oracle, SqlServer, Sqlite};
+use super::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use super::schema::ColumnId;
-use super::text::{mentions, parse};
+use super::text::{mentions, parse, reveal};
 use super::views::MAX_VIEW_DEPTH;
-use super::walk::with_stack_for;
+use super::walk::{values_of, with_stack_for};
 use super::{Column, Guard, Table};
 
 /// In a formula, they fail on the text `now`.
@@ -30,7 +30,7 @@ impl Guard {
             let may_fail = depth >= MAX_VIEW_DEPTH
                 || is_escaped && formula.contains('\\')
                 || dialect == Sqlite && SQLITE_DATES.iter().any(|name| mentions(&formula, name))
-                || !self.fits_its_type(table, column, &formula, &sql)
+                || !self.fits_its_type(table, column, &sql)
                 || self
                     .walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok())
                     .is_none_or(|found| found.computation_may_fail || found.computation_may_warn);
@@ -40,41 +40,103 @@ impl Guard {
     }
 
     /// Whether the conversion to the column's type, which a formula does not show, cannot fail. `query` selects the formula.
-    fn fits_its_type(&self, table: &Table, column: &Column, formula: &str, query: &str) -> bool {
-        let data_type = column.data_type.to_lowercase();
+    fn fits_its_type(&self, table: &Table, column: &Column, query: &str) -> bool {
         let takes_anything = match self.schema.dialect {
             SqlServer => true,
-            Sqlite => matches!(&*data_type, "" | "any"),
-            _ => matches!(&*data_type, "boolean" | "text" | "character varying") && self.schema.dialect != MySql,
+            Postgres => matches!(&*column.data_type, "boolean" | "text" | "character varying"),
+            _ => column.takes_any_type,
         };
-        let takes_truth =
-            ["bool", "int", "tinyint", "smallint", "bigint"].iter().any(|name| data_type.starts_with(name));
-        let is_alike = |word: &str| {
-            matches!(&*word.to_lowercase(), "" | "coalesce" | "ifnull" | "nullif" | "0" | "1")
-                || table.columns.iter().any(|it| it.name == word && it.data_type == column.data_type)
+        let fits = || {
+            let Statement::Query(query) = parse(self.schema.dialect, query).ok()?.statement else { return None };
+            let SelectItem::UnnamedExpr(formula) = query.body.as_select()?.projection.first()? else { return None };
+            Some(self.fits(formula, table, column))
         };
-        takes_anything
-            || formula.split([' ', '(', ')', ',', '`', '"']).all(is_alike)
-            || takes_truth && with_stack_for(query, || self.selects_a_test(query).unwrap_or_default())
+        takes_anything || with_stack_for(query, fits).unwrap_or_default()
     }
 
-    fn selects_a_test(&self, query: &str) -> Option<bool> {
+    fn fits(&self, value: &Expr, table: &Table, column: &Column) -> bool {
         use BinaryOperator::{And, Eq, Gt, GtEq, Is, IsNot, Lt, LtEq, NotEq, Or, Spaceship};
-        let Statement::Query(query) = parse(self.schema.dialect, query).ok()?.statement else { return None };
-        let SelectItem::UnnamedExpr(item) = query.body.as_select()?.projection.first()? else { return None };
-        let mut item = item;
-        while let Expr::Nested(inner) = item {
-            item = inner;
-        }
-        Some(matches!(
-            item,
+        let (dialect, fits) = (self.schema.dialect, |part: &Expr| self.fits(part, table, column));
+        match value {
+            Expr::Nested(inner) | Expr::Prefixed { value: inner, .. } => fits(inner),
+            Expr::Trim { expr, .. } => column.character_set.is_some() && fits(expr),
+            Expr::Case { conditions, else_result, .. } => {
+                conditions.iter().map(|it| &it.result).chain(else_result.as_deref()).all(fits)
+            }
             Expr::BinaryOp { op: And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Is | IsNot, .. }
-                | Expr::UnaryOp { op: UnaryOperator::Not, .. }
-                | Expr::IsNull(_)
-                | Expr::IsNotNull(_)
-                | Expr::Between { .. }
-                | Expr::In { .. }
-                | Expr::Like { .. }
-        ))
+            | Expr::UnaryOp { op: UnaryOperator::Not, .. }
+            | Expr::IsNull(_)
+            | Expr::IsNotNull(_)
+            | Expr::Between { .. }
+            | Expr::In { .. }
+            | Expr::Like { .. } => integer_bytes(column).is_some(),
+            Expr::Cast { data_type: DataType::Date, .. } => column.data_type == "date",
+            Expr::Value(constant) => match &constant.value {
+                Value::Null => true,
+                Value::Number(digits, _)
+                    if digits == "0"
+                        && ["dec", "num", "double", "float", "real"]
+                            .iter()
+                            .any(|it| column.data_type.starts_with(it)) =>
+                {
+                    true
+                }
+                Value::Number(digits, _) => digits.parse::<i8>().is_ok() && integer_bytes(column).is_some(),
+                Value::Boolean(_) => integer_bytes(column).is_some(),
+                Value::SingleQuotedString(text) => {
+                    reveal(text).is_ascii() && characters(column) >= Some(reveal(text).len())
+                }
+                _ => false,
+            },
+            Expr::Identifier(name) => {
+                let name = dialect.name(name);
+                table.columns.iter().any(|it| dialect.same_name(&it.name, &name) && is_within(it, column))
+            }
+            Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
+                "coalesce" | "ifnull" | "nullif" => values_of(call).all(fits),
+                "lcase" | "lower" | "ltrim" | "rtrim" | "ucase" | "upper" => {
+                    column.character_set.is_some() && values_of(call).all(fits)
+                }
+                "date" => dialect == MySql && column.data_type == "date",
+                "month" => integer_bytes(column).is_some(),
+                "year" => integer_bytes(column) >= Some(2),
+                "char_length" | "length" | "octet_length" => integer_bytes(column) >= Some(4),
+                _ => false,
+            },
+            _ => false,
+        }
+    }
+}
+
+/// Whether each value of one column is one of the other too.
+fn is_within(narrow: &Column, wide: &Column) -> bool {
+    let [is_unsigned, stays_unsigned] = [narrow, wide].map(|column| column.data_type.contains("unsigned"));
+    let is_smaller = |size: fn(&Column) -> Option<usize>| size(narrow).is_some_and(|own| size(wide) >= Some(own));
+    narrow.character_set == wide.character_set
+        && (narrow.data_type.eq_ignore_ascii_case(&wide.data_type)
+            || is_smaller(characters)
+            || characters(narrow) <= Some(16_383)
+                && characters(narrow).is_some()
+                && matches!(&*wide.data_type, "text" | "mediumtext" | "longtext")
+            || is_unsigned == stays_unsigned && is_smaller(integer_bytes))
+}
+
+fn integer_bytes(column: &Column) -> Option<usize> {
+    match &*column.data_type.split(['(', ' ']).next()?.to_lowercase() {
+        "tinyint" => Some(1),
+        "smallint" => Some(2),
+        "mediumint" => Some(3),
+        "int" | "integer" => Some(4),
+        "bigint" => Some(8),
+        _ => None,
+    }
+}
+
+/// The most that a text with a declared length holds.
+fn characters(column: &Column) -> Option<usize> {
+    let (name, length) = column.data_type.split_once('(').unwrap_or((&column.data_type, ""));
+    match name {
+        "char" | "varchar" | "character varying" => length.strip_suffix(')')?.parse().ok(),
+        _ => None,
     }
 }

@@ -87,7 +87,7 @@ impl Walker<'_> {
             self.note_subquery(&shape.fields, shape.open);
         }
         shape.fields.iter().for_each(|field| self.note_member(field));
-        self.subquery_gave_text = shape.fields.first().is_some_and(|field| self.holds_text(field));
+        self.note_classes(query, &shape.fields);
         self.last_heading = shape.fields.first().map(|field| field.name.clone());
         self.last_origin = shape.fields.first().and_then(|field| field.origin);
         Ok(shape)

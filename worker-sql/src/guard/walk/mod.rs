@@ -50,6 +50,7 @@ use std::sync::Arc;
 pub(super) use findings::Findings;
 pub(super) use operands::{Inputs, Operand};
 pub(super) use scope::{Field, Shape};
+pub(super) use strict_mode::values_of;
 pub(super) use table::taints_of;
 pub(super) use taint::{HashUse, Taint};
 
@@ -115,8 +116,8 @@ pub(super) struct Walker<'g> {
     last_origin: Option<ColumnId>,
     /// The name of the last subquery's first column.
     last_heading: Option<Arc<str>>,
-    /// In a view: whether that column may be a stored text.
-    subquery_gave_text: bool,
+    /// In a MySQL view: the classes of each subquery's columns, by its text.
+    subquery_classes: HashMap<String, Vec<(strict_mode::Class, bool)>>,
     /// In a view: the operands so far, less those of finished conditions, and the finished parts of the open expressions.
     operands: Vec<Operand>,
     parts: Vec<comparisons::Members>,
@@ -253,7 +254,7 @@ impl<'g> Walker<'g> {
             open_conditions: 0,
             last_origin: None,
             last_heading: None,
-            subquery_gave_text: false,
+            subquery_classes: HashMap::new(),
             operands: Vec::new(),
             parts: Vec::new(),
             unstored_columns: 0,

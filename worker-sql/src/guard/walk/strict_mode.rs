@@ -1,18 +1,40 @@
-//! MySQL only warns if a text is no number or date. In a write, strict mode makes that an error, also in a view's condition.
+//! MySQL only warns if a value does not suit the type that it is converted to. In a write, strict mode makes that an error, also in a view's condition.
 
 use std::ops::ControlFlow;
 
 use sqlparser::ast::*;
 
 use super::barrier::{bound_of, unnested};
-
 use super::scope::{Field, Scope};
-use super::{Findings, Operand, Subject, Walker};
+use super::{Findings, Operand, Subject, Walker, descend};
 use crate::guard::Dialect::MySql;
-use crate::guard::text::mentions;
 
-const TEXT_TYPES: [&str; 5] = ["char", "text", "blob", "binary", "json"];
-const CLOCKS: [&str; 6] = ["now", "curdate", "curtime", "current_timestamp", "sysdate", "utc_timestamp"];
+const NUMBER_TYPES: &str =
+    "tinyint smallint mediumint int integer bigint decimal numeric float double real bit year signed unsigned";
+const DATE_TYPES: &str = "date datetime timestamp time";
+const TEXT_TYPES: &str = "char varchar binary varbinary tinytext text mediumtext longtext tinyblob blob mediumblob longblob enum set json \
+                          uuid inet4 inet6";
+const GIVE_NUMBERS: &str =
+    "avg char_length count isnull length month octet_length sum year connection_id dayofmonth unix_timestamp";
+const GIVE_DATES: &str =
+    "date curdate curtime current_date current_timestamp now sysdate utc_date utc_timestamp from_unixtime makedate";
+const GIVE_TEXTS: &str = "lcase lower ltrim rtrim ucase upper concat current_role current_user database date_format left replace right \
+                          schema session_user substr substring_index system_user unhex user";
+const PASS_ON: &str = "coalesce ifnull max min nullif";
+
+/// Values of one class are compared with each other without a conversion that can fail.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    Number,
+    Date,
+    Text,
+    /// A constant that takes the class of what it meets.
+    Any,
+    Unknown,
+}
+
+/// A class, and whether the value comes from a row.
+type Member = (Class, bool);
 
 impl Walker<'_> {
     /// Whether a view's own condition can fail in this statement.
@@ -23,7 +45,7 @@ impl Walker<'_> {
 
     /// Notes a walked part of a view that uses some column.
     pub(super) fn note_conversion(&mut self, expr: &Expr, scope: &Scope) {
-        if self.dialect == MySql && self.converts_text(expr, scope) {
+        if self.dialect == MySql && self.converts(expr, scope) {
             self.findings.computation_may_warn = true;
             self.findings.condition_may_warn |= self.open_conditions > 0;
         }
@@ -31,109 +53,165 @@ impl Walker<'_> {
 
     /// Notes a whole condition of a view.
     pub(super) fn note_truth(&mut self, condition: &Expr, scope: &Scope) {
-        self.findings.condition_may_warn |=
-            self.dialect == MySql && self.in_view() && self.may_be_text(condition, scope);
+        self.findings.condition_may_warn |= self.dialect == MySql && self.in_view() && !self.is_truth(condition, scope);
     }
 
     /// Notes two columns that USING sets equal.
     pub(super) fn note_mixed(&mut self, one: &Field, other: &Field) {
-        self.findings.condition_may_warn |=
-            self.dialect == MySql && self.in_view() && self.holds_text(one) != self.holds_text(other);
+        if self.dialect == MySql && self.in_view() {
+            self.findings.condition_may_warn |= !agree(&[one, other].map(|field| (self.class_of_field(field), true)));
+        }
     }
 
-    fn converts_text(&self, expr: &Expr, scope: &Scope) -> bool {
-        use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or, Spaceship};
-        let is_text = |it: &Expr| self.may_be_text(it, scope);
-        let mixes = |operands: &[&Expr]| {
-            operands.iter().any(|it| is_text(it)) && operands.iter().any(|it| self.may_be_other(it, scope))
-        };
-        match expr {
-            Expr::BinaryOp { left, op: And | Or, right } => is_text(left) || is_text(right),
-            Expr::BinaryOp { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship, right } => mixes(&[left, right]),
-            Expr::Between { expr, low, high, .. } => mixes(&[expr, low, high]),
-            Expr::In { expr, target: InTarget::List(list), .. } => mixes(&Vec::from_iter(list.iter().chain([&**expr]))),
+    pub(super) fn note_classes(&mut self, subquery: &Query, fields: &[Field]) {
+        if self.dialect == MySql && self.in_view() {
+            let members = fields.iter().map(|field| (self.class_of_field(field), true)).collect();
+            self.subquery_classes.insert(subquery.to_string(), members);
+        }
+    }
 
-            Expr::In { expr, .. } | Expr::AnyOp { left: expr, .. } | Expr::AllOp { left: expr, .. } => {
-                self.subquery_gave_text != is_text(expr)
-                    && !matches!(unnested(expr), Expr::Tuple(_))
-                    && has_column(expr, scope)
+    /// Only for what cannot fail in a read.
+    fn converts(&self, expr: &Expr, scope: &Scope) -> bool {
+        use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or, Spaceship};
+        let (is_truth, class) = (|it: &Expr| self.is_truth(it, scope), |it: &Expr| self.class(it, scope));
+        let row = |it: &Expr| self.members(it, scope);
+        let rows_agree = |rows: Vec<Vec<Member>>| {
+            let at = |at: usize| {
+                Vec::from_iter(rows.iter().map(|row| row.get(at).copied().unwrap_or((Class::Unknown, true))))
+            };
+            (0..rows.iter().map(Vec::len).max().unwrap_or_default()).all(|place| agree(&at(place)))
+        };
+        let is_safe = match expr {
+            Expr::BinaryOp { left, op: And | Or, right } => is_truth(left) && is_truth(right),
+            Expr::BinaryOp { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship, right }
+            | Expr::AnyOp { left, right, .. }
+            | Expr::AllOp { left, right, .. } => rows_agree(vec![row(left), row(right)]),
+            Expr::Between { expr, low, high, .. } => rows_agree(vec![row(expr), row(low), row(high)]),
+            Expr::In { expr, target: InTarget::List(list), .. } => {
+                rows_agree(list.iter().chain([&**expr]).map(row).collect())
             }
-            Expr::Case { operand, conditions, .. } => match operand {
-                Some(operand) => mixes(&Vec::from_iter(conditions.iter().map(|it| &it.condition).chain([&**operand]))),
-                None => conditions.iter().any(|it| is_text(&it.condition)),
-            },
+            Expr::In { expr, target: InTarget::Subquery(query), .. } => {
+                rows_agree(vec![row(expr), self.classes_of(query)])
+            }
+            Expr::Case { operand: Some(operand), conditions, .. } => {
+                rows_agree(conditions.iter().map(|it| &it.condition).chain([&**operand]).map(row).collect())
+            }
+            Expr::Case { conditions, .. } => conditions.iter().all(|it| is_truth(&it.condition)),
             Expr::UnaryOp { expr, .. }
             | Expr::IsTrue(expr)
             | Expr::IsNotTrue(expr)
             | Expr::IsFalse(expr)
-            | Expr::IsNotFalse(expr) => is_text(expr),
+            | Expr::IsNotFalse(expr) => is_truth(expr),
             Expr::Cast { expr, data_type, .. } => {
-                is_text(expr) && (is_limited(data_type) || !is_text_type(&data_type.to_string()))
+                let name = data_type.to_string().to_lowercase();
+                matches!(&*name, "char" | "binary" | "char charset utf8mb4" | "char charset binary")
+                    || class(expr) == Class::Date && class_of_type(&name) == Class::Date
+                    || class(expr) == Class::Number && name == "double"
             }
             Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
-                "avg" | "date" | "month" | "sum" | "year" => values_of(call).any(is_text),
-                "nullif" => mixes(&Vec::from_iter(values_of(call))),
-                _ => false,
+                "avg" | "sum" => values_of(call).all(is_truth),
+                "date" | "month" | "year" => values_of(call).all(|it| class(it) == Class::Date),
+                "nullif" => rows_agree(values_of(call).map(row).collect()),
+                _ => true,
             },
-            _ => false,
+            _ => true,
+        };
+        !is_safe
+    }
+
+    fn is_truth(&self, expr: &Expr, scope: &Scope) -> bool {
+        self.members(expr, scope)
+            .iter()
+            .all(|&(class, varies)| !varies || matches!(class, Class::Number | Class::Date | Class::Any))
+    }
+
+    fn members(&self, row: &Expr, scope: &Scope) -> Vec<Member> {
+        match unnested(row) {
+            Expr::Tuple(values) => values.iter().flat_map(|value| descend(|| self.members(value, scope))).collect(),
+            Expr::Subquery(query) => self.classes_of(query),
+            value => vec![(self.class(value, scope), has_column(value, scope))],
         }
     }
 
-    /// Whether a walked expression may give a text that comes from a row.
-    fn may_be_text(&self, expr: &Expr, scope: &Scope) -> bool {
-        let is_text = |it: &Expr| super::descend(|| self.may_be_text(it, scope));
+    fn classes_of(&self, subquery: &Query) -> Vec<Member> {
+        self.subquery_classes.get(&subquery.to_string()).cloned().unwrap_or_else(|| vec![(Class::Unknown, true)])
+    }
+
+    fn class(&self, expr: &Expr, scope: &Scope) -> Class {
+        use BinaryOperator::{Minus, Plus};
+        let class = |it: &Expr| descend(|| self.class(it, scope));
         match unnested(expr) {
-            Expr::Function(call) => {
-                let counts = "avg char_length count date isnull length month octet_length sum year";
-                !counts.split(' ').any(|name| name.eq_ignore_ascii_case(&call.name.to_string()))
-                    && values_of(call).any(is_text)
+            column @ Expr::Value(ValueWithSpan { value: Value::Placeholder(_), .. }) => {
+                bound_of(column, scope).map_or(Class::Unknown, |column| self.class_of_field(&column.field))
             }
-            Expr::Cast { data_type, .. } => is_text_type(&data_type.to_string()) && has_column(expr, scope),
-            Expr::Collate { expr, .. } | Expr::Trim { expr, .. } => is_text(expr),
+            Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.starts_with("0x") => {
+                Class::Any
+            }
+            Expr::Value(ValueWithSpan { value: Value::Number(..) | Value::Boolean(_), .. }) => Class::Number,
+            Expr::Value(_) | Expr::Prefixed { .. } => Class::Any,
+            Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
+                class_of_type(&data_type.to_string())
+            }
+            Expr::Collate { .. } | Expr::Trim { .. } | Expr::Convert { .. } | Expr::Substring { .. } => Class::Text,
             Expr::Case { conditions, else_result, .. } => {
-                conditions.iter().map(|it| &it.result).chain(else_result.as_deref()).any(is_text)
+                common(conditions.iter().map(|it| &it.result).chain(else_result.as_deref()).map(class))
             }
-            // Of two subqueries in one comparison, the last speaks for both.
-            Expr::Subquery(_) => self.subquery_gave_text,
-            column => bound_of(column, scope).is_some_and(|column| self.holds_text(&column.field)),
+            Expr::Subquery(query) => common(self.classes_of(query).into_iter().map(|(class, _)| class)),
+            Expr::BinaryOp { op: Plus | Minus, right, .. } if matches!(**right, Expr::Interval(_)) => Class::Date,
+            Expr::Function(call) => match call.name.to_string().to_lowercase() {
+                name if is_among(&name, PASS_ON) => common(values_of(call).map(class)),
+                name if is_among(&name, GIVE_NUMBERS) => Class::Number,
+                name if is_among(&name, GIVE_DATES) => Class::Date,
+                name if is_among(&name, GIVE_TEXTS) => Class::Text,
+                // An owner's function is trusted to suit what it is compared with.
+                name if name.contains('`') => Class::Any,
+                _ => Class::Unknown,
+            },
+            // Arithmetic, or a test.
+            _ => Class::Number,
         }
     }
 
-    /// Whether it may be a number or a date.
-    fn may_be_other(&self, expr: &Expr, scope: &Scope) -> bool {
-        match unnested(expr) {
-            Expr::Value(ValueWithSpan { value: Value::Number(..) | Value::Boolean(_), .. }) => true,
-            Expr::UnaryOp { .. } | Expr::TypedString(_) => true,
-            Expr::Subquery(_) => !self.may_be_text(expr, scope),
-            Expr::Cast { data_type, .. } => !is_text_type(&data_type.to_string()),
-            other if has_column(other, scope) => !self.may_be_text(other, scope),
-            other => {
-                let text = other.to_string();
-                !text.starts_with('\'') && CLOCKS.iter().any(|clock| mentions(&text, clock))
-                    || matches!(other, Expr::BinaryOp { .. })
+    /// A computed column has that of the columns behind it, and a count has none behind it.
+    fn class_of_field(&self, field: &Field) -> Class {
+        let class = |operand: &Operand| match *operand {
+            Operand::Stored((id, at)) => {
+                self.schema.table(id).columns.get(at).map_or(Class::Unknown, |it| class_of_type(&it.data_type))
             }
-        }
-    }
-
-    pub(super) fn holds_text(&self, field: &Field) -> bool {
-        let inputs = field.inputs.as_deref().unwrap_or_default().iter();
-        let mut columns = inputs.filter(|it| matches!(it, Operand::Stored(_))).filter_map(|it| it.column());
-        columns.any(|(id, at)| self.schema.table(id).columns.get(at).is_some_and(|it| is_text_type(&it.data_type)))
+            Operand::Picking(_) | Operand::Unstored(..) => Class::Number,
+        };
+        field.inputs.as_deref().map_or(Class::Unknown, |inputs| common(inputs.iter().map(class)))
     }
 }
 
-fn is_text_type(data_type: &str) -> bool {
-    let name = data_type.split('(').next().unwrap_or_default().to_lowercase();
-    TEXT_TYPES.iter().any(|part| name.contains(part))
+/// Whether none that comes from a row has to be converted.
+fn agree(members: &[Member]) -> bool {
+    let varying = common(members.iter().filter(|(_, varies)| *varies).map(|(class, _)| *class));
+    let mut constants = members.iter().filter(|(_, varies)| !varies).map(|(class, _)| *class);
+    match varying {
+        Class::Any | Class::Date => true,
+        Class::Number => constants.all(|class| class != Class::Date),
+        Class::Text => constants.all(|class| matches!(class, Class::Text | Class::Any)),
+        Class::Unknown => false,
+    }
 }
 
-/// A longer text is cut, with a warning.
-fn is_limited(data_type: &DataType) -> bool {
-    let name = data_type.to_string().to_lowercase();
-    name.contains('(') || name == "json"
+fn common(classes: impl Iterator<Item = Class>) -> Class {
+    let classes = classes.filter(|class| *class != Class::Any);
+    classes.reduce(|one, other| if one == other { one } else { Class::Unknown }).unwrap_or(Class::Any)
 }
 
-fn values_of(call: &Function) -> impl Iterator<Item = &Expr> {
+fn class_of_type(data_type: &str) -> Class {
+    let name = data_type.split(['(', ' ']).next().unwrap_or_default().to_lowercase();
+    let classes = [(NUMBER_TYPES, Class::Number), (DATE_TYPES, Class::Date), (TEXT_TYPES, Class::Text)];
+    classes.into_iter().find(|(names, _)| is_among(&name, names)).map_or(Class::Unknown, |(_, class)| class)
+}
+
+fn is_among(name: &str, names: &str) -> bool {
+    names.split(' ').any(|it| it == name)
+}
+
+pub(in crate::guard) fn values_of(call: &Function) -> impl Iterator<Item = &Expr> {
     let arguments = if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
     arguments.iter().filter_map(|argument| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
@@ -141,8 +219,9 @@ fn values_of(call: &Function) -> impl Iterator<Item = &Expr> {
     })
 }
 
+/// Or a subquery.
 fn has_column(expr: &Expr, scope: &Scope) -> bool {
-    let is_column =
-        |part: &Expr| if bound_of(part, scope).is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-    visit_expressions(expr, is_column).is_break()
+    let is_column = |part: &Expr| matches!(part, Expr::Subquery(_)) || bound_of(part, scope).is_some();
+    visit_expressions(expr, |part| if is_column(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        .is_break()
 }
