@@ -269,6 +269,10 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             "doc",
             "doc IN (SELECT id FROM o)",
             "small = 1",
+            "doc = (SELECT 7)",
+            "coalesce(day, '') > now()",
+            "doc = seven()",
+            "CAST(raw AS CHAR) = 'a'",
             "year(n) = 2020",
             "CAST(n AS CHAR(2)) = 'a'",
             "doc > unix_timestamp()",
@@ -284,6 +288,13 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             "coalesce(n, 0) = 0",
             "id IN (SELECT id FROM o)",
             "is_like",
+            "kind = 1",
+            "NOT EXISTS (SELECT 1 FROM o WHERE o.id = w.id)",
+            "id NOT IN (SELECT id FROM o)",
+            "doc = tenant()",
+            "coalesce(day, '9999-12-31') > now()",
+            "CAST(n AS SIGNED) = 1",
+            "doc = if(user() = 'a', 'b', 'c')",
             "kind = doc",
             "doc = date_format(now(), '%Y')",
             "doc = 0x41",
@@ -301,10 +312,11 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             .map(|(at, test)| format!("CREATE VIEW v{at} AS SELECT id, pay, n FROM w WHERE {test};"));
         database.execute(&format!(
             "CREATE TABLE w (id INTEGER PRIMARY KEY, pay INTEGER, n INTEGER, doc VARCHAR(9) CHARSET utf8mb4, kind ENUM('a'), day DATE, KEY (pay)); CREATE TABLE o (id INTEGER);
+            CREATE FUNCTION seven() RETURNS INTEGER DETERMINISTIC RETURN 7; CREATE FUNCTION tenant() RETURNS CHAR(9) DETERMINISTIC RETURN 'a';
             INSERT INTO w VALUES (1, 77, 999, 'oops', 'a', NULL); INSERT INTO o VALUES (5); SET sql_mode = '';
             ALTER TABLE w ADD small TINYINT AS (n) VIRTUAL, ADD is_like INTEGER AS (doc LIKE 'a%') VIRTUAL,
                 ADD latin VARCHAR(9) CHARSET latin1 AS (doc) VIRTUAL, ADD folded VARCHAR(99) CHARSET utf8mb4 AS (lower(doc)) VIRTUAL,
-                ADD born INTEGER AS (year(day)) VIRTUAL, ADD wide BIGINT AS (n) VIRTUAL,
+                ADD born INTEGER AS (year(day)) VIRTUAL, ADD wide BIGINT AS (n) VIRTUAL, ADD raw VARBINARY(9),
                 ADD flag TINYINT AS (CASE WHEN n > 1 THEN 1 ELSE 0 END) VIRTUAL; {}",
             String::from_iter(views)
         ));

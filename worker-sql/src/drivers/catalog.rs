@@ -17,7 +17,7 @@
 //! | `children` | how many |
 //! | `births` | the fields of a [`Birth`] |
 //!
-//! `search_path`, `functions` (schema, name), `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
+//! `search_path`, `functions` (schema, name, type), `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
 //! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names.
@@ -151,11 +151,15 @@ impl Builder {
     fn add(&mut self, section: &str, row: &Row) {
         match section {
             "search_path" => self.catalog.search_path.extend(row.optional(0)),
-            "functions" => self.catalog.functions.push(UserFunction { schema: row.text(0), name: row.text(1) }),
+            "functions" => self.catalog.functions.push(UserFunction {
+                schema: row.text(0),
+                name: row.text(1),
+                returns: row.text(2),
+            }),
             "incoming_keys" => drop(self.catalog.incoming_keys.insert(row.texts())),
             "types" => self.catalog.types.push(row.text(0)),
             "composite_fields" => {
-                let function = UserFunction { schema: row.text(1), name: row.text(2) };
+                let function = UserFunction { schema: row.text(1), name: row.text(2), returns: String::new() };
                 self.catalog.composite_fields.push((row.text(0), Some(function).filter(|it| !it.name.is_empty())));
             }
             "enums" => self.catalog.enums.push(row.text(0)),

@@ -187,4 +187,6 @@ pub enum OnDelete {
 pub struct UserFunction {
     pub schema: String,
     pub name: String,
+    /// MySQL: the type that it gives.
+    pub returns: String,
 }

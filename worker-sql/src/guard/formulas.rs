@@ -57,6 +57,8 @@ impl Guard {
     fn fits(&self, value: &Expr, table: &Table, column: &Column) -> bool {
         use BinaryOperator::{And, Eq, Gt, GtEq, Is, IsNot, Lt, LtEq, NotEq, Or, Spaceship};
         let (dialect, fits) = (self.schema.dialect, |part: &Expr| self.fits(part, table, column));
+        // MySQL refuses to store a zero date.
+        let takes_any_date = column.data_type == "date" && (dialect != MySql || self.schema.catalog.is_mariadb);
         match value {
             Expr::Nested(inner) | Expr::Prefixed { value: inner, .. } => fits(inner),
             Expr::Trim { expr, .. } => column.character_set.is_some() && fits(expr),
@@ -69,12 +71,12 @@ impl Guard {
             | Expr::IsNotNull(_)
             | Expr::Between { .. }
             | Expr::In { .. }
-            | Expr::Like { .. } => integer_bytes(column).is_some(),
-            Expr::Cast { data_type: DataType::Date, .. } => column.data_type == "date",
+            | Expr::Like { .. } => integer_bytes(column).is_some() || column.data_type.starts_with("bit"),
+            Expr::Cast { data_type: DataType::Date, .. } => takes_any_date,
             Expr::Value(constant) => match &constant.value {
                 Value::Null => true,
                 Value::Number(digits, _)
-                    if digits == "0"
+                    if (digits == "0" || digits == "1" && has_units(column))
                         && ["dec", "num", "double", "float", "real"]
                             .iter()
                             .any(|it| column.data_type.starts_with(it)) =>
@@ -97,7 +99,7 @@ impl Guard {
                 "lcase" | "lower" | "ltrim" | "rtrim" | "ucase" | "upper" => {
                     column.character_set.is_some() && values_of(call).all(fits)
                 }
-                "date" => dialect == MySql && column.data_type == "date",
+                "date" => dialect == MySql && takes_any_date,
                 "month" => integer_bytes(column).is_some(),
                 "year" => integer_bytes(column) >= Some(2),
                 "char_length" | "length" | "octet_length" => integer_bytes(column) >= Some(4),
@@ -121,6 +123,12 @@ fn is_within(narrow: &Column, wide: &Column) -> bool {
             || is_unsigned == stays_unsigned && is_smaller(integer_bytes))
 }
 
+/// A `decimal(2,2)` holds no 1.
+fn has_units(column: &Column) -> bool {
+    let sizes = column.data_type.split(['(', ')']).nth(1).and_then(|sizes| sizes.split_once(','));
+    sizes.is_none_or(|(precision, scale)| precision != scale)
+}
+
 fn integer_bytes(column: &Column) -> Option<usize> {
     match &*column.data_type.split(['(', ' ']).next()?.to_lowercase() {
         "tinyint" => Some(1),
@@ -135,7 +143,7 @@ fn integer_bytes(column: &Column) -> Option<usize> {
 /// The most that a text with a declared length holds.
 fn characters(column: &Column) -> Option<usize> {
     let (name, length) = column.data_type.split_once('(').unwrap_or((&column.data_type, ""));
-    match name {
+    match &*name.to_lowercase() {
         "char" | "varchar" | "character varying" => length.strip_suffix(')')?.parse().ok(),
         _ => None,
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sqlparser::ast::{Ident, ObjectName, ObjectNamePart, TableAlias};
 
 use super::query::Position;
+use super::strict_mode::Class;
 use super::{Result, Taint, Walker};
 use crate::guard::refusal::forbid;
 use crate::guard::schema::{ColumnId, TableId};
@@ -28,6 +29,8 @@ pub(in crate::guard) struct Field {
     /// The stored column that it passes on unchanged.
     pub origin: Option<ColumnId>,
     pub inputs: super::Inputs,
+    /// In a MySQL view.
+    pub class: Class,
 }
 
 /// A column, with the SQL that stands for it.
@@ -99,7 +102,7 @@ pub(super) type Outer<'a> = Option<&'a Scope<'a>>;
 
 impl Field {
     pub fn new(name: &str, taint: Taint) -> Self {
-        Self { name: name.into(), taint, sortable: false, origin: None, inputs: None }
+        Self { name: name.into(), taint, sortable: false, origin: None, inputs: None, class: Class::Unknown }
     }
 }
 

@@ -4,16 +4,17 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::*;
 
-use super::barrier::{bound_of, unnested};
+use super::barrier::{Kind, bound_of, unnested};
+use super::constant::suits;
 use super::scope::{Field, Scope};
-use super::{Findings, Operand, Subject, Walker, descend};
+use super::{Findings, Subject, Walker, descend};
 use crate::guard::Dialect::MySql;
 
 const NUMBER_TYPES: &str =
     "tinyint smallint mediumint int integer bigint decimal numeric float double real bit year signed unsigned";
 const DATE_TYPES: &str = "date datetime timestamp time";
-const TEXT_TYPES: &str = "char varchar binary varbinary tinytext text mediumtext longtext tinyblob blob mediumblob longblob enum set json \
-                          uuid inet4 inet6";
+const TEXT_TYPES: &str = "char varchar tinytext text mediumtext longtext json";
+const BYTE_TYPES: &str = "binary varbinary tinyblob blob mediumblob longblob";
 const GIVE_NUMBERS: &str =
     "avg char_length count isnull length month octet_length sum year connection_id dayofmonth unix_timestamp";
 const GIVE_DATES: &str =
@@ -24,13 +25,23 @@ const PASS_ON: &str = "coalesce ifnull max min nullif";
 
 /// Values of one class are compared with each other without a conversion that can fail.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Class {
+pub(in crate::guard) enum Class {
     Number,
     Date,
     Text,
+    Bytes,
+    /// An `enum` or a `set`: a text that also has a number.
+    Choice,
+    Own(&'static str),
     /// A constant that takes the class of what it meets.
     Any,
     Unknown,
+}
+
+impl Class {
+    fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::Bytes | Self::Choice)
+    }
 }
 
 /// A class, and whether the value comes from a row.
@@ -59,13 +70,13 @@ impl Walker<'_> {
     /// Notes two columns that USING sets equal.
     pub(super) fn note_mixed(&mut self, one: &Field, other: &Field) {
         if self.dialect == MySql && self.in_view() {
-            self.findings.condition_may_warn |= !agree(&[one, other].map(|field| (self.class_of_field(field), true)));
+            self.findings.condition_may_warn |= !agree(&[one, other].map(|field| (field.class, true)));
         }
     }
 
     pub(super) fn note_classes(&mut self, subquery: &Query, fields: &[Field]) {
         if self.dialect == MySql && self.in_view() {
-            let members = fields.iter().map(|field| (self.class_of_field(field), true)).collect();
+            let members = fields.iter().map(|field| (field.class, true)).collect();
             self.subquery_classes.insert(subquery.to_string(), members);
         }
     }
@@ -82,6 +93,7 @@ impl Walker<'_> {
             (0..rows.iter().map(Vec::len).max().unwrap_or_default()).all(|place| agree(&at(place)))
         };
         let is_safe = match expr {
+            Expr::BinaryOp { op: BinaryOperator::Custom(_), .. } => negated(expr).is_none_or(is_truth),
             Expr::BinaryOp { left, op: And | Or, right } => is_truth(left) && is_truth(right),
             Expr::BinaryOp { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship, right }
             | Expr::AnyOp { left, right, .. }
@@ -104,7 +116,10 @@ impl Walker<'_> {
             | Expr::IsNotFalse(expr) => is_truth(expr),
             Expr::Cast { expr, data_type, .. } => {
                 let name = data_type.to_string().to_lowercase();
-                matches!(&*name, "char" | "binary" | "char charset utf8mb4" | "char charset binary")
+                matches!(&*name, "binary" | "char charset binary")
+                    || matches!(&*name, "char" | "char charset utf8mb4")
+                        && !matches!(class(expr), Class::Bytes | Class::Unknown)
+                    || name == "signed" && self.column_kind(expr, scope) == Some(Kind::Integer)
                     || class(expr) == Class::Date && class_of_type(&name) == Class::Date
                     || class(expr) == Class::Number && name == "double"
             }
@@ -142,7 +157,7 @@ impl Walker<'_> {
         let class = |it: &Expr| descend(|| self.class(it, scope));
         match unnested(expr) {
             column @ Expr::Value(ValueWithSpan { value: Value::Placeholder(_), .. }) => {
-                bound_of(column, scope).map_or(Class::Unknown, |column| self.class_of_field(&column.field))
+                bound_of(column, scope).map_or(Class::Unknown, |column| column.field.class)
             }
             Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.starts_with("0x") => {
                 Class::Any
@@ -152,36 +167,69 @@ impl Walker<'_> {
             Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
                 class_of_type(&data_type.to_string())
             }
-            Expr::Collate { .. } | Expr::Trim { .. } | Expr::Convert { .. } | Expr::Substring { .. } => Class::Text,
+            Expr::Collate { expr, .. }
+            | Expr::Trim { expr, .. }
+            | Expr::Convert { expr, .. }
+            | Expr::Substring { expr, .. } => text_of([class(expr)].into_iter()),
             Expr::Case { conditions, else_result, .. } => {
-                common(conditions.iter().map(|it| &it.result).chain(else_result.as_deref()).map(class))
+                self.class_among(conditions.iter().map(|it| &it.result).chain(else_result.as_deref()).collect(), scope)
             }
             Expr::Subquery(query) => common(self.classes_of(query).into_iter().map(|(class, _)| class)),
             Expr::BinaryOp { op: Plus | Minus, right, .. } if matches!(**right, Expr::Interval(_)) => Class::Date,
             Expr::Function(call) => match call.name.to_string().to_lowercase() {
-                name if is_among(&name, PASS_ON) => common(values_of(call).map(class)),
+                name if is_among(&name, PASS_ON) => self.class_among(values_of(call).collect(), scope),
+                name if name == "if" => self.class_among(values_of(call).skip(1).collect(), scope),
                 name if is_among(&name, GIVE_NUMBERS) => Class::Number,
                 name if is_among(&name, GIVE_DATES) => Class::Date,
-                name if is_among(&name, GIVE_TEXTS) => Class::Text,
-                // An owner's function is trusted to suit what it is compared with.
-                name if name.contains('`') => Class::Any,
-                _ => Class::Unknown,
+                name if is_among(&name, GIVE_TEXTS) => text_of(values_of(call).map(class)),
+                _ => self.class_of_function(&call.name),
             },
             // Arithmetic, or a test.
             _ => Class::Number,
         }
     }
 
-    /// A computed column has that of the columns behind it, and a count has none behind it.
-    fn class_of_field(&self, field: &Field) -> Class {
-        let class = |operand: &Operand| match *operand {
-            Operand::Stored((id, at)) => {
-                self.schema.table(id).columns.get(at).map_or(Class::Unknown, |it| class_of_type(&it.data_type))
-            }
-            Operand::Picking(_) | Operand::Unstored(..) => Class::Number,
-        };
-        field.inputs.as_deref().map_or(Class::Unknown, |inputs| common(inputs.iter().map(class)))
+    /// That of a walked item of a select list.
+    pub(super) fn class_of_item(&self, item: &Expr, scope: &Scope) -> Class {
+        if self.dialect == MySql && self.in_view() { self.class_as_it_is(item, scope) } else { Class::Unknown }
     }
+
+    /// Where a quoted constant stays a text, as it does in a select list or a `coalesce`.
+    fn class_as_it_is(&self, expr: &Expr, scope: &Scope) -> Class {
+        match (descend(|| self.class(expr, scope)), unnested(expr)) {
+            (Class::Any, Expr::Value(ValueWithSpan { value: Value::Null, .. })) => Class::Any,
+            (Class::Any, _) if !has_column(expr, scope) => Class::Text,
+            (class, _) => class,
+        }
+    }
+
+    /// That of a value which is one of these. A valid date in quotes is as good as a date.
+    fn class_among(&self, values: Vec<&Expr>, scope: &Scope) -> Class {
+        let classes = Vec::from_iter(values.iter().map(|it| self.class_as_it_is(it, scope)));
+        let is_date = |(value, class): (&&Expr, &Class)| {
+            matches!(class, Class::Date | Class::Any)
+                || *class == Class::Text && suits(MySql, Kind::Other("date"), unnested(value))
+        };
+        if classes.contains(&Class::Date) && values.iter().zip(&classes).all(is_date) {
+            Class::Date
+        } else {
+            common(classes.into_iter())
+        }
+    }
+
+    fn class_of_function(&self, name: &ObjectName) -> Class {
+        let name = name.0.last().and_then(ObjectNamePart::as_ident).map(|ident| MySql.name(ident)).unwrap_or_default();
+        let namesakes = self.schema.catalog.functions.iter().filter(|it| MySql.same_name(&it.name, &name));
+        Some(common(namesakes.map(|it| class_of_type(&it.returns))))
+            .filter(|class| *class != Class::Any)
+            .unwrap_or(Class::Unknown)
+    }
+}
+
+/// The operand of MariaDB's `!`.
+pub(super) fn negated(expr: &Expr) -> Option<&Expr> {
+    let Expr::BinaryOp { left, op: BinaryOperator::Custom(_), right } = expr else { return None };
+    matches!(&**left, Expr::Value(ValueWithSpan { value: Value::Number(text, _), .. }) if text == "!").then_some(right)
 }
 
 /// Whether none that comes from a row has to be converted.
@@ -191,20 +239,42 @@ fn agree(members: &[Member]) -> bool {
     match varying {
         Class::Any | Class::Date => true,
         Class::Number => constants.all(|class| class != Class::Date),
-        Class::Text => constants.all(|class| matches!(class, Class::Text | Class::Any)),
+        Class::Choice => constants.all(|class| class == Class::Number || class == Class::Any || class.is_text()),
         Class::Unknown => false,
+        _ => constants.all(|class| class == varying || class == Class::Any || class.is_text()),
     }
 }
 
-fn common(classes: impl Iterator<Item = Class>) -> Class {
-    let classes = classes.filter(|class| *class != Class::Any);
-    classes.reduce(|one, other| if one == other { one } else { Class::Unknown }).unwrap_or(Class::Any)
+/// That of a text which is made of these.
+fn text_of(mut classes: impl Iterator<Item = Class>) -> Class {
+    if classes.any(|class| matches!(class, Class::Bytes | Class::Unknown)) { Class::Bytes } else { Class::Text }
 }
 
-fn class_of_type(data_type: &str) -> Class {
+pub(super) fn common(classes: impl Iterator<Item = Class>) -> Class {
+    let both = |one: Class, other: Class| match () {
+        () if one == other => one,
+        () if !(one.is_text() && other.is_text()) => Class::Unknown,
+        () if one == Class::Bytes || other == Class::Bytes => Class::Bytes,
+        () => Class::Text,
+    };
+    classes.filter(|class| *class != Class::Any).reduce(both).unwrap_or(Class::Any)
+}
+
+pub(super) fn class_of_type(data_type: &str) -> Class {
     let name = data_type.split(['(', ' ']).next().unwrap_or_default().to_lowercase();
-    let classes = [(NUMBER_TYPES, Class::Number), (DATE_TYPES, Class::Date), (TEXT_TYPES, Class::Text)];
-    classes.into_iter().find(|(names, _)| is_among(&name, names)).map_or(Class::Unknown, |(_, class)| class)
+    let classes = [
+        (NUMBER_TYPES, Class::Number),
+        (DATE_TYPES, Class::Date),
+        (TEXT_TYPES, Class::Text),
+        (BYTE_TYPES, Class::Bytes),
+        ("enum set", Class::Choice),
+        ("uuid", Class::Own("uuid")),
+        ("inet4", Class::Own("inet4")),
+        ("inet6", Class::Own("inet6")),
+    ];
+    let class =
+        classes.into_iter().find(|(names, _)| is_among(&name, names)).map_or(Class::Unknown, |(_, class)| class);
+    if class == Class::Text && data_type.to_lowercase().ends_with("charset binary") { Class::Bytes } else { class }
 }
 
 fn is_among(name: &str, names: &str) -> bool {

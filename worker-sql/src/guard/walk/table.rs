@@ -239,6 +239,7 @@ impl Walker<'_> {
         for (at, field) in shape.fields.iter_mut().enumerate() {
             field.origin = view.as_ref().map_or(Some((id, at)), |view| view.origins.get(at).copied().flatten());
             if self.in_view() {
+                field.class = super::strict_mode::class_of_type(&table.columns[at].data_type);
                 field.inputs = view
                     .as_ref()
                     .and_then(|view| view.inputs.get(at).cloned()?)

@@ -48,6 +48,7 @@ impl Walker<'_> {
             Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Is | IsNot, .. } => compares(),
             Expr::Between { .. } | Expr::In { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. } => compares(),
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => compares(),
+            Expr::BinaryOp { .. } if super::strict_mode::negated(expr).is_some() => true,
             Expr::BinaryOp { op: Arrow | LongArrow, .. } => self.dialect == Postgres,
             Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
             Expr::BinaryOp { op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, right: it, .. }
