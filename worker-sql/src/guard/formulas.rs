@@ -79,7 +79,7 @@ impl Guard {
                     if (digits == "0" || digits == "1" && has_units(column))
                         && ["dec", "num", "double", "float", "real"]
                             .iter()
-                            .any(|it| column.data_type.starts_with(it)) =>
+                            .any(|it| column.data_type.to_lowercase().starts_with(it)) =>
                 {
                     true
                 }
@@ -126,7 +126,9 @@ fn is_within(narrow: &Column, wide: &Column) -> bool {
 /// A `decimal(2,2)` holds no 1.
 fn has_units(column: &Column) -> bool {
     let sizes = column.data_type.split(['(', ')']).nth(1).and_then(|sizes| sizes.split_once(','));
-    sizes.is_none_or(|(precision, scale)| precision != scale)
+    sizes.is_none_or(|(precision, scale)| {
+        precision.parse::<u16>().ok().zip(scale.parse::<u16>().ok()).is_some_and(|(all, after)| after < all)
+    })
 }
 
 fn integer_bytes(column: &Column) -> Option<usize> {

@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use sqlparser::ast::*;
 
 use super::barrier::{Kind, bound_of, unnested};
-use super::constant::suits;
+
 use super::scope::{Field, Scope};
 use super::{Findings, Subject, Walker, descend};
 use crate::guard::Dialect::MySql;
+use crate::guard::text::reveal;
 
 const NUMBER_TYPES: &str =
     "tinyint smallint mediumint int integer bigint decimal numeric float double real bit year signed unsigned";
@@ -19,7 +20,7 @@ const GIVE_NUMBERS: &str =
     "avg char_length count isnull length month octet_length sum year connection_id dayofmonth unix_timestamp";
 const GIVE_DATES: &str =
     "date curdate curtime current_date current_timestamp now sysdate utc_date utc_timestamp from_unixtime makedate";
-const GIVE_TEXTS: &str = "lcase lower ltrim rtrim ucase upper concat current_role current_user database date_format left replace right \
+const GIVE_TEXTS: &str = "lcase lower ltrim rtrim ucase upper concat current_role current_user database date_format md5 regexp_substr sha2 left replace right \
                           schema session_user substr substring_index system_user unhex user";
 const PASS_ON: &str = "coalesce ifnull max min nullif";
 
@@ -33,14 +34,23 @@ pub(in crate::guard) enum Class {
     /// An `enum` or a `set`: a text that also has a number.
     Choice,
     Own(&'static str),
-    /// A constant that takes the class of what it meets.
+    /// A quoted constant that looks like more than a text.
+    Quoted(Form),
+    /// NULL.
     Any,
     Unknown,
 }
 
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(in crate::guard) enum Form {
+    Number,
+    Date,
+    Hexadecimal,
+}
+
 impl Class {
     fn is_text(self) -> bool {
-        matches!(self, Self::Text | Self::Bytes | Self::Choice)
+        matches!(self, Self::Text | Self::Bytes | Self::Choice | Self::Quoted(_))
     }
 }
 
@@ -118,7 +128,12 @@ impl Walker<'_> {
                 let name = data_type.to_string().to_lowercase();
                 matches!(&*name, "binary" | "char charset binary")
                     || matches!(&*name, "char" | "char charset utf8mb4")
-                        && !matches!(class(expr), Class::Bytes | Class::Unknown)
+                        && match class(expr) {
+                            Class::Bytes | Class::Unknown => false,
+                            // It is not a `bit`.
+                            Class::Number => self.column_kind(expr, scope).is_some(),
+                            _ => true,
+                        }
                     || name == "signed" && self.column_kind(expr, scope) == Some(Kind::Integer)
                     || class(expr) == Class::Date && class_of_type(&name) == Class::Date
                     || class(expr) == Class::Number && name == "double"
@@ -160,10 +175,13 @@ impl Walker<'_> {
                 bound_of(column, scope).map_or(Class::Unknown, |column| column.field.class)
             }
             Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.starts_with("0x") => {
-                Class::Any
+                Class::Bytes
             }
             Expr::Value(ValueWithSpan { value: Value::Number(..) | Value::Boolean(_), .. }) => Class::Number,
-            Expr::Value(_) | Expr::Prefixed { .. } => Class::Any,
+            Expr::Value(ValueWithSpan { value: Value::Null, .. }) => Class::Any,
+            Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) => class_of_quoted(&reveal(text)),
+            Expr::Value(_) => Class::Bytes,
+            Expr::Prefixed { value, .. } => class(value),
             Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
                 class_of_type(&data_type.to_string())
             }
@@ -196,22 +214,17 @@ impl Walker<'_> {
 
     /// Where a quoted constant stays a text, as it does in a select list or a `coalesce`.
     fn class_as_it_is(&self, expr: &Expr, scope: &Scope) -> Class {
-        match (descend(|| self.class(expr, scope)), unnested(expr)) {
-            (Class::Any, Expr::Value(ValueWithSpan { value: Value::Null, .. })) => Class::Any,
-            (Class::Any, _) if !has_column(expr, scope) => Class::Text,
-            (class, _) => class,
+        match descend(|| self.class(expr, scope)) {
+            Class::Quoted(_) => Class::Text,
+            class => class,
         }
     }
 
-    /// That of a value which is one of these. A valid date in quotes is as good as a date.
+    /// That of a value which is one of these. With a text among them it is a text, and no longer an `enum`.
     fn class_among(&self, values: Vec<&Expr>, scope: &Scope) -> Class {
         let classes = Vec::from_iter(values.iter().map(|it| self.class_as_it_is(it, scope)));
-        let is_date = |(value, class): (&&Expr, &Class)| {
-            matches!(class, Class::Date | Class::Any)
-                || *class == Class::Text && suits(MySql, Kind::Other("date"), unnested(value))
-        };
-        if classes.contains(&Class::Date) && values.iter().zip(&classes).all(is_date) {
-            Class::Date
+        if classes.iter().any(|class| class.is_text()) {
+            text_of(classes.into_iter())
         } else {
             common(classes.into_iter())
         }
@@ -236,12 +249,25 @@ pub(super) fn negated(expr: &Expr) -> Option<&Expr> {
 fn agree(members: &[Member]) -> bool {
     let varying = common(members.iter().filter(|(_, varies)| *varies).map(|(class, _)| *class));
     let mut constants = members.iter().filter(|(_, varies)| !varies).map(|(class, _)| *class);
-    match varying {
-        Class::Any | Class::Date => true,
-        Class::Number => constants.all(|class| class != Class::Date),
-        Class::Choice => constants.all(|class| class == Class::Number || class == Class::Any || class.is_text()),
-        Class::Unknown => false,
-        _ => constants.all(|class| class == varying || class == Class::Any || class.is_text()),
+    // A constant that does not convert fails only once a row is compared with it.
+    let suits = |constant: Class| match (varying, constant) {
+        (Class::Any, _) | (_, Class::Any) => true,
+        (Class::Date | Class::Choice, Class::Number) | (Class::Number, Class::Bytes) => true,
+        (Class::Number, Class::Quoted(form)) => form == Form::Number,
+        (Class::Date, Class::Quoted(form)) => form <= Form::Date,
+        (Class::Own(_), Class::Quoted(_)) => true,
+        _ => varying == constant || varying.is_text() && constant.is_text(),
+    };
+    varying != Class::Unknown && constants.all(suits)
+}
+
+fn class_of_quoted(text: &str) -> Class {
+    let has_only = |more: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || more.contains(c));
+    match () {
+        () if has_only("-.") && text.parse::<f64>().is_ok() => Class::Quoted(Form::Number),
+        () if has_only("-.: ") => Class::Quoted(Form::Date),
+        () if has_only("-.:abcdefABCDEF") => Class::Quoted(Form::Hexadecimal),
+        () => Class::Text,
     }
 }
 
