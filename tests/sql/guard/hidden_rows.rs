@@ -269,6 +269,7 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             "doc",
             "doc IN (SELECT id FROM o)",
             "small = 1",
+            "CAST(coalesce(bits, '') AS CHAR) = 'a'",
             "n <> ''",
             "n = user()",
             "coalesce(kind, kind) = 1",
@@ -292,6 +293,9 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             "coalesce(n, 0) = 0",
             "id IN (SELECT id FROM o)",
             "is_like",
+            "day > last_day(now()) AND n = quarter(now())",
+            "CAST(year(day) AS CHAR) = 'a'",
+            "bits = 1",
             "kind = 1",
             "NOT EXISTS (SELECT 1 FROM o WHERE o.id = w.id)",
             "id NOT IN (SELECT id FROM o)",
@@ -321,7 +325,7 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
             INSERT INTO w VALUES (1, 77, 999, 'oops', 'a', NULL); INSERT INTO o VALUES (5); SET sql_mode = '';
             ALTER TABLE w ADD small TINYINT AS (n) VIRTUAL, ADD is_like INTEGER AS (doc LIKE 'a%') VIRTUAL,
                 ADD latin VARCHAR(9) CHARSET latin1 AS (doc) VIRTUAL, ADD folded VARCHAR(99) CHARSET utf8mb4 AS (lower(doc)) VIRTUAL,
-                ADD born INTEGER AS (year(day)) VIRTUAL, ADD wide BIGINT AS (n) VIRTUAL, ADD raw VARBINARY(9),
+                ADD born INTEGER AS (year(day)) VIRTUAL, ADD wide BIGINT AS (n) VIRTUAL, ADD raw VARBINARY(9), ADD bits BIT(8),
                 ADD flag TINYINT AS (CASE WHEN n > 1 THEN 1 ELSE 0 END) VIRTUAL; {}",
             String::from_iter(views)
         ));
@@ -342,6 +346,11 @@ fn what_strict_mode_makes_an_error_of_tells_no_hidden_row() {
                 "{test}: {}",
                 update.text
             );
+        }
+        if database.engine == Engine::MariaDb {
+            database.execute("ALTER TABLE w ADD token UUID; CREATE OR REPLACE VIEW v0 AS SELECT id, n FROM w WHERE coalesce(token, '') IS NOT NULL");
+            let server = database.serve("allow_list: [v0], allowed_operations: [UPDATE]");
+            assert_contains(server.task("UPDATE v0 SET n = 2 WHERE id = 9").error(), "could fail on a row");
         }
     }
 }

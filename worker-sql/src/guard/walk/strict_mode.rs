@@ -12,14 +12,15 @@ use crate::guard::Dialect::MySql;
 use crate::guard::text::reveal;
 
 const NUMBER_TYPES: &str =
-    "tinyint smallint mediumint int integer bigint decimal numeric float double real bit year signed unsigned";
+    "tinyint smallint mediumint int integer bigint decimal numeric float double real year signed unsigned";
 const DATE_TYPES: &str = "date datetime timestamp time";
 const TEXT_TYPES: &str = "char varchar tinytext text mediumtext longtext json";
 const BYTE_TYPES: &str = "binary varbinary tinyblob blob mediumblob longblob";
-const GIVE_NUMBERS: &str =
-    "avg char_length count isnull length month octet_length sum year connection_id dayofmonth unix_timestamp";
-const GIVE_DATES: &str =
-    "date curdate curtime current_date current_timestamp now sysdate utc_date utc_timestamp from_unixtime makedate";
+const GIVE_NUMBERS: &str = "abs avg ceiling char_length connection_id count datediff dayofmonth dayofweek dayofyear floor hour isnull \
+                            length minute month octet_length quarter round second sum timestampdiff to_days unix_timestamp week \
+                            weekday year yearweek";
+const GIVE_DATES: &str = "convert_tz curdate current_date current_timestamp curtime date from_days from_unixtime last_day makedate \
+                          now str_to_date sysdate utc_date utc_time utc_timestamp";
 const GIVE_TEXTS: &str = "lcase lower ltrim rtrim ucase upper concat current_role current_user database date_format md5 regexp_substr sha2 left replace right \
                           schema session_user substr substring_index system_user unhex user";
 const PASS_ON: &str = "coalesce ifnull max min nullif";
@@ -33,6 +34,8 @@ pub(in crate::guard) enum Class {
     Bytes,
     /// An `enum` or a `set`: a text that also has a number.
     Choice,
+    /// A `bit`: a number, of which a text takes the bytes.
+    Bits,
     Own(&'static str),
     /// A quoted constant that looks like more than a text.
     Quoted(Form),
@@ -115,6 +118,7 @@ impl Walker<'_> {
             Expr::In { expr, target: InTarget::Subquery(query), .. } => {
                 rows_agree(vec![row(expr), self.classes_of(query)])
             }
+            Expr::Case { .. } if class(expr) == Class::Unknown => false,
             Expr::Case { operand: Some(operand), conditions, .. } => {
                 rows_agree(conditions.iter().map(|it| &it.condition).chain([&**operand]).map(row).collect())
             }
@@ -128,12 +132,7 @@ impl Walker<'_> {
                 let name = data_type.to_string().to_lowercase();
                 matches!(&*name, "binary" | "char charset binary")
                     || matches!(&*name, "char" | "char charset utf8mb4")
-                        && match class(expr) {
-                            Class::Bytes | Class::Unknown => false,
-                            // It is not a `bit`.
-                            Class::Number => self.column_kind(expr, scope).is_some(),
-                            _ => true,
-                        }
+                        && !matches!(class(expr), Class::Bytes | Class::Bits | Class::Unknown)
                     || name == "signed" && self.column_kind(expr, scope) == Some(Kind::Integer)
                     || class(expr) == Class::Date && class_of_type(&name) == Class::Date
                     || class(expr) == Class::Number && name == "double"
@@ -141,6 +140,9 @@ impl Walker<'_> {
             Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
                 "avg" | "sum" => values_of(call).all(is_truth),
                 "date" | "month" | "year" => values_of(call).all(|it| class(it) == Class::Date),
+                "coalesce" | "ifnull" => {
+                    !values_of(call).any(|it| matches!(class(it), Class::Own(_))) || class(expr) != Class::Unknown
+                }
                 "nullif" => rows_agree(values_of(call).map(row).collect()),
                 _ => true,
             },
@@ -152,7 +154,7 @@ impl Walker<'_> {
     fn is_truth(&self, expr: &Expr, scope: &Scope) -> bool {
         self.members(expr, scope)
             .iter()
-            .all(|&(class, varies)| !varies || matches!(class, Class::Number | Class::Date | Class::Any))
+            .all(|&(class, varies)| !varies || matches!(class, Class::Number | Class::Bits | Class::Date | Class::Any))
     }
 
     fn members(&self, row: &Expr, scope: &Scope) -> Vec<Member> {
@@ -223,7 +225,8 @@ impl Walker<'_> {
     /// That of a value which is one of these. With a text among them it is a text, and no longer an `enum`.
     fn class_among(&self, values: Vec<&Expr>, scope: &Scope) -> Class {
         let classes = Vec::from_iter(values.iter().map(|it| self.class_as_it_is(it, scope)));
-        if classes.iter().any(|class| class.is_text()) {
+        // But a text beside a type such as `uuid` is converted to that.
+        if classes.iter().any(|class| class.is_text()) && !classes.iter().any(|class| matches!(class, Class::Own(_))) {
             text_of(classes.into_iter())
         } else {
             common(classes.into_iter())
@@ -252,8 +255,10 @@ fn agree(members: &[Member]) -> bool {
     // A constant that does not convert fails only once a row is compared with it.
     let suits = |constant: Class| match (varying, constant) {
         (Class::Any, _) | (_, Class::Any) => true,
-        (Class::Date | Class::Choice, Class::Number) | (Class::Number, Class::Bytes) => true,
-        (Class::Number, Class::Quoted(form)) => form == Form::Number,
+        (Class::Date | Class::Choice | Class::Bits, Class::Number) | (Class::Number | Class::Bits, Class::Bytes) => {
+            true
+        }
+        (Class::Number | Class::Bits, Class::Quoted(form)) => form == Form::Number,
         (Class::Date, Class::Quoted(form)) => form <= Form::Date,
         (Class::Own(_), Class::Quoted(_)) => true,
         _ => varying == constant || varying.is_text() && constant.is_text(),
@@ -265,7 +270,7 @@ fn class_of_quoted(text: &str) -> Class {
     let has_only = |more: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || more.contains(c));
     match () {
         () if has_only("-.") && text.parse::<f64>().is_ok() => Class::Quoted(Form::Number),
-        () if has_only("-.: ") => Class::Quoted(Form::Date),
+        () if has_only("-.: T/") => Class::Quoted(Form::Date),
         () if has_only("-.:abcdefABCDEF") => Class::Quoted(Form::Hexadecimal),
         () => Class::Text,
     }
@@ -273,12 +278,17 @@ fn class_of_quoted(text: &str) -> Class {
 
 /// That of a text which is made of these.
 fn text_of(mut classes: impl Iterator<Item = Class>) -> Class {
-    if classes.any(|class| matches!(class, Class::Bytes | Class::Unknown)) { Class::Bytes } else { Class::Text }
+    if classes.any(|class| matches!(class, Class::Bytes | Class::Bits | Class::Unknown)) {
+        Class::Bytes
+    } else {
+        Class::Text
+    }
 }
 
 pub(super) fn common(classes: impl Iterator<Item = Class>) -> Class {
     let both = |one: Class, other: Class| match () {
         () if one == other => one,
+        () if matches!((one, other), (Class::Number, Class::Bits) | (Class::Bits, Class::Number)) => Class::Bits,
         () if !(one.is_text() && other.is_text()) => Class::Unknown,
         () if one == Class::Bytes || other == Class::Bytes => Class::Bytes,
         () => Class::Text,
@@ -294,6 +304,7 @@ pub(super) fn class_of_type(data_type: &str) -> Class {
         (TEXT_TYPES, Class::Text),
         (BYTE_TYPES, Class::Bytes),
         ("enum set", Class::Choice),
+        ("bit", Class::Bits),
         ("uuid", Class::Own("uuid")),
         ("inet4", Class::Own("inet4")),
         ("inet6", Class::Own("inet6")),
