@@ -24,6 +24,7 @@ mod positions;
 mod revealing_writes;
 mod sizes;
 mod steering;
+mod strict_mode;
 mod writes;
 
 use serde_json::Value;

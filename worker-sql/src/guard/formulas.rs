@@ -33,7 +33,7 @@ impl Guard {
                 || !self.fits_its_type(table, column, &sql)
                 || self
                     .walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok())
-                    .is_none_or(|found| found.computation_may_fail || found.computation_may_warn);
+                    .is_none_or(|found| found.computation_may_fail);
             formulas().insert((id, at), may_fail);
             may_fail
         })

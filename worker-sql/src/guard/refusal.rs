@@ -85,6 +85,11 @@ pub enum Refusal {
     #[error("the condition of `{0}` could fail on a row that it leaves out, so it cannot be updated or deleted from")]
     FailingView(String),
     #[error(
+        "a conversion in `{0}` could fail on a row that it leaves out; update it, or delete from it, with no join, \
+         ORDER BY or LIMIT, and only if it shows the primary key of its one table"
+    )]
+    ConvertingView(String),
+    #[error(
         "this write joins a view that leaves out rows, and the join cannot use an index without revealing them; \
          read the keys first, and write the view alone, as in `WHERE id IN (1, 2)`"
     )]

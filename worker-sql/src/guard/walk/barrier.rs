@@ -220,7 +220,7 @@ impl Walker<'_> {
     /// Fails if something that was walked so far can fail, and could meet the rows that a written view leaves out.
     pub(super) fn require_no_failure(&self, all: &Relation) -> Result<()> {
         for id in all.sources.iter().filter(|source| source.unfenced).filter_map(|source| source.table) {
-            if self.guard.view(id, 0)?.is_some_and(|view| self.may_fail_within(&view.findings)) {
+            if self.guard.view(id, 0)?.is_some_and(|view| view.findings.condition_may_fail) {
                 return Err(Refusal::FailingView(self.schema.label(id)));
             }
         }
@@ -269,12 +269,13 @@ impl Walker<'_> {
     }
 
     /// Walks the WHERE of a write. A target cannot be a subquery, so each row is first looked up in the view.
-    pub(super) fn write_condition(&mut self, filter: &mut Expr, scope: &Scope) -> Result<()> {
+    /// Unless it `is_sealed`, the comparisons that cannot fail also run before that, where they use indexes.
+    pub(super) fn write_condition(&mut self, filter: &mut Expr, scope: &Scope, is_sealed: bool) -> Result<()> {
         let before = std::mem::take(&mut self.findings.may_fail);
         self.condition(filter, scope, "WHERE")?;
         let may_fail = self.findings.may_fail;
         self.findings.may_fail |= before;
-        if !may_fail || !scope.from.sources.iter().any(|source| source.unfenced) {
+        if !(may_fail || is_sealed) || !scope.from.sources.iter().any(|source| source.unfenced) {
             return Ok(());
         }
         let mut parts = conjuncts(filter);
@@ -284,7 +285,7 @@ impl Walker<'_> {
             _ => is_safe(part),
         });
         let mut parts: Vec<_> = parts.into_iter().map(super::fence::enclosed).collect();
-        if is_misparsed(self.dialect, filter) {
+        if is_sealed || is_misparsed(self.dialect, filter) {
             parts.clear();
         }
         parts.push(format!("{} = 1", self.if_shown(&format!("CASE WHEN {filter} THEN 1 END"), scope.from)?));

@@ -30,7 +30,6 @@ impl Walker<'_> {
         (self.column_uses, self.last_origin) = (self.column_uses + 1, column.field.origin);
         if self.in_view() && self.open_conditions > 0 {
             self.findings.condition_columns.extend(column.field.origin);
-            self.findings.condition_may_warn |= column.field.origin.is_none() && self.findings.computation_may_warn;
             self.findings.condition_may_fail |= column.field.origin.is_none() && self.findings.computation_may_fail;
         }
         Ok(column)

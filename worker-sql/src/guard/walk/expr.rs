@@ -44,8 +44,8 @@ impl Walker<'_> {
             self.note_operands(expr, first_operand, first_part);
             if self.column_uses > before {
                 self.note_computation(expr, scope);
-                self.note_conversion(expr, scope);
             }
+            self.note_conversion(expr, scope);
         }
         Ok(taint)
     }
@@ -87,7 +87,6 @@ impl Walker<'_> {
             self.note_subquery(&shape.fields, shape.open);
         }
         shape.fields.iter().for_each(|field| self.note_member(field));
-        self.note_classes(query, &shape.fields);
         self.last_heading = shape.fields.first().map(|field| field.name.clone());
         self.last_origin = shape.fields.first().and_then(|field| field.origin);
         Ok(shape)

@@ -227,12 +227,12 @@ impl Walker<'_> {
             let column = &mut left.columns[ours];
             self.note_use(column);
             self.note_use(&other);
-            self.note_mixed(&column.field, &other.field);
             [&column.field, &other.field].into_iter().for_each(|field| self.note_virtual(field, true));
             let compared =
                 self.derived(|walker| walker.use_equality(&column.field.taint, &other.field.taint).map(drop))?;
             let kinds = (self.kind(&column.field), self.kind(&other.field));
             self.findings.may_fail |= !self.can_join(kinds.0, kinds.1);
+            self.findings.condition_may_warn |= !self.can_join(kinds.0, kinds.1);
             let hides_equality = !self.note_equal(&column.field, &other.field);
             seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);

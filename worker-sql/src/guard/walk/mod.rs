@@ -116,8 +116,6 @@ pub(super) struct Walker<'g> {
     last_origin: Option<ColumnId>,
     /// The name of the last subquery's first column.
     last_heading: Option<Arc<str>>,
-    /// In a MySQL view: the classes of each subquery's columns, by its text.
-    subquery_classes: HashMap<String, Vec<(strict_mode::Class, bool)>>,
     /// In a view: the operands so far, less those of finished conditions, and the finished parts of the open expressions.
     operands: Vec<Operand>,
     parts: Vec<comparisons::Members>,
@@ -254,7 +252,6 @@ impl<'g> Walker<'g> {
             open_conditions: 0,
             last_origin: None,
             last_heading: None,
-            subquery_classes: HashMap::new(),
             operands: Vec::new(),
             parts: Vec::new(),
             unstored_columns: 0,

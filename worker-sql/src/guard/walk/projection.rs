@@ -150,7 +150,6 @@ impl Walker<'_> {
                     sortable,
                     origin: None,
                     inputs: self.computed_inputs(&expr, first),
-                    class: self.class_of_item(&expr, scope),
                 },
                 column: None,
                 has_alias,

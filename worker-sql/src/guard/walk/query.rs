@@ -332,7 +332,6 @@ impl Walker<'_> {
         for (field, other) in top.fields.iter_mut().zip(&bottom.fields) {
             field.taint = self.stack(&field.taint, &other.taint)?;
             field.inputs = self.merged_inputs(field, other);
-            field.class = super::strict_mode::common([field.class, other.class].into_iter());
             field.origin = field.origin.filter(|_| self.kind(field) == self.kind(other));
             if compares {
                 self.note_deduplicated(field);

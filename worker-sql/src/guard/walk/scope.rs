@@ -5,7 +5,6 @@ use std::sync::Arc;
 use sqlparser::ast::{Ident, ObjectName, ObjectNamePart, TableAlias};
 
 use super::query::Position;
-use super::strict_mode::Class;
 use super::{Result, Taint, Walker};
 use crate::guard::refusal::forbid;
 use crate::guard::schema::{ColumnId, TableId};
@@ -29,8 +28,6 @@ pub(in crate::guard) struct Field {
     /// The stored column that it passes on unchanged.
     pub origin: Option<ColumnId>,
     pub inputs: super::Inputs,
-    /// In a MySQL view.
-    pub class: Class,
 }
 
 /// A column, with the SQL that stands for it.
@@ -102,7 +99,7 @@ pub(super) type Outer<'a> = Option<&'a Scope<'a>>;
 
 impl Field {
     pub fn new(name: &str, taint: Taint) -> Self {
-        Self { name: name.into(), taint, sortable: false, origin: None, inputs: None, class: Class::Unknown }
+        Self { name: name.into(), taint, sortable: false, origin: None, inputs: None }
     }
 }
 

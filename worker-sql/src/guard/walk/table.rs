@@ -239,7 +239,6 @@ impl Walker<'_> {
         for (at, field) in shape.fields.iter_mut().enumerate() {
             field.origin = view.as_ref().map_or(Some((id, at)), |view| view.origins.get(at).copied().flatten());
             if self.in_view() {
-                field.class = super::strict_mode::class_of_type(&table.columns[at].data_type);
                 field.inputs = view
                     .as_ref()
                     .and_then(|view| view.inputs.get(at).cloned()?)
@@ -333,6 +332,8 @@ impl Walker<'_> {
     /// Records that the statement depends on a table, and on all that is under it if it is a view.
     fn enter(&mut self, id: TableId, role: Role) -> Result<Option<Arc<View>>> {
         self.findings.tables.insert(id);
+        // MySQL computes these for each row that it reads, before it tests the row.
+        self.findings.condition_may_warn |= self.schema.table(id).columns.iter().any(|column| column.is_virtual);
         if !self.schema.table(id).policies.is_empty() {
             // A policy is a WHERE that the statement does not show.
             self.findings.drops_rows = true;
@@ -369,8 +370,7 @@ impl Walker<'_> {
         ours.mixes_columns |= theirs.mixes_columns;
         ours.computation_may_fail |= theirs.computation_may_fail;
         ours.condition_may_fail |= theirs.condition_may_fail;
-        ours.computation_may_warn |= theirs.computation_may_warn;
-        ours.condition_may_warn |= theirs.condition_may_warn;
+        ours.condition_may_warn |= theirs.condition_may_warn || theirs.computation_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
         let unknown = !view.understood
             && !self.guard.rules.allow_list.is_empty()

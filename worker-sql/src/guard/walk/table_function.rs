@@ -25,7 +25,7 @@ enum Columns {
 
 impl Walker<'_> {
     pub(super) fn table_function(&mut self, factor: &mut TableFactor, scope: &Scope) -> Result<Source> {
-        self.findings.has_order = true;
+        (self.findings.has_order, self.findings.condition_may_warn) = (true, true);
         let (mut described, uses_before) = (None, self.column_uses);
 
         let taint = self.derived(|walker| {

@@ -132,7 +132,8 @@ impl Walker<'_> {
         scope: &Scope,
     ) -> Result<()> {
         let filter = selection.as_mut().ok_or(Refusal::EveryRow(operation))?;
-        self.write_condition(filter, scope)?;
+        let is_sealed = self.seals_target(scope.from, order_by.is_empty() && limit.is_none())?;
+        self.write_condition(filter, scope, is_sealed)?;
         if self.findings.ordered_by.is_some() && self.picks_one_row(filter, scope.from) {
             self.findings.ordered_by = None;
         }
