@@ -164,6 +164,52 @@ fn a_comparison_does_not_steer_a_view_to_a_row_that_it_fails_on() {
 }
 
 #[test]
+fn a_comparison_does_not_steer_what_a_view_computes_before_it_filters() {
+    for database in Database::on_each_engine().filter(|database| database.engine != Engine::Sqlite) {
+        let (engine, risk) = (database.engine, fails_at_two(database.engine));
+        let rated = format!("SELECT id, n, shown, {risk} AS risk FROM staff");
+        let mut views = vec![
+            format!("SELECT x.* FROM ({}) x JOIN teams ON teams.id = x.id", rated.replace("SELECT", "SELECT DISTINCT")),
+            format!(
+                "SELECT x.* FROM ({rated} UNION ALL SELECT id, id, id, id FROM teams) x JOIN teams ON teams.id = x.id"
+            ),
+            "SELECT * FROM ranked WHERE shown = 1".into(),
+            "SELECT * FROM apart WHERE EXISTS (SELECT 1 FROM teams WHERE id + 0 = apart.id OR id = apart.shown)".into(),
+        ];
+        let apart = if engine == Engine::Postgres {
+            "VIEW apart WITH (security_barrier)"
+        } else {
+            "ALGORITHM = TEMPTABLE VIEW apart"
+        };
+        database.execute(&format!(
+            "CREATE TABLE staff (id INTEGER PRIMARY KEY, pay INTEGER, n INTEGER, shown INTEGER); CREATE INDEX by_n ON staff (n);
+            INSERT INTO staff VALUES (1, 1, 0, 1), (2, 2, 77, 0); CREATE TABLE teams (id INTEGER); INSERT INTO teams VALUES (1);
+            CREATE VIEW ranked AS SELECT id, n, shown, {risk} AS risk, rank() OVER (PARTITION BY n ORDER BY id) AS k FROM staff;
+            CREATE {apart} AS {rated}; CREATE VIEW rated AS {rated}; CREATE VIEW layered AS SELECT * FROM rated WHERE shown = 1;"
+        ));
+        if engine != Engine::Postgres {
+            views.push(format!("{rated} EXCEPT SELECT id, n, shown, 0 FROM staff WHERE shown = 0"));
+        }
+        if engine == Engine::MySql {
+            database.execute(&format!(
+                "CREATE TABLE older LIKE staff; INSERT INTO older SELECT * FROM staff; ALTER TABLE older ADD risk BIGINT AS {risk}"
+            ));
+            views.push("SELECT * FROM older WHERE shown > 0".into());
+        }
+        for view in views {
+            database.execute(&format!("DROP VIEW IF EXISTS v; CREATE VIEW v AS {view}"));
+            let sql = |guess| format!("SELECT risk FROM v WHERE n = {guess}");
+            assert_eq!([77, 78].map(|guess| database.direct(&sql(guess)).is_ok()), [false, true], "{view}");
+            let server = database.serve("allow_list: [v]");
+            assert_eq!(server.read(&sql(77)).text, server.read(&sql(78)).text, "{view}");
+        }
+        let server = database.serve("allow_list: [layered], allowed_operations: [SELECT, UPDATE]");
+        assert_eq!(server.read("SELECT risk FROM layered WHERE n = 77").ok()["rows"], json!([]));
+        assert_eq!(server.task("UPDATE layered SET n = 3 WHERE id = 1").ok()["affected"], 1);
+    }
+}
+
+#[test]
 fn no_condition_fails_on_a_row_that_a_function_leaves_out() {
     let script = |twin| {
         format!(

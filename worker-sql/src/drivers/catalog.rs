@@ -9,7 +9,7 @@
 //! | `generated` | the name of a generated column; its expression |
 //! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method |
 //! | `included` | the name of an index; a column that it holds beside its key |
-//! | `keeps_prefixes`, `other_engine`, `remote` | nothing |
+//! | `keeps_prefixes`, `other_engine`, `remote`, `unmerged` | nothing |
 //! | `foreign_keys` | name; column; target schema, table and column |
 //! | `on_delete` | the name of a foreign key that acts on a delete; `CASCADE`, `SET NULL` or `SET DEFAULT` |
 //! | `checks`, `policies` | text |
@@ -212,6 +212,7 @@ impl Builder {
             "children" => table.children = name.parse().unwrap_or_default(),
             "keeps_prefixes" => table.keeps_prefixes = true,
             "other_engine" => table.has_other_engine = true,
+            "unmerged" => table.is_unmerged = true,
             "remote" => table.is_remote = true,
             "included" => {
                 if let Some(index) = table.indexes.iter_mut().find(|index| index.name == name) {

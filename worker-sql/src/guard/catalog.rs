@@ -53,6 +53,8 @@ pub struct Table {
     pub kind: TableKind,
     /// It is a view that keeps what its definition once gave.
     pub is_materialized: bool,
+    /// It is a view that the engine runs by itself, as `security_barrier` and `ALGORITHM = TEMPTABLE` ask.
+    pub is_unmerged: bool,
     /// In the order in which `*` gives them.
     pub columns: Vec<Column>,
     /// Every index, the primary key included (also where it is SQLite's `INTEGER PRIMARY KEY`).

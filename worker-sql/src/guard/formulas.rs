@@ -19,6 +19,10 @@ impl Guard {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let column = table.columns.get(at).filter(|it| it.is_virtual || matches!(dialect, SqlServer | Oracle));
         let Some((column, formula)) = column.and_then(|it| Some((it, it.generated.as_ref()?))) else { return false };
+        // MySQL has computed it for each row of an index.
+        if dialect == MySql && table.indexes.iter().any(|index| index.columns.contains(&column.name)) {
+            return false;
+        }
         let formulas = || self.formulas.lock().unwrap_or_else(PoisonError::into_inner);
         let known = formulas().get(&(id, at)).copied();
         known.unwrap_or_else(|| {

@@ -39,9 +39,12 @@ const SORT_BYTES: usize = 32 << 20;
 /// Equalities are then estimated from each index's averages, and not by counting entries, which hidden rows have too.
 /// The planner counts them for an intersection of indexes whatever the limit.
 /// Nor may it append the primary key to the other indexes, where it would narrow a view's own range.
+/// And the guard counts on a simple view being merged into the one above it.
 fn no_index_dives(version: &str) -> String {
     let extensions = if version.contains("MariaDB") { "extended_keys" } else { "use_index_extensions" };
-    format!("SET eq_range_index_dive_limit = 1, optimizer_switch = 'index_merge_intersection=off,{extensions}=off'")
+    format!(
+        "SET eq_range_index_dive_limit = 1, optimizer_switch = 'derived_merge=on,index_merge_intersection=off,{extensions}=off'"
+    )
 }
 
 struct MySqlDriver {

@@ -93,6 +93,10 @@ ORDER BY c.oid, i.inhseqno
 SELECT n.nspname, c.relname
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind = 'f' AND USER_SCHEMA AND ONLY(c.relname)
+--- unmerged
+SELECT n.nspname, c.relname
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind = 'v' AND c.reloptions::text LIKE '%security_barrier%' AND USER_SCHEMA AND ONLY(c.relname)
 --- children
 SELECT n.nspname, c.relname, pg_catalog.count(*)
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

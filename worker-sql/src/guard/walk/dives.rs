@@ -75,10 +75,10 @@ impl Walker<'_> {
     }
 
     /// Whether the view, and each under it, only filters one InnoDB table.
-    fn is_simple(&self, id: TableId, view: &View) -> bool {
+    pub(super) fn is_simple(&self, id: TableId, view: &View) -> bool {
         let under = &view.findings;
         let only_filters = |sql: &str| {
-            let tokens = Tokenizer::new(MySql.grammar(), sql).tokenize().unwrap_or_default();
+            let tokens = Tokenizer::new(self.dialect.grammar(), sql).tokenize().unwrap_or_default();
             let count =
                 |keyword| tokens.iter().filter(|it| matches!(it, Token::Word(it) if it.keyword == keyword)).count();
             let is_late = |it: &Token| matches!(it, Token::Word(it) if it.quote_style.is_none() && NOT_PLANNED.contains(&&*it.value.to_lowercase()));

@@ -275,6 +275,7 @@ impl Walker<'_> {
                 };
                 self.findings.has_order |= !compares;
                 self.findings.drops_rows |= *op != SetOperator::Union;
+                self.findings.condition_may_fail |= *op != SetOperator::Union && self.findings.computation_may_fail;
                 (self.findings.combines_rows, self.findings.may_fail) = (true, true);
                 self.combine(top, bottom, compares)
             }

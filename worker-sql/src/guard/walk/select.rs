@@ -57,6 +57,11 @@ impl Walker<'_> {
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
+        let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
+        let picks_among_equals = matches!(distinct, Some(Distinct::On(_)));
+        if picks || picks_among_equals || from.sources.len() > 1 {
+            self.note_dropped(&from);
+        }
         if let Some(Top { quantity: Some(TopQuantity::Expr(count)), .. }) = top {
             let first = self.operands.len();
             self.clear(count, &scope, "TOP")?;
@@ -72,8 +77,7 @@ impl Walker<'_> {
         self.sees_groups = saw_groups;
         let with_aliases = |visible: bool| Scope { aliases: if visible { &projection.outputs } else { &[] }, ..scope };
 
-        let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
-        self.findings.drops_rows |= picks || matches!(distinct, Some(Distinct::On(_)));
+        self.findings.drops_rows |= picks || picks_among_equals;
         self.findings.may_fail |=
             having.is_some() || !connect_by.is_empty() || (top.is_some() && position != Position::Top);
         // A WHERE is matched with nothing, and may be copied into a fence.
@@ -100,8 +104,9 @@ impl Walker<'_> {
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
             self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
         }
-        // The select list is computed for the groups that HAVING drops, too.
-        self.findings.condition_may_fail |= having.is_some() && self.findings.computation_may_fail;
+        // The select list is computed for the groups that HAVING drops, and the rows that DISTINCT ON does, too.
+        self.findings.condition_may_fail |=
+            (having.is_some() || picks_among_equals) && self.findings.computation_may_fail;
         self.findings.condition_may_warn |= having.is_some() && self.findings.computation_may_warn;
         having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
         let first = self.operands.len();

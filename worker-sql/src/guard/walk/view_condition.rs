@@ -5,14 +5,15 @@ use sqlparser::ast::*;
 
 use super::barrier::Kind;
 use super::dives::stored;
-use super::scope::{Field, Scope};
+use super::scope::{Field, Relation, Scope, Source};
 use super::{Subject, Walker};
 
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 
 /// These take any value of their type.
 const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower upper length octet_length char_length trim btrim ltrim rtrim \
-                     lcase ucase isnull any all some date datetime strftime julianday year month date_trunc unnest";
+                     lcase ucase isnull any all some date datetime strftime julianday year month date_trunc unnest \
+                     concat concat_ws md5 initcap row_number rank dense_rank bool_and bool_or";
 
 impl Walker<'_> {
     /// Notes a walked part of a view that uses some column.
@@ -28,9 +29,29 @@ impl Walker<'_> {
         let Subject::View { depth, .. } = self.subject else { return };
         if stored(field).any(|column| self.guard.may_fail_to_compute(column, depth)) {
             self.findings.computation_may_fail = true;
-            self.findings.condition_may_fail |= is_tested;
+            // MySQL computes it before it tests the row.
+            self.findings.condition_may_fail |= is_tested || self.dialect == MySql && !self.schema.catalog.is_mariadb;
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }
+    }
+
+    /// Notes the FROM of a query that leaves out some of its rows. What a source computes, it may compute for those too.
+    pub(super) fn note_dropped(&mut self, from: &Relation) {
+        let Subject::View { depth, .. } = self.subject else { return };
+        let computes_early = |source: &Source| match source.table.map(|id| (id, self.guard.view(id, depth))) {
+            Some((id, Ok(Some(view)))) => {
+                let mut tables = view.findings.tables.iter().chain([&id]).map(|&id| self.schema.table(id));
+                let is_merged = matches!(self.dialect, Postgres | MySql | Sqlite)
+                    && from.sources.len() == 1
+                    && self.is_simple(id, &view)
+                    && !tables.any(|table| table.is_unmerged);
+                view.findings.computation_may_fail && !is_merged && !self.schema.table(id).is_materialized
+            }
+            Some((_, Ok(None))) => false,
+            _ => true,
+        };
+        self.findings.condition_may_fail |=
+            self.findings.computation_may_fail && from.sources.iter().any(computes_early);
     }
 
     /// Whether it has a result for all operands.
