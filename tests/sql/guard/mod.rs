@@ -13,6 +13,8 @@ mod guess_chains;
 mod guesses;
 mod hashed_lengths;
 mod hashed_types;
+mod hidden_keys;
+mod hidden_names;
 mod hidden_rows;
 mod masks;
 mod membership;
@@ -22,8 +24,11 @@ mod own_order;
 mod plans;
 mod positions;
 mod revealing_writes;
+mod side_doors;
 mod sizes;
+mod spelling;
 mod steering;
+mod stored_order;
 mod strict_mode;
 mod writes;
 
@@ -74,6 +79,21 @@ fn without_hashes(text: &str) -> String {
     let is_hash = |word: &str| word.bytes().filter(u8::is_ascii_hexdigit).count() >= 64;
     words.map(|word| if is_hash(word) { "HASH" } else { word }).collect()
 }
+
+/// Settings that redact each `table.column`.
+fn redacting(columns: &[&str]) -> String {
+    let rule = |(table, column)| format!("{{ table: {table}, column: {column}, action: redact }}");
+    let rules = Vec::from_iter(columns.iter().filter_map(|name| name.split_once('.')).map(rule));
+    format!("masking: {{ rules: [{}] }}", rules.join(", "))
+}
+
+/// A database with this script run, on each of the engines.
+fn loaded(engines: &[Engine], script: &str) -> impl Iterator<Item = Database> {
+    let databases = engines.iter().inspect(|engine| println!("on {engine:?}")).copied().filter_map(Database::create);
+    databases.inspect(move |database| database.execute(script))
+}
+
+const MYSQLS: &[Engine] = &[Engine::MariaDb, Engine::MySql];
 
 /// Whether the guard stopped the statement, as opposed to the database.
 fn is_refusal(reply: &Reply) -> bool {

@@ -100,14 +100,14 @@ fn a_redacted_column_does_not_measure_another() {
     let script = |twin| {
         let pin = noise(if twin { 400 } else { 9 });
         format!(
-            "CREATE TABLE t (note text, pin varchar(400)); CREATE INDEX ON t (note, pin); INSERT INTO t VALUES ('', '{pin}');"
+            "CREATE TABLE t (note text, pin varchar(400), n int); CREATE INDEX ON t (note, pin); INSERT INTO t VALUES ('', '{pin}');"
         )
     };
     let Some(twins) = Twins::new(Engine::Postgres, &settings, script) else { return };
     let sql = format!("UPDATE t SET note = '{}' WHERE 1 = 1", noise(2_400));
     assert_tells(&twins, &sql);
-    assert_contains(twins.ask(Server::task, &sql).error(), "the length of the masked column `t.pin`");
-    twins.ask(Server::task, "UPDATE t SET note = 'a' WHERE 1 = 1").ok();
+    assert_contains(twins.ask(Server::task, &sql).error(), "writing `t.note` could reveal");
+    twins.ask(Server::task, "UPDATE t SET n = 1 WHERE 1 = 1").ok();
 }
 
 #[test]

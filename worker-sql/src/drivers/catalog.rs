@@ -7,7 +7,7 @@
 //! | `tables` | `table`, `view`, `materialized` or `virtual`; definition; partitioning key |
 //! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set |
 //! | `generated` | the name of a generated column; its expression |
-//! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method |
+//! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse |
 //! | `included` | the name of an index; a column that it holds beside its key |
 //! | `keeps_prefixes`, `other_engine`, `remote`, `unmerged` | nothing |
 //! | `foreign_keys` | name; column; target schema, table and column |
@@ -17,7 +17,7 @@
 //! | `children` | how many |
 //! | `births` | the fields of a [`Birth`] |
 //!
-//! `search_path`, `functions` (schema, name, type), `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
+//! `search_path`, `functions` (schema, name, type), `citext_functions`, `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
 //! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names.
@@ -88,9 +88,11 @@ pub fn name_list(tables: &[TableName], literal: fn(&str) -> String) -> String {
 /// The schemas that the rules name, less those of system catalogs.
 pub fn named_schemas(rules: &Rules) -> impl Iterator<Item = &str> {
     let names = rules.allow_list.iter().chain(&rules.functions).chain(rules.masks.iter().map(|rule| &rule.table));
-    let is_system =
-        |schema: &str| ["mysql", "information_schema", "performance_schema", "sys"].contains(&&*schema.to_lowercase());
-    names.filter_map(|name| Some(name.split_once('.')?.0)).filter(move |schema| !is_system(schema))
+    names.filter_map(|name| Some(name.split_once('.')?.0)).filter(|schema| !is_system_schema(schema))
+}
+
+pub fn is_system_schema(name: &str) -> bool {
+    ["mysql", "information_schema", "performance_schema", "sys"].contains(&&*name.to_lowercase())
 }
 
 fn narrowed(sql: &str, only: Option<&[TableName]>, literal: fn(&str) -> String) -> String {
@@ -162,6 +164,7 @@ impl Builder {
                 let function = UserFunction { schema: row.text(1), name: row.text(2), returns: String::new() };
                 self.catalog.composite_fields.push((row.text(0), Some(function).filter(|it| !it.name.is_empty())));
             }
+            "citext_functions" => self.catalog.citext_functions.push(row.text(0)),
             "enums" => self.catalog.enums.push(row.text(0)),
             "names_merged_columns" => self.catalog.names_merged_columns = row.flag(0),
             "has_skip_scans" => self.catalog.has_skip_scans = row.flag(0),
@@ -228,6 +231,7 @@ impl Builder {
                 });
                 let index = &mut table.indexes[position];
                 index.columns.extend(row.optional(3));
+                index.is_coarse |= row.flag(11);
                 // Some catalogs repeat the whole text for each column.
                 let text = row.optional(4).map(|text| format!("{text} "));
                 if let Some(text) = text.filter(|text| index.expressions.as_ref() != Some(text)) {

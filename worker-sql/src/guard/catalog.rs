@@ -22,6 +22,9 @@ pub struct Catalog {
     pub composite_fields: Vec<(String, Option<UserFunction>)>,
     /// PostgreSQL: the names that only enums have among the types.
     pub enums: Vec<String>,
+    pub spelling: Spelling,
+    /// PostgreSQL: the names of the functions of `citext`, which are not among `functions`.
+    pub citext_functions: Vec<String>,
     /// PostgreSQL: whether the server takes `JOIN … USING (a) AS name`.
     pub names_merged_columns: bool,
     /// PostgreSQL: whether a scan can skip from one value of an index's key to the next.
@@ -162,6 +165,8 @@ pub struct Index {
     pub invisible: bool,
     /// PostgreSQL: `NULLS NOT DISTINCT`.
     pub nulls_collide: bool,
+    /// Its keys may collide where their columns are not equal: it has a prefix, a collation or an operator of its own.
+    pub is_coarse: bool,
     /// PostgreSQL: its access method, such as `gin`.
     pub method: String,
 }
@@ -191,4 +196,14 @@ pub struct UserFunction {
     pub name: String,
     /// MySQL: the type that it gives.
     pub returns: String,
+}
+
+/// Where the server reads a statement otherwise than its dialect says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spelling {
+    /// MySQL: `ANSI_QUOTES` and `NO_BACKSLASH_ESCAPES`. The session turns them off, but a caller writes for the server.
+    pub quotes_names: bool,
+    pub has_plain_backslash: bool,
+    /// PostgreSQL: names that it does not cut, however long they are in UTF-8. Its own encoding may be shorter.
+    pub long_names: std::collections::HashSet<String>,
 }

@@ -16,9 +16,6 @@ pub enum Dialect {
     Oracle,
 }
 
-/// PostgreSQL cuts longer names without an error.
-const POSTGRES_NAME_BYTES: usize = 63;
-
 impl Dialect {
     pub(super) fn grammar(self) -> &'static dyn grammar::Dialect {
         match self {
@@ -41,16 +38,12 @@ impl Dialect {
 
     /// The name that the engine takes an identifier to mean.
     pub(super) fn name(self, ident: &Ident) -> String {
-        let mut name = match (self, ident.quote_style) {
+        match (self, ident.quote_style) {
             (_, Some(_)) => reveal(&ident.value),
             (Self::Postgres, None) => ident.value.to_ascii_lowercase(),
             (Self::Oracle, None) => ident.value.to_uppercase(),
             (_, None) => ident.value.clone(),
-        };
-        if self == Self::Postgres {
-            name.truncate(name.floor_char_boundary(POSTGRES_NAME_BYTES));
         }
-        name
     }
 
     pub(super) fn same_name(self, a: &str, b: &str) -> bool {

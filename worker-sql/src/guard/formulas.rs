@@ -6,7 +6,7 @@ use sqlparser::ast::{BinaryOperator, DataType, Expr, SelectItem, Statement, Unar
 
 use super::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use super::schema::ColumnId;
-use super::text::{mentions, parse, reveal};
+use super::text::{mentions, reveal};
 use super::views::MAX_VIEW_DEPTH;
 use super::walk::{values_of, with_stack_for};
 use super::{Column, Guard, Table};
@@ -51,7 +51,7 @@ impl Guard {
             _ => column.takes_any_type,
         };
         let fits = || {
-            let Statement::Query(query) = parse(self.schema.dialect, query).ok()?.statement else { return None };
+            let Statement::Query(query) = self.schema.parse(query).ok()?.statement else { return None };
             let SelectItem::UnnamedExpr(formula) = query.body.as_select()?.projection.first()? else { return None };
             Some(self.fits(formula, table, column))
         };

@@ -18,7 +18,7 @@ pub struct GuardedQuery {
     pub(super) reached_by_keys: Vec<TableName>,
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
-    pub(super) named_under: Vec<TableName>,
+    pub(super) plan: Option<String>,
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
@@ -113,14 +113,15 @@ impl GuardedQuery {
         &self.settings
     }
 
-    /// Every table and view that the statement depends on. Through views that includes hidden ones.
+    /// Every table and view that the statement depends on. Through views that includes hidden ones, and all that a view may read
+    /// which the guard cannot follow.
     pub fn tables(&self) -> &[TableName] {
         &self.tables
     }
 
-    /// SQLite: those, and all that a view among them may read which the guard cannot follow.
-    pub fn may_read(&self) -> impl Iterator<Item = &TableName> {
-        self.tables.iter().chain(&self.named_under)
+    /// PostgreSQL: an EXPLAIN to run after the settings. If it shows an index scan in spite of them, nothing may run.
+    pub fn plan_to_check(&self) -> Option<&str> {
+        self.plan.as_deref()
     }
 
     /// Those of a write that a lock on its targets leaves out. A table stands for its partitions and children too.

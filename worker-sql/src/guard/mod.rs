@@ -1,10 +1,11 @@
 //! Decides whether a statement may run, and rewrites it so that no masked value can show. It does no I/O.
 //!
 //! What a driver owes the guard:
-//! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`].
+//! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`] and [`GuardedQuery::plan_to_check`].
 //! - On MySQL, use utf8mb4 and an `sql_mode` that leaves quoting and grammar alone. Where there is an allow-list,
 //!   have equalities estimated without index dives, and keep the primary key out of the other indexes' ranges.
-//! - On SQLite, register the functions that are named here, and undo the settings, which outlast a transaction.
+//! - On SQLite, register the functions that are named here.
+//! - On SQLite and MySQL, undo the settings, which outlast a transaction.
 //! - Pass the parameters through [`GuardedQuery::check_lengths`].
 //! - Stop reading at the row cap, and pass every cell through [`GuardedQuery::mask`].
 //! - A [`Guard`] is only right for its catalog. Where there are masks, prove that the schema is unchanged
@@ -85,8 +86,10 @@ impl Guard {
     }
 
     pub fn check(&self, sql: &str, request: Request) -> Result<GuardedQuery, Refusal> {
+        let is_ambiguous = self.schema.catalog.spelling.has_plain_backslash && sql.contains('\\');
+        refusal::forbid([(is_ambiguous, "under `NO_BACKSLASH_ESCAPES`, a backslash other than in `params`")])?;
         walk::with_stack_for(sql, || {
-            let pass = |needs| Walker::for_statement(self, request, needs).run(text::parse(self.schema.dialect, sql)?);
+            let pass = |needs| Walker::for_statement(self, request, needs).run(self.schema.parse(sql)?);
             // How the tables must be read depends on what the whole statement does.
             match pass(Needs::NONE)? {
                 (query, Needs::NONE) => Ok(query),
@@ -105,6 +108,15 @@ impl Guard {
 
     pub fn is_visible(&self, table: &TableName) -> bool {
         self.schema.id_of(table).is_some_and(|id| self.schema.is_visible(id))
+    }
+
+    /// On PostgreSQL a column's type may be a hidden table.
+    pub fn shown_type<'c>(&self, column: &'c Column) -> &'c str {
+        let name = column.data_type.trim_end_matches("[]").rsplit('.').next().unwrap_or_default().trim_matches('"');
+        let is_hidden = self.schema.dialect == Dialect::Postgres
+            && !(functions::is_built_in_type(Dialect::Postgres, name) || self.schema.has_type(name))
+            && self.schema.named(name).any(|id| !self.schema.is_visible(id));
+        if is_hidden { "record" } else { &column.data_type }
     }
 
     /// The mask of each of the table's columns, through views, generated columns and inheritance.

@@ -8,10 +8,10 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use super::schema::{ColumnId, TableId};
-use super::text::{mentions, parse};
+use super::text::mentions;
 use super::view_order::{SortKey, shown_keys};
 use super::walk::{Field, Findings, Inputs, Shape, Taint, Walker, with_stack_for};
-use super::{Column, Guard, Refusal, TableKind, functions};
+use super::{Column, Guard, Refusal, Table, TableKind, functions};
 
 pub(super) const MAX_VIEW_DEPTH: usize = 32;
 
@@ -26,7 +26,10 @@ const BACK_DOORS: &[&str] = &[
     "pg_statistic",
     "column_statistics",
     "column_stats",
+    "pg_statistic_ext_data",
     "sqlite_stat4",
+    "sqlite_dbpage",
+    "dbstat",
     "query_to_xml",
     "table_to_xml",
     "schema_to_xml",
@@ -36,6 +39,9 @@ const BACK_DOORS: &[&str] = &[
     "openrowset",
     "dbms_xmlgen",
 ];
+
+const SHADOWS: &[&str] =
+    &["content", "data", "idx", "docsize", "segments", "segdir", "stat", "node", "parent", "rowid"];
 
 #[derive(Default)]
 pub(super) struct View {
@@ -99,8 +105,13 @@ impl Guard {
     fn walk_definition(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let text = self.query_of(sql)?;
-        let Statement::Query(mut query) = parse(dialect, text).ok()?.statement else { return None };
+        let Statement::Query(mut query) = self.schema.parse(text).ok()?.statement else { return None };
         let mut walker = Walker::for_view(self, id, depth);
+        // MariaDB drops the ORDER BY of a subquery that has no LIMIT.
+        let loses_order = self.schema.catalog.is_mariadb && query.order_by.is_some() && query.limit_clause.is_none();
+        if dialect == MySql && (loses_order || differs_as_subquery(sql)) {
+            walker.forbid_repeating();
+        }
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);
         let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
@@ -183,7 +194,7 @@ impl Guard {
         finish: impl FnOnce(Walker) -> Option<Findings>,
     ) -> Option<Findings> {
         with_stack_for(sql, || {
-            let Statement::Query(mut query) = parse(self.schema.dialect, sql).ok()?.statement else { return None };
+            let Statement::Query(mut query) = self.schema.parse(sql).ok()?.statement else { return None };
             let mut walker = Walker::for_view(self, id, depth);
             walker.definition(&mut query).ok()?;
             finish(walker)
@@ -194,7 +205,7 @@ impl Guard {
         let &(id, _) = origins.iter().flatten().next()?;
         let table = self.schema.table(id);
         // A key holds across partitions, but not across a table's other children.
-        if table.partition_key.is_none() && self.schema.has_hidden_descendant(id) {
+        if table.partition_key.is_none() && self.schema.with_descendants(id).len() > 1 {
             return None;
         }
         let shown = |name: &String| {
@@ -236,12 +247,27 @@ impl Guard {
             self.schema.protection(other).is_some()
                 || self.view(other, depth).map_or(true, |view| view.is_some_and(|view| view.findings.masked.is_some()))
         };
-        let mut tables =
-            (0..catalog.tables.len()).filter(|&other| other != id && mentions(sql, &catalog.tables[other].name));
+        // A virtual table keeps its data in tables such as `name_content`, which the catalog leaves out.
+        let names = |table: &Table| {
+            mentions(sql, &table.name)
+                || matches!(table.kind, TableKind::Virtual { .. })
+                    && SHADOWS.iter().any(|shadow| mentions(sql, &format!("{}_{shadow}", table.name)))
+        };
+        let mut tables = (0..catalog.tables.len()).filter(|&other| other != id && names(&catalog.tables[other]));
         let mut functions =
             catalog.functions.iter().filter(|function| !self.rules.allows_function(&function.schema, &function.name));
         !tables.any(leads_to_mask)
             && !functions.any(|function| mentions(sql, &function.name))
             && !BACK_DOORS.iter().any(|name| mentions(sql, name))
     }
+}
+
+/// MySQL's catalog writes `?` for a character past U+FFFF, and recodes a text such as `_latin1'é'`.
+/// And some options are only for a whole statement.
+fn differs_as_subquery(sql: &str) -> bool {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mut before_texts = sql.split('\'').filter_map(|before| before.trim_end().rsplit(|c| !in_word(c)).next());
+    sql.contains('?')
+        || !sql.is_ascii() && before_texts.any(|word| word.starts_with('_') && word != "_utf8mb4")
+        || ["sql_calc_found_rows", "sql_no_cache", "sql_cache", "sql_buffer_result"].iter().any(|it| mentions(sql, it))
 }

@@ -67,7 +67,8 @@ fn shown_name(guard: &Guard, schema: &str, name: &str) -> String {
 
 fn describe(guard: &Guard, name: &str, table: &Table) -> Value {
     let columns = table.columns.iter().zip(guard.column_masks(table)).map(|(column, mask)| {
-        let mut described = json!({ "name": column.name, "type": column.data_type, "nullable": column.nullable });
+        let mut described =
+            json!({ "name": column.name, "type": guard.shown_type(column), "nullable": column.nullable });
         if let Some(mask) = mask {
             described["mask"] = mask.to_string().into();
         }

@@ -17,7 +17,7 @@ use super::catalog::{self, Row};
 use super::waiter::Waiter;
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement};
 use super::{error, gateway, quoted, server_timeout_millis, value_from_text};
-use crate::guard::{Births, Catalog, StatementKind, Table, TableKind, TableName};
+use crate::guard::{Births, Catalog, Spelling, StatementKind, Table, TableKind, TableName};
 
 /// Under these the server would read a statement differently from the guard. Some are shorthands for others.
 const UNSAFE_MODES: [&str; 9] = [
@@ -56,8 +56,13 @@ struct MySqlDriver {
     own_schemas: String,
     /// Whether there are writes and masks, so that every constraint has to be known.
     needs_constraints: bool,
+    /// The tables that the masks name, in lower case. It has to be known whether the account sees all of them.
+    masked: Vec<String>,
+    spelling: Spelling,
     /// Statements that will travel with the next one.
     queued: String,
+    /// Whether the last statement had settings of its own.
+    is_switched: bool,
     timeout: Option<Duration>,
     in_transaction: bool,
 }
@@ -82,7 +87,10 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         version: String::new(),
         own_schemas: schema::own_schemas(setup),
         needs_constraints: setup.rules.allow_writes() && !setup.rules.masks.is_empty(),
+        masked: setup.rules.masks.iter().map(|rule| rule.table.replace(['"', '`'], "").trim().to_lowercase()).collect(),
+        spelling: Spelling::default(),
         queued: login.variables.iter().map(|(name, value)| format!("SET {name} = {value};")).collect(),
+        is_switched: false,
         timeout: None,
         in_transaction: false,
     };
@@ -92,6 +100,8 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         return Err(DriverError::Unreachable("the connection's character set must be utf8mb4".into()));
     }
     let modes = facts.text(2);
+    driver.spelling.quotes_names = modes.contains("ANSI_QUOTES");
+    driver.spelling.has_plain_backslash = modes.contains("NO_BACKSLASH_ESCAPES");
     let modes: Vec<_> = modes.split(',').filter(|mode| !UNSAFE_MODES.contains(mode)).collect();
     let modes = quoted(&modes.join(","), '\'');
     driver.rows(&format!("SET sql_mode = {modes}, sql_select_limit = {}, sql_quote_show_create = 1", u64::MAX))?;
@@ -101,6 +111,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     if !setup.rules.allow_list.is_empty() {
         driver.rows(&no_index_dives(&driver.version))?;
     }
+    driver.rows("SET @heimdall_switch = @@optimizer_switch")?;
     Ok(Box::new(driver))
 }
 
@@ -295,6 +306,12 @@ impl Driver for MySqlDriver {
         let sql = statement.query.sql();
         // A batch would run whatever followed a semicolon. PREPARE takes one statement.
         let batch = if statement.params.is_empty() && !sql.contains(';') { sql.into() } else { self.bind(statement)? };
+        let settings = statement.query.settings();
+        if self.is_switched && settings.is_empty() {
+            self.rows("SET optimizer_switch = @heimdall_switch")?;
+        }
+        self.is_switched = !settings.is_empty();
+        self.queued.extend(settings.iter().map(|setting| format!("{setting};")));
         let (outcome, returns_rows) = match statement.query.kind() {
             StatementKind::Write { returns_rows } => (self.send(&batch, sink)?, returns_rows),
             _ => {
@@ -332,7 +349,16 @@ impl Driver for MySqlDriver {
         let mut catalog = catalog::load(&queries, only, schema::literal, |sql| self.rows(sql))?;
         catalog.tables.iter_mut().for_each(schema::mark_clustered);
         catalog.is_mariadb = self.version.contains("MariaDB");
-        let wanted = |table: &&mut Table| self.needs_constraints && table.kind == TableKind::Table;
+        catalog.spelling = self.spelling.clone();
+        if !catalog.is_mariadb {
+            catalog.tables.iter_mut().for_each(schema::repair_names);
+        }
+        let is_masked = |name: String| {
+            self.masked.iter().any(|rule| *rule == name || rule.ends_with(&format!(".{name}")) || rule.ends_with(".*"))
+        };
+        let wanted = |table: &&mut Table| {
+            table.kind == TableKind::Table && (self.needs_constraints || is_masked(table.name.to_lowercase()))
+        };
         let tables: Vec<_> = catalog.tables.iter_mut().filter(wanted).collect();
         let names: Vec<_> = tables.iter().map(|table| full_name(&table.schema, &table.name)).collect();
         for (table, sql) in tables.into_iter().zip(self.definitions(&names)?) {

@@ -3,7 +3,7 @@
 use heimdall_proto::sql::{Setup, Value};
 
 use crate::drivers::Result;
-use crate::drivers::catalog::{Row, named_schemas};
+use crate::drivers::catalog::{Row, is_system_schema, named_schemas};
 use crate::guard::Table;
 
 /// Hex, because what a backslash means in a string depends on the server's mode.
@@ -19,6 +19,9 @@ pub fn own_schemas(setup: &Setup) -> String {
         return format!("NOT IN {SYSTEM}");
     }
     let others: Vec<_> = named_schemas(&setup.rules).filter(|name| *name != database).collect();
+    if is_system_schema(database) {
+        return format!("IN ({})", others.into_iter().chain([""]).map(literal).collect::<Vec<_>>().join(", "));
+    }
     if others.is_empty() {
         // MariaDB opens only one database's folder for an equality.
         return "= DATABASE()".into();
@@ -71,6 +74,21 @@ pub fn mark_clustered(table: &mut Table) {
     }
     for index in table.indexes.iter_mut().filter(|index| index.unique && index.expressions.is_none()) {
         index.clustered = !table.columns.iter().any(|column| column.nullable && index.columns.contains(&column.name));
+    }
+}
+
+/// MySQL's catalog encodes the names in an expression twice, as in `tÃ©l` for `tél`.
+pub fn repair_names(table: &mut Table) {
+    let names: Vec<_> = table.columns.iter().map(|column| column.name.clone()).collect();
+    let repaired = |part: &str| {
+        let bytes: Option<Vec<u8>> = part.chars().map(|c| u8::try_from(c).ok()).collect();
+        let name = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+        name.filter(|_| !names.iter().any(|name| name == part)).unwrap_or_else(|| part.into())
+    };
+    let of_columns = table.columns.iter_mut().flat_map(|column| column.generated.iter_mut().chain(&mut column.default));
+    let of_indexes = table.indexes.iter_mut().flat_map(|index| &mut index.expressions);
+    for text in of_columns.chain(of_indexes).chain(&mut table.checks).chain(&mut table.partition_key) {
+        *text = text.split('`').map(repaired).collect::<Vec<_>>().join("`");
     }
 }
 

@@ -30,7 +30,8 @@ SELECT n.nspname, c.relname, x.relname, a.attname,
   CASE WHEN k.place = 1 AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL)
     THEN pg_catalog.pg_get_indexdef(i.indexrelid) END,
   i.indisunique OR i.indisexclusion, i.indisprimary, CLUSTERED, false, NULLS_COLLIDE,
-  (SELECT m.amname FROM pg_catalog.pg_am m WHERE m.oid = x.relam)
+  (SELECT m.amname FROM pg_catalog.pg_am m WHERE m.oid = x.relam),
+  i.indisexclusion OR i.indcollation[k.place::int - 1] <> a.attcollation
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_catalog.pg_index i ON i.indrelid = c.oid
   JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
@@ -110,13 +111,26 @@ SELECT pg_catalog.current_setting('server_version_num')::int >= 140000
 --- functions
 SELECT DISTINCT n.nspname, p.proname
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
-WHERE USER_SCHEMA
+WHERE USER_SCHEMA AND NOT OF_CITEXT
+--- citext_functions
+SELECT DISTINCT p.proname FROM pg_catalog.pg_proc p WHERE OF_CITEXT
 --- types
-SELECT DISTINCT t.typname
-FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespace
-  LEFT JOIN pg_catalog.pg_type e ON e.oid = t.typelem
-  LEFT JOIN pg_catalog.pg_class c ON c.oid = CASE WHEN e.oid IS NULL THEN t.typrelid ELSE e.typrelid END
-WHERE USER_SCHEMA AND (c.oid IS NULL OR c.relkind = 'c')
+WITH RECURSIVE parts (whole, part) AS (
+  SELECT t.oid, t.oid
+  FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespace
+    LEFT JOIN pg_catalog.pg_type e ON e.oid = t.typelem
+    LEFT JOIN pg_catalog.pg_class c ON c.oid = CASE WHEN e.oid IS NULL THEN t.typrelid ELSE e.typrelid END
+  WHERE USER_SCHEMA AND (c.oid IS NULL OR c.relkind = 'c')
+  UNION
+  SELECT p.whole, coalesce(a.atttypid, nullif(t.typbasetype, 0), t.typelem)
+  FROM parts p JOIN pg_catalog.pg_type t ON t.oid = p.part
+    LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = t.typrelid AND a.attnum > 0
+)
+SELECT w.typname
+FROM parts p JOIN pg_catalog.pg_type w ON w.oid = p.whole JOIN pg_catalog.pg_type t ON t.oid = p.part
+  LEFT JOIN pg_catalog.pg_class c ON c.oid = t.typrelid
+GROUP BY w.typname
+HAVING pg_catalog.bool_and(coalesce(c.relkind = 'c', t.typname NOT IN ('regclass', 'regtype')))
 --- composite_fields
 SELECT DISTINCT f.name, f.schema, f.function FROM (
   SELECT a.attname::text AS name, '' AS schema, '' AS function

@@ -18,6 +18,12 @@ use super::waiter::Waiter;
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, literal, server_timeout_millis};
 use crate::guard::{Catalog, GuardedQuery, StatementKind, TableName};
 
+const TOO_COSTLY: &str = "the planner rates this statement so costly that it could read rows in the order of a masked \
+                          column; join fewer tables at once, or narrow them";
+
+const OF_CITEXT: &str = "(p.oid IN (SELECT d.objid FROM pg_catalog.pg_depend d \
+    JOIN pg_catalog.pg_extension x ON x.oid = d.refobjid WHERE d.deptype = 'e' AND x.extname = 'citext'))";
+
 struct Postgres {
     wire: Wire,
     waiter: Waiter,
@@ -114,6 +120,7 @@ impl Postgres {
         let mut queries = include_str!("catalog.sql").to_owned();
         for (mark, text) in [
             ("USER_SCHEMA", "n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'crdb_internal')"),
+            ("OF_CITEXT", pick(cockroach, "false", OF_CITEXT)),
             ("GENERATED", pick(major >= 12, "a.attgenerated::text IN ('s', 'v')", "false")),
             ("VIRTUAL", pick(major >= 12, "a.attgenerated::text = 'v'", "false")),
             ("KEY_COLUMNS", pick(major >= 11, "i.indnkeyatts", "i.indnatts")),
@@ -168,8 +175,14 @@ impl Driver for Postgres {
             .chain([("pg_inherits", "inhrelid"), ("pg_inherits", "inhparent"), ("pg_policy", "polrelid")])
             .map(|(table, owner)| format!(", ARRAY(SELECT xmin FROM pg_catalog.{table} WHERE {owner} = c.oid)"));
         let (named, descendants) = statement.query.tables_and_descendants();
-        // There may be thousands, and only their indexes and children bear on a read of their parent.
-        let below = [("pg_index", "indrelid"), ("pg_inherits", "inhparent")].map(|(table, owner)| match descendants {
+        // There may be thousands, and only their indexes, formulas, constraints and children bear on a read of their parent.
+        let below = [
+            ("pg_index", "indrelid"),
+            ("pg_attrdef", "adrelid"),
+            ("pg_constraint", "conrelid"),
+            ("pg_inherits", "inhparent"),
+        ]
+        .map(|(table, owner)| match descendants {
             [] => String::new(),
             _ => format!(
                 ", ARRAY(SELECT x.xmin FROM pg_catalog.{table} x JOIN pg_catalog.pg_class d ON d.oid = x.{owner} \
@@ -203,6 +216,16 @@ impl Driver for Postgres {
         for setting in statement.query.settings() {
             self.wire.queue_command(setting)?;
         }
+        if let Some(plan) = statement.query.plan_to_check() {
+            let mut lines = Vec::new();
+            self.wire.queue_query(plan, &types, &values)?;
+            self.exchange(&mut lines)?;
+            let scans_index =
+                |line: String| ["Index Scan using ", "Index Scan Backward "].iter().any(|it| line.contains(it));
+            if lines.into_iter().any(|line| scans_index(Row(line).text(0))) {
+                return Err(DriverError::Other(TOO_COSTLY.into()));
+            }
+        }
         self.wire.queue_query(sql, &types, &values)?;
         if !matches!(statement.query.kind(), StatementKind::Write { .. }) && !self.is_cockroach() {
             self.wire.queue_command("ROLLBACK")?;
@@ -224,7 +247,12 @@ impl Driver for Postgres {
             // The planner overrates these queries, and would spend longer compiling than running them.
             self.wire.queue_command("SET LOCAL jit = off")?;
         }
-        catalog::load(&self.catalog_queries(), only, literal, |sql| self.rows(sql))
+        let mut catalog = catalog::load(&self.catalog_queries(), only, literal, |sql| self.rows(sql))?;
+        let columns = catalog.tables.iter().flat_map(|table| &table.columns).map(|column| &column.name);
+        let names = catalog.tables.iter().flat_map(|table| [&table.schema, &table.name]).chain(columns);
+        let names = names.chain(catalog.functions.iter().map(|function| &function.name)).chain(&catalog.types);
+        catalog.spelling.long_names = names.filter(|name| !name.is_ascii()).cloned().collect();
+        Ok(catalog)
     }
 
     fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {

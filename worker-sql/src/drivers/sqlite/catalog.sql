@@ -25,7 +25,7 @@ WHERE m.type IN ('table', 'view') AND ONLY(m.name) AND m.name NOT IN (UNREADABLE
 ORDER BY m.name, c.cid
 --- indexes
 SELECT 'main', m.name, i.name, k.name, CASE WHEN k.cid = -2 OR i.partial THEN d.sql END, i."unique", i.origin = 'pk',
-  i.origin = 'pk' AND d.name IS NULL
+  i.origin = 'pk' AND d.name IS NULL, 0, 0, NULL, upper(k.coll) <> 'BINARY'
 FROM sqlite_schema m, pragma_index_list(m.name) i, pragma_index_xinfo(i.name) k
   LEFT JOIN sqlite_schema d ON d.type = 'index' AND d.name = i.name
 WHERE m.type = 'table' AND m.rootpage <> 0 AND k.key AND ONLY(m.name)

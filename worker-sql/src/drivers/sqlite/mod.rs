@@ -155,7 +155,7 @@ impl Driver for Sqlite {
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let write = matches!(statement.query.kind(), StatementKind::Write { .. });
-        let tables = statement.query.may_read().map(|table| table.name.clone()).collect();
+        let tables = statement.query.tables().iter().map(|table| table.name.clone()).collect();
         self.apply(statement.query.settings())?;
         let sql = statement.query.sql_with_safe_indexes(|sql| self.plan(sql, statement))?;
         self.set_permit(Some(Permit { tables, write }));

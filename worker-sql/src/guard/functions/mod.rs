@@ -69,6 +69,14 @@ pub(super) fn may_aggregate(name: &str) -> bool {
         || name.ends_with("agg")
 }
 
+/// Whether, as an aggregate or a window function, its result depends on the order of its rows.
+pub(super) fn follows_row_order(name: &str) -> bool {
+    matches!(name, "group_concat" | "row_number" | "ntile" | "lag" | "lead")
+        || matches!(name, "any_value" | "first_value" | "last_value" | "nth_value")
+        || ["_agg", "agg_", "json_group_", "jsonb_group_"].iter().any(|part| name.contains(part))
+        || name.ends_with("agg")
+}
+
 /// Words that are values without parentheses.
 pub(super) fn is_value_keyword(dialect: Dialect, name: &str) -> bool {
     let keywords: &[&str] = match dialect {
@@ -105,9 +113,17 @@ pub(super) fn is_unit_argument(dialect: Dialect, function: &str, word: &str) -> 
     functions.contains(&function) && UNITS.contains(word.trim_start_matches("sql_tsi_"))
 }
 
-/// For the types that the parser does not know by itself.
-pub(super) fn is_built_in_type(name: &str) -> bool {
-    TYPES.contains(name)
+/// On PostgreSQL, all of them. Elsewhere, those that the parser does not know by itself.
+pub(super) fn is_built_in_type(dialect: Dialect, name: &str) -> bool {
+    let others = match dialect {
+        Dialect::Postgres => return TYPES.contains(name),
+        Dialect::SqlServer => {
+            "datetime2 datetimeoffset image ntext smalldatetime smallmoney sql_variant sysname uniqueidentifier"
+        }
+        Dialect::Oracle => "binary_double binary_float nclob number nvarchar2 raw varchar2",
+        Dialect::Sqlite | Dialect::MySql => return true,
+    };
+    others.split(' ').any(|it| it == name) || TYPES.contains(name)
 }
 
 /// The columns of a built-in table function, where they do not depend on its arguments or its alias.

@@ -9,7 +9,7 @@ use super::index_text::{IndexText, only_changes_case};
 use super::mentioned;
 use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId};
-use crate::guard::Dialect::{MySql, Oracle, SqlServer};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use crate::guard::text::mentions;
 use crate::guard::{Index, Mask, Table, TableKind};
 
@@ -138,6 +138,12 @@ impl Finder<'_> {
 
     fn add_index(&mut self, index: &Index) {
         let mut columns = self.index_columns(index);
+        if self.schema.dialect == Postgres {
+            // It adds an index entry only if the value has changed, which shows in plans and in the order of rows.
+            for at in [&columns[..], &self.named(&index.included)].concat() {
+                self.masked(&[at]).into_iter().for_each(|masked| self.add(&[Update, Null], &[at], &masked));
+            }
+        }
         let Some(masked) = self.masked(&columns) else { return };
         let text = index.expressions.as_deref().map(IndexText::new).unwrap_or_default();
         let filtered = if text.filter.is_empty() { Vec::new() } else { self.columns_in(&text.filter) };

@@ -7,7 +7,11 @@ use crate::guard::text::mentions;
 pub(in crate::guard) fn mentioned(table: &Table, sql: &str) -> impl Iterator<Item = usize> {
     let code = without_strings(sql);
     let all = sql.trim().is_empty() || code.contains(".*") || code.contains(". *");
-    (0..table.columns.len()).filter(move |&at| all || mentions(&code, &table.columns[at].name))
+    // SQLite has three more names for an `INTEGER PRIMARY KEY`.
+    let key = table.indexes.iter().find(|index| index.primary && index.name == "rowid");
+    let key = key.filter(|_| ["rowid", "oid", "_rowid_"].iter().any(|name| mentions(&code, name)));
+    let is_named = move |name: &String| mentions(&code, name) || key.is_some_and(|key| key.columns.contains(name));
+    (0..table.columns.len()).filter(move |&at| all || is_named(&table.columns[at].name))
 }
 
 /// The part of a definition that can name something.

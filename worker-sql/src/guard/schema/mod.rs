@@ -20,8 +20,8 @@ use protection::{ColumnProtection, Family, reachable};
 pub(super) use sizes::{SizeLimit, limit_sizes};
 
 use super::dialect::same_ignoring_case;
-use super::text::mentions;
-use super::{Catalog, Dialect, Guard, Mask, Operation, RuleError, Rules, Table, TableName};
+use super::text::{Parsed, mentions, parse};
+use super::{Catalog, Dialect, Guard, Mask, Operation, Refusal, RuleError, Rules, Table, TableName};
 
 /// A position in `Catalog::tables`.
 pub(super) type TableId = usize;
@@ -39,7 +39,7 @@ pub(super) struct Schema {
     oddly_named: Vec<TableId>,
     visible: Vec<bool>,
     family: Family,
-    /// Only the tables that have a masked column.
+    /// Only the tables that have a masked column, and their parents.
     protections: HashMap<TableId, Protection>,
     secrets: secrets::Secrets,
     telling: effects::Telling,
@@ -104,6 +104,10 @@ impl Schema {
         schema.family = Family::new(&schema);
         schema.protections = protection::protect(&schema, &rules.masks)?;
         Ok(schema)
+    }
+
+    pub fn parse(&self, sql: &str) -> Result<Parsed, Refusal> {
+        parse(self.dialect, &self.catalog.spelling, sql)
     }
 
     pub fn table(&self, id: TableId) -> &Table {
@@ -206,7 +210,14 @@ impl Schema {
 
     /// An entry opens one table, never its namesakes in other schemas or in another case.
     pub fn allowed_by(&self, entry: &str) -> Vec<TableId> {
-        let ids = self.matching(entry);
+        let mut ids = self.matching(entry);
+        if let Some((schema, _)) = entry.trim().replace(['"', '`'], "").split_once('.')
+            && self.named(entry.trim()).next().is_none()
+        {
+            let is_exact = self.catalog.tables.iter().any(|table| table.schema == schema);
+            let first = ids.iter().map(|&id| &self.table(id).schema).min().map_or(schema, String::as_str);
+            ids.retain(|&id| self.table(id).schema == if is_exact { schema } else { first });
+        }
         if entry.trim().ends_with(".*") || ids.len() == 1 {
             return ids;
         }

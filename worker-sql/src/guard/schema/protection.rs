@@ -49,7 +49,11 @@ pub(super) fn protect(schema: &Schema, rules: &[MaskRule]) -> Result<HashMap<Tab
             return Err(RuleError { table: rule.table.clone(), column: rule.column.clone() });
         }
     }
-    let masks = spread(schema, pending);
+    let mut masks = spread(schema, pending);
+    // A parent gives its children's rows, in the order of a column that it may lack.
+    for id in Vec::from_iter(masks.keys().flat_map(|&id| reachable(&schema.family.parents, id))) {
+        masks.entry(id).or_insert_with(|| vec![None; schema.table(id).columns.len()]);
+    }
     Ok(masks.keys().map(|&id| (id, describe(schema, &masks, id))).collect())
 }
 
@@ -103,7 +107,9 @@ pub(super) fn spread(schema: &Schema, mut pending: Vec<(TableId, usize, Mask)>) 
             pending.extend(positions(schema.table(relative), name).map(|at| (relative, at, mask)));
         }
         for (at, other) in table.columns.iter().enumerate().filter(|&(at, _)| at != column) {
-            let generated = other.formula().is_some_and(|sql| mentioned(table, sql).any(|input| input == column));
+            // It may be computed through a column that the account cannot see.
+            let uses_column = |sql| table.partly_known || mentioned(table, sql).any(|input| input == column);
+            let generated = other.formula().is_some_and(uses_column);
             // The hidden columns of a full-text table search and rank by all the others.
             if generated || (other.hidden && matches!(table.kind, TableKind::Virtual { .. })) {
                 pending.push((id, at, Mask::Redact));
@@ -121,22 +127,49 @@ fn describe(schema: &Schema, masks: &Masks, id: TableId) -> Protection {
         leads_to_index: false,
     });
     let mut protection = Protection { columns: columns.collect(), ..Protection::default() };
-    for member in reachable(&family.children, id).into_iter().map(|id| schema.table(id)) {
+    for child in reachable(&family.children, id) {
+        let member = schema.table(child);
+        // The masked one among some of a member's columns. One that the table lacks may be of a hidden child.
+        let masked = |columns: Vec<usize>| {
+            let at = columns.into_iter().find(|&at| masks.get(&child).is_some_and(|masks| masks[at].is_some()))?;
+            let own = positions(table, &member.columns[at].name).next();
+            Some(
+                own.map_or_else(
+                    || format!("under {}", table.name),
+                    |at| format!("{}.{}", table.name, table.columns[at].name),
+                )
+                .into(),
+            )
+        };
         for index in &member.indexes {
-            protection.add_index(table, index);
+            if let Some(masked) = masked(keys(member, index)) {
+                protection.add_index(table, index, masked);
+            }
         }
         // Partitioning by inheritance: a child holds the rows that pass a CHECK of its own.
         let own_checks = member.checks.iter().filter(|check| !table.checks.contains(check));
-        let checked: Vec<_> = own_checks.flat_map(|check| mentioned(table, check)).collect();
-        if let Some(column) = protection.partition_column(table, member).or(protection.first_masked(&checked)) {
+        let placed_by = own_checks.chain(member.partition_key.iter().filter(|key| !key.is_empty()));
+        // An index that the account cannot see may be on any column.
+        let unseen = (0..member.columns.len()).filter(|_| member.partly_known);
+        if let Some(column) = masked(placed_by.flat_map(|sql| mentioned(member, sql)).chain(unseen).collect()) {
             protection.stored_by = Some(column);
         }
     }
-    protection.partitioned_by = reachable(&family.parents, id)
-        .into_iter()
-        .filter(|&ancestor| ancestor != id)
-        .find_map(|ancestor| protection.partition_column(table, schema.table(ancestor)));
+    let ancestors = reachable(&family.parents, id).into_iter().filter(|&ancestor| ancestor != id);
+    protection.partitioned_by = ancestors.map(|id| schema.table(id)).find_map(|ancestor| {
+        let own_checks =
+            table.checks.iter().filter(|check| !ancestor.checks.contains(check) && ancestor.partition_key.is_none());
+        let placed_by = own_checks.chain(ancestor.partition_key.iter().filter(|key| !key.is_empty()));
+        let inherited = placed_by.flat_map(|sql| mentioned(ancestor, sql)).map(|at| &ancestor.columns[at].name);
+        protection.first_masked(&Vec::from_iter(inherited.flat_map(|name| positions(table, name))))
+    });
     protection
+}
+
+/// The columns of the table that an index uses.
+fn keys(table: &Table, index: &Index) -> Vec<usize> {
+    let plain = index.columns.iter().flat_map(|name| positions(table, name));
+    plain.chain(index.expressions.iter().flat_map(|sql| mentioned(table, sql))).collect()
 }
 
 impl Protection {
@@ -152,15 +185,8 @@ impl Protection {
             .map(|column| column.label.clone())
     }
 
-    fn partition_column(&self, table: &Table, partitioned: &Table) -> Option<Arc<str>> {
-        let key = partitioned.partition_key.as_ref().filter(|key| !key.is_empty())?;
-        self.first_masked(&mentioned(table, key).collect::<Vec<_>>())
-    }
-
-    fn add_index(&mut self, table: &Table, index: &Index) {
-        let mut columns: Vec<_> = index.columns.iter().flat_map(|name| positions(table, name)).collect();
-        columns.extend(index.expressions.iter().flat_map(|sql| mentioned(table, sql)));
-        let Some(masked) = self.first_masked(&columns) else { return };
+    fn add_index(&mut self, table: &Table, index: &Index, masked: Arc<str>) {
+        let columns = keys(table, index);
         if index.clustered {
             self.stored_by = Some(masked.clone());
         }
@@ -168,8 +194,9 @@ impl Protection {
             self.revealing_indexes.push(index.name.clone());
             self.indexed_by = Some(masked.clone());
             self.has_computed_index |= index.expressions.is_some();
-            let earlier = if index.expressions.is_some() { columns.len() } else { columns.len() - 1 };
-            self.skipped_over = self.first_masked(&columns[..earlier]).or(self.skipped_over.take());
+            let earlier = columns.len().saturating_sub(usize::from(index.expressions.is_none()));
+            let unplaced = Some(masked).filter(|_| columns.len() < index.columns.len());
+            self.skipped_over = self.first_masked(&columns[..earlier]).or(unplaced).or(self.skipped_over.take());
             // The planner puts a virtual column's expression in its place.
             for (at, column) in table.columns.iter().enumerate().filter(|(_, column)| column.is_virtual) {
                 let mut inputs = column.formula().into_iter().flat_map(|sql| mentioned(table, sql));

@@ -97,6 +97,8 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         functions: vec!["shop.margin".into()],
     };
     let catalog = Catalog {
+        citext_functions: Vec::new(),
+        spelling: Default::default(),
         incoming_keys: Default::default(),
         births: Default::default(),
         search_path: names("shop"),

@@ -10,8 +10,11 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 use super::limits::{self, MAX_NESTING, MAX_PARAMETERS, MAX_SQL_BYTES, TOO_DEEP};
 use super::{PARAMETER, disguise, idioms, is_reserved, joins, json, keywords, traversal, writes};
 use crate::guard::dialect::closing_quote;
-use crate::guard::refusal::excerpt;
-use crate::guard::{Dialect, Refusal};
+use crate::guard::refusal::{excerpt, forbid};
+use crate::guard::{Dialect, Refusal, Spelling};
+
+/// PostgreSQL cuts longer names without an error.
+const POSTGRES_NAME_BYTES: usize = 63;
 
 pub(in crate::guard) struct Parsed {
     pub statement: Statement,
@@ -20,7 +23,7 @@ pub(in crate::guard) struct Parsed {
     pub repeated: HashSet<usize>,
 }
 
-pub(in crate::guard) fn parse(dialect: Dialect, sql: &str) -> Result<Parsed, Refusal> {
+pub(in crate::guard) fn parse(dialect: Dialect, spelling: &Spelling, sql: &str) -> Result<Parsed, Refusal> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(Refusal::TooLarge { what: "bytes", limit: MAX_SQL_BYTES });
     }
@@ -31,8 +34,12 @@ pub(in crate::guard) fn parse(dialect: Dialect, sql: &str) -> Result<Parsed, Ref
     if dialect == Dialect::MySql {
         refuse_executable_comments(sql)?;
     }
-    let mut reader = Reader { dialect, tokens: Vec::new(), anonymous: 0, numbered: 0 };
-    reader.read(tokenize(dialect, sql)?)?;
+    let tokens = tokenize(dialect, sql)?;
+    let has_escapes = || tokens.iter().any(|it| matches!(it.token, Token::EscapedStringLiteral(_)));
+    // Its meaning has changed with the versions.
+    forbid([(sql.contains(r"\v") && has_escapes() && sql.replace(r"\\", "").contains(r"\v"), r"the escape `\v`")])?;
+    let mut reader = Reader { dialect, spelling, tokens: Vec::new(), anonymous: 0, numbered: 0 };
+    reader.read(tokens)?;
     let repeated = repeated_parameters(&reader.tokens);
     writes::adapt(dialect, &mut reader.tokens)?;
     limits::check_shape(&reader.tokens)?;
@@ -109,8 +116,9 @@ fn before_minus(operator: &str) -> Option<Token> {
     comparisons.into_iter().find(|token| token.to_string() == start)
 }
 
-struct Reader {
+struct Reader<'s> {
     dialect: Dialect,
+    spelling: &'s Spelling,
     /// Without white space and comments.
     tokens: Vec<TokenWithSpan>,
     /// How many `?` there were, and the highest number of a numbered placeholder.
@@ -118,7 +126,7 @@ struct Reader {
     numbered: usize,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn read(&mut self, tokens: Vec<TokenWithSpan>) -> Result<(), Refusal> {
         let mut tokens = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
         while let Some(TokenWithSpan { token, span }) = tokens.next() {
@@ -133,6 +141,15 @@ impl Reader {
                     let word = touching.unwrap_or_default();
                     tokens.next();
                     self.joined_number(&number, &word)?
+                }
+                // The parser would take the last of these for an alias too.
+                (Token::SingleQuotedString(_) | Token::DoubleQuotedString(_), _) if self.ends_in_marked_text() => {
+                    return Err(Refusal::unsupported("a second text after one with a character set"));
+                }
+                (Token::Word(word), Some(Token::Word(next)))
+                    if word.value.eq_ignore_ascii_case("nchar") && next.keyword == Keyword::VARYING =>
+                {
+                    return Err(Refusal::unsupported("`nchar varying` (`varchar` works)"));
                 }
                 // PostgreSQL's `N'a'` is padded like a `char`.
                 (Token::NationalStringLiteral(raw), _) if self.dialect == Dialect::Postgres => {
@@ -168,6 +185,16 @@ impl Reader {
         Ok(())
     }
 
+    /// Whether the tokens end in MySQL's `N'a'` or `_utf8mb4'a'`.
+    fn ends_in_marked_text(&self) -> bool {
+        let mut last = self.tokens.iter().rev().map(|it| &it.token);
+        self.dialect == Dialect::MySql
+            && match (last.next(), last.next()) {
+                (Some(Token::SingleQuotedString(_)), Some(Token::Word(word))) => word.value.starts_with('_'),
+                (last, _) => matches!(last, Some(Token::NationalStringLiteral(_))),
+            }
+    }
+
     /// Of a number with a word right after it, only SQLite's `0X1F` is known.
     fn joined_number(&self, number: &Token, word: &str) -> Result<Token, Refusal> {
         let digits = word.strip_prefix('X').filter(|it| !it.is_empty() && it.bytes().all(|it| it.is_ascii_hexdigit()));
@@ -187,6 +214,9 @@ impl Reader {
         Ok(match token {
             Token::Word(word) => self.word(word)?,
             Token::SingleQuotedString(raw) => string(&self.unescape(&raw, '\'')),
+            Token::DoubleQuotedString(raw) if self.spelling.quotes_names => {
+                self.word(Word { value: raw, quote_style: Some('"'), keyword: Keyword::NoKeyword })?
+            }
             Token::DoubleQuotedString(raw) => string(&self.unescape(&raw, '"')),
             Token::NationalStringLiteral(raw) => Token::NationalStringLiteral(disguise(&self.unescape(&raw, '\''))),
             Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) if !text.contains('\0') => {
@@ -219,7 +249,11 @@ impl Reader {
     }
 
     fn word(&mut self, word: Word) -> Result<Token, Refusal> {
-        let quoted = |name: &str| Token::make_word(&disguise(name), Some(self.dialect.name_quote()));
+        let quoted = |name: &str| {
+            let is_cut = self.dialect == Dialect::Postgres && !self.spelling.long_names.contains(name);
+            let name = if is_cut { &name[..name.floor_char_boundary(POSTGRES_NAME_BYTES)] } else { name };
+            Token::make_word(&disguise(name), Some(self.dialect.name_quote()))
+        };
         if let Some(open) = word.quote_style {
             let close = closing_quote(open).to_string();
             return Ok(quoted(&word.value.replace(&close.repeat(2), &close)));
@@ -241,7 +275,7 @@ impl Reader {
                 Token::Number(word.value, false)
             }
             Dialect::Oracle if unusual => quoted(&text.to_uppercase()),
-            Dialect::Postgres if unusual => quoted(&text.to_ascii_lowercase()),
+            Dialect::Postgres if unusual || text.len() > POSTGRES_NAME_BYTES => quoted(&text.to_ascii_lowercase()),
             _ if unusual => quoted(text),
             _ => Token::Word(word),
         })

@@ -11,6 +11,7 @@ pub(in crate::guard) const CONFLICT_KEYS: &str = "KEYS";
 
 pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>) -> Result<(), Refusal> {
     spell_out_inserted_table(tokens);
+    end_select_list(dialect, tokens);
     match dialect {
         Dialect::MySql => {
             drop_modifiers(tokens)?;
@@ -46,6 +47,24 @@ fn statement(tokens: &[TokenWithSpan], wanted: Keyword) -> Option<usize> {
     use Keyword::{DELETE, INSERT, REPLACE, SELECT, UPDATE};
     let at = find(tokens, 0, |token| [SELECT, INSERT, REPLACE, UPDATE, DELETE].iter().any(|&word| is(token, word)))?;
     is(&tokens[at], wanted).then_some(at)
+}
+
+/// The parser takes the ON of `INSERT … SELECT 1 ON CONFLICT` for an alias, unless a clause comes between.
+fn end_select_list(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>) {
+    use Keyword::{CONFLICT, DUPLICATE, FROM, GROUP, HAVING, LIMIT, ON, ORDER, SELECT, WHERE};
+    let starts_upsert =
+        |at: &usize| is(&tokens[*at - 1], ON) && (is(&tokens[*at], CONFLICT) || is(&tokens[*at], DUPLICATE));
+    let Some(on) = (1..tokens.len()).find(starts_upsert).map(|at| at - 1) else { return };
+    let mut depth = 0;
+    let clause = tokens[..on].iter().rev().find(|token| {
+        depth += i32::from(token.token == Token::RParen) - i32::from(token.token == Token::LParen);
+        let words = [SELECT, FROM, WHERE, GROUP, HAVING, ORDER, LIMIT, Keyword::VALUES, Keyword::INSERT];
+        depth == 0 && words.iter().any(|&word| is(token, word))
+    });
+    if clause.is_some_and(|token| is(token, SELECT)) {
+        let words = if dialect == Dialect::MySql { ["FROM", "DUAL"] } else { ["WHERE", "TRUE"] };
+        tokens.splice(on..on, words.map(keyword));
+    }
 }
 
 /// `INSERT INTO t TABLE s` becomes `INSERT INTO t SELECT * FROM s`.

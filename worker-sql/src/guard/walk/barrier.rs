@@ -10,6 +10,7 @@ use super::row_order::{conjuncts, is_misparsed};
 use super::scope::{Bound, Field, Relation, Scope, Source};
 use super::{Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::refusal::forbid;
 use crate::guard::schema::TableId;
 use crate::guard::text::{parameter_index, verbatim};
 use crate::guard::views::View;
@@ -172,13 +173,12 @@ impl Walker<'_> {
         }
     }
 
-    /// PostgreSQL types a parameter by its first use. If that makes it an `oid` or a float, a column of numbers is
-    /// converted to match, row by row, which can fail. An integer has its type from its value.
-    pub(super) fn may_convert_column(&self, parameter: &str, column: Kind) -> bool {
+    /// PostgreSQL types a parameter by its first use, and a copy of a condition would come first. Another use could also
+    /// give it a type to which a column has to be converted, row by row. An integer has its type from its value.
+    pub(super) fn is_typed_elsewhere(&self, parameter: &str) -> bool {
         let (Postgres, Subject::Statement { request, .. }) = (self.dialect, self.subject) else { return false };
         let is_integer = |at: usize| at < 64 && request.integer_parameters >> at & 1 == 1;
-        matches!(column, Kind::Integer | Kind::Other("numeric" | "decimal"))
-            && parameter_index(parameter).is_some_and(|at| self.repeated_parameters.contains(&at) && !is_integer(at))
+        parameter_index(parameter).is_some_and(|at| self.repeated_parameters.contains(&at) && !is_integer(at))
     }
 
     fn is_constant_for(&self, column: Kind, expr: &Expr) -> bool {
@@ -200,7 +200,7 @@ impl Walker<'_> {
                 (Value::Boolean(_), _) => Kind::Integer,
                 (Value::Number(..), _) => Kind::Other("number"),
                 (Value::SingleQuotedString(_) | Value::NationalStringLiteral(_), _) => Kind::Text,
-                (Value::Placeholder(text), _) if self.may_convert_column(text, column) => return false,
+                (Value::Placeholder(text), _) if self.is_typed_elsewhere(text) => return false,
                 (Value::Placeholder(text), Subject::Statement { request, .. }) => {
                     let is_among = |set: u64| parameter_index(text).is_some_and(|at| at < 64 && set >> at & 1 == 1);
                     match (is_among(request.integer_parameters), is_among(request.text_parameters)) {
@@ -228,6 +228,16 @@ impl Walker<'_> {
             Some(view) if self.findings.may_fail => Err(self.hidden_rows(view)),
             _ => Ok(()),
         }
+    }
+
+    /// An engine may sort the rows of a written view's table before it tests them.
+    pub(super) fn require_stored_keys(&self, keys: &[OrderByExpr], scope: &Scope) -> Result<()> {
+        let is_stored = |key: &OrderByExpr| bound_of(&key.expr, scope).is_some_and(|it| it.field.origin.is_some());
+        let hides_rows = scope.from.sources.iter().any(|source| source.unfenced);
+        forbid([(
+            hides_rows && !keys.iter().all(is_stored),
+            "a computed ORDER BY in a write of a view that leaves out rows",
+        )])
     }
 
     /// An upsert or a REPLACE meets the rows of the table, whether or not the view shows them.

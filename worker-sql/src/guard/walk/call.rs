@@ -3,12 +3,14 @@
 use sqlparser::ast::*;
 
 use super::expr::{STAR_IN_BRACKETS, spreads};
-use super::scope::{Scope, parts};
+use super::fence::own_column;
+use super::row_order::shows_row_order;
+use super::scope::{Scope, Source, parts};
 use super::{HashUse, Result, Taint, Walker};
-use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{idioms, reveal, verbatim};
-use crate::guard::{Refusal, functions};
+use crate::guard::{Refusal, TableKind, functions};
 
 const FUNCTION: &str = "a function";
 /// It gives a `regtype`. PostgreSQL would turn a number beside that into the name of any table.
@@ -16,6 +18,8 @@ pub(super) const TYPE_OF: &str = "pg_typeof";
 
 /// PostgreSQL's grammar has these itself, so they can be neither overloaded nor given a schema.
 const SYNTAX: &[&str] = &["all", "any", "array", "coalesce", "greatest", "grouping", "least", "nullif", "row", "some"];
+
+const FULL_TEXT: &[&str] = &["bm25", "highlight", "matchinfo", "offsets", "snippet"];
 
 /// These show a row as it is, so its redacted parts can pass through them.
 const ROW_FORMATTERS: &[&str] = &["json_agg", "jsonb_agg", "row_to_json", "to_json", "to_jsonb"];
@@ -155,6 +159,10 @@ impl Walker<'_> {
                 }
             }
         }
+        self.require_own_search(&built_in, args, scope)?;
+        if self.in_view() && shows_row_order(&built_in, args, within_group, over.as_ref()) {
+            self.note_shown_order();
+        }
         if self.dialect == Postgres && functions::returns_set(&built_in) {
             // It is a join.
             (self.findings.drops_rows, self.findings.combines_rows, self.returns_sets) = (true, true, true);
@@ -174,6 +182,23 @@ impl Walker<'_> {
         self.in_aggregate = was_in_aggregate;
         over.iter_mut().try_for_each(|window| self.over(window, scope))?;
         Ok(shown)
+    }
+
+    /// SQLite's full-text functions take their first argument for the number of a cursor, on any table.
+    fn require_own_search(&self, name: &str, arguments: &FunctionArguments, scope: &Scope) -> Result<()> {
+        if self.dialect != Sqlite || self.in_view() || !FULL_TEXT.contains(&name) {
+            return Ok(());
+        }
+        let FunctionArguments::List(list) = arguments else { return Err(Refusal::Function(name.into())) };
+        let is_own = |source: &Source| {
+            let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) = list.args.first() else { return false };
+            let table = source.table.map(|id| self.schema.table(id));
+            table.zip(own_column(first, source)).is_some_and(|(table, column)| {
+                matches!(table.kind, TableKind::Virtual { .. }) && column.hidden && *column.field.name == table.name
+            })
+        };
+        let has_table = scope.levels().flat_map(|level| &level.from.sources).any(is_own);
+        forbid([(!has_table, "a full-text function whose first argument is not the name of its table")])
     }
 
     pub(super) fn arguments(&mut self, arguments: &mut [FunctionArg], scope: &Scope) -> Result<()> {
@@ -245,6 +270,14 @@ impl Walker<'_> {
         let last = names.pop().unwrap_or_default();
         let (qualifier, lower) = (names.join("."), last.to_lowercase());
         let namesakes = self.schema.function_schemas(&lower);
+        let is_syntax = self.dialect == Postgres && SYNTAX.contains(&&*lower);
+        let is_overloadable = self.dialect == Postgres
+            && !(self.in_view() || is_syntax)
+            && qualifier.is_empty()
+            && functions::is_built_in(Postgres, &last);
+        if is_overloadable {
+            return self.overloaded(name, lower);
+        }
         let listed = namesakes.iter().find(|schema| {
             (qualifier.is_empty() || self.dialect.same_name(schema, &qualifier))
                 && self.guard.rules.allows_function(schema, &last)
@@ -261,7 +294,6 @@ impl Walker<'_> {
             Postgres => last == lower && matches!(&*qualifier, "" | "pg_catalog"),
             _ => qualifier.is_empty() && idents.iter().all(|ident| ident.quote_style.is_none()),
         };
-        let is_syntax = self.dialect == Postgres && SYNTAX.contains(&&*lower);
         let shadowed = !namesakes.is_empty()
             && (matches!(self.dialect, MySql | Oracle)
                 || (self.dialect == Postgres && self.in_view() && qualifier.is_empty() && !is_syntax)
@@ -300,9 +332,34 @@ impl Walker<'_> {
         Ok(None)
     }
 
+    /// PostgreSQL chooses among a built-in function and its namesakes on the search path by the types of the arguments.
+    /// That is left to it only if all are allowed. Returns the same as [`Self::function_name`].
+    fn overloaded(&mut self, name: &mut ObjectName, plain: String) -> Result<Option<String>> {
+        let (namesakes, catalog) = (self.schema.function_schemas(&plain), &self.schema.catalog);
+        let rivals = Vec::from_iter(namesakes.iter().filter(|schema| catalog.search_path.contains(schema)));
+        let are_allowed = rivals.iter().all(|schema| self.guard.rules.allows_function(schema, &plain));
+        let has_citext = catalog.citext_functions.contains(&plain);
+        self.measures_rows |= plain == "pg_column_size";
+        if are_allowed && !rivals.is_empty() {
+            self.findings.calls_user_functions = true;
+            return Ok(None);
+        }
+        if !namesakes.is_empty() && !(are_allowed && has_citext) {
+            // The built-in one would take a `citext` for a text, and mind its case.
+            let mut columns = self.findings.tables.iter().flat_map(|&id| &self.schema.table(id).columns);
+            if has_citext && columns.any(|column| column.stored_type().contains("citext")) {
+                return Err(Refusal::Function(plain));
+            }
+            *name = vec![Ident::new("pg_catalog"), self.dialect.ident(&plain)].into();
+        }
+        Ok(Some(plain))
+    }
+
     /// On PostgreSQL every table is also a type, and the `reg*` types look hidden objects up by name.
     pub(super) fn data_type(&self, data_type: &DataType) -> Result<()> {
         use DataType as T;
+        let is_built_in = |name: &str| functions::is_built_in_type(self.dialect, name);
+        let is_own = |name: &str| self.schema.has_type(name) && self.schema.named(name).next().is_none();
         let allowed = match data_type {
             _ if self.in_view() => true,
             T::Array(ArrayElemTypeDef::SquareBracket(inner, _) | ArrayElemTypeDef::Qualified(inner, _))
@@ -313,13 +370,15 @@ impl Walker<'_> {
                 let names: Vec<_> = parts(name)?.iter().map(|ident| self.dialect.name(ident)).collect();
                 let plain = |text: String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b' ' || b == b'-');
                 let known = match (self.dialect, &names[..]) {
-                    (Sqlite | MySql, [_]) => true,
-                    (SqlServer | Oracle, [name]) => functions::is_built_in_type(&name.to_lowercase()),
-                    (Postgres, [name]) if functions::is_built_in_type(name) => true,
-                    (Postgres, [schema, name]) if schema == "pg_catalog" => functions::is_built_in_type(name),
-                    (Postgres, [name] | [_, name]) => {
-                        self.schema.has_type(name) && self.schema.named(name).next().is_none()
+                    (Postgres, [only]) => {
+                        // In quotes, a word of the grammar is a name like any other.
+                        let is_word =
+                            name.0.iter().all(|part| part.as_ident().is_some_and(|it| it.quote_style.is_none()));
+                        is_built_in(only) && (is_word || self.schema.named(only).next().is_none()) || is_own(only)
                     }
+                    (Postgres, [schema, name]) if schema == "pg_catalog" => is_built_in(name),
+                    (Postgres, [_, name]) => is_own(name),
+                    (_, [name]) => is_built_in(&name.to_lowercase()),
                     _ => false,
                 };
                 known && modifiers.iter().all(|modifier| plain(modifier.to_string()))
@@ -335,7 +394,10 @@ impl Walker<'_> {
             _ if self.dialect != Postgres => true,
             other => {
                 let name = other.to_string().to_lowercase();
-                functions::is_built_in_type(&name) || self.schema.named(&name).next().is_none()
+                let word = name.split([' ', '(']).next().unwrap_or_default();
+                let is_alias =
+                    name == "double precision" || self.guard.is_cockroach && matches!(word, "string" | "bytes");
+                is_built_in(word) || is_alias || is_own(word)
             }
         };
         if allowed { Ok(()) } else { Err(Refusal::Type(reveal(&data_type.to_string()))) }

@@ -7,7 +7,7 @@ use sqlparser::ast::*;
 
 use super::Walker;
 use super::barrier::{Kind, unnested};
-use super::row_order::{conjuncts, is_misparsed, is_plain};
+use super::row_order::{conjuncts, is_misparsed};
 use super::scope::{Bound, Scope, Source};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::text::verbatim;
@@ -53,7 +53,7 @@ impl Walker<'_> {
             let is_optional = place.is_optional || (self.dialect == Oracle && sources.len() > 1);
             let can_go = |condition: &&&Expr| match self.on_nulls(condition, source, scope) {
                 Some(truth) => truth != Truth::True || !is_optional,
-                None => !source.hides_rows && is_plain(condition, source),
+                None => !source.hides_rows && self.is_plain(condition, source),
             };
             let copy = |condition: &&Expr| {
                 let sql = if can_go(&condition) { enclosed(condition) } else { self.steady_copy(condition, source)? };
@@ -94,6 +94,20 @@ impl Walker<'_> {
             column => matches!(kind(column), Some(Kind::Integer | Kind::Other("boolean" | "any"))),
         };
         is_safe.then_some(Truth::Unknown)
+    }
+
+    /// A column of the source against constants. It is false for NULL, so it holds through outer joins too.
+    pub(super) fn is_plain(&self, condition: &Expr, source: &Source) -> bool {
+        use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
+        let (column, constants): (_, Vec<&Expr>) = match condition {
+            Expr::BinaryOp { left, op: Eq | Lt | LtEq | Gt | GtEq, right } => (left, vec![right]),
+            Expr::Between { expr, negated: false, low, high } => (expr, vec![low, high]),
+            Expr::In { expr, target: InTarget::List(list), negated: false, .. } => (expr, list.iter().collect()),
+            _ => return false,
+        };
+        let is_constant = |expr: &&Expr| matches!(expr, Expr::Value(value) if super::expr::literal(&value.value).is_ok() && !self.is_typed_elsewhere(&value.value.to_string()));
+        let Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) = &**column else { return false };
+        constants.iter().all(is_constant) && source.columns.iter().any(|column| *column.sql == **sql)
     }
 
     /// PostgreSQL fails on a pattern that ends in its escape, and under some collations.

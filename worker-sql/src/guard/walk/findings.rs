@@ -10,13 +10,15 @@ use crate::guard::schema::{ColumnId, TableId};
 #[derive(Default)]
 pub(in crate::guard) struct Findings {
     pub tables: BTreeSet<TableId>,
-    /// SQLite: those that may be under a view which is not followed.
+    /// Those that may be under a view which is not followed.
     pub named_under: BTreeSet<TableId>,
     pub masked: Option<Arc<str>>,
     /// The server computes on this masked column, so its errors, plans and row order may depend on it.
     pub computes_on: Option<Arc<str>>,
     /// Rows may come in the order of this masked column.
     pub ordered_by: Option<Arc<str>>,
+    /// In a view: some value shows the order in which its rows came.
+    pub shows_row_order: bool,
     pub has_index_hints: bool,
     /// The definition cannot be sent back to the server.
     pub unrepeatable: bool,

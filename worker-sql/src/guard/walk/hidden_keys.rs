@@ -6,6 +6,7 @@ use sqlparser::ast::{Expr, Value, Values};
 use super::scope::{Shape, Source};
 use super::{Result, Taint, Walker};
 use crate::guard::schema::{ColumnId, TableId, mentioned};
+use crate::guard::views::View;
 use crate::guard::{Dialect, ForeignKey, Index, Operation, Refusal, Table};
 
 /// What is known of a written value.
@@ -53,7 +54,11 @@ impl Walker<'_> {
                     of == base && used != column && kept.generated.is_none() && index.columns.contains(&kept.name)
                 };
                 let used = &view.findings.condition_columns;
-                operation == Operation::Update && view.is_plain_filter() && used.iter().all(is_kept)
+                operation == Operation::Update
+                    && view.is_plain_filter()
+                    && !index.is_coarse
+                    && self.schema.table(base).policies.is_empty()
+                    && used.iter().all(is_kept)
             };
             let name = &self.schema.table(base).columns[column].name;
             self.schema.with_descendants(base).into_iter().map(|id| self.schema.table(id)).any(|table| {
@@ -62,7 +67,8 @@ impl Walker<'_> {
             })
         };
         let column = &source.columns[at].field;
-        match !view.understood || column.origin.is_some_and(collides) {
+        // MySQL also writes through a column that the view gives another collation.
+        match !view.understood || behind(&view, at).any(collides) {
             true => Err(Refusal::HiddenKey { written: column.name.to_string(), view: self.schema.label(id) }),
             false => Ok(()),
         }
@@ -124,7 +130,7 @@ impl Walker<'_> {
                 if let Some(&(at, _)) = row.iter().find(is_fed)
                     && !key.columns.iter().any(stays_null)
                     && !self.is_read_from(key, target, &values)
-                    && let Some(view) = self.partial_view_of(target)
+                    && let Some(view) = self.partial_view_of(key, target)
                 {
                     let (written, view) = (source.columns[at].field.name.to_string(), self.schema.label(view));
                     return Err(Refusal::HiddenReference { written, view });
@@ -136,26 +142,38 @@ impl Walker<'_> {
 
     /// Whether the values are those of one row's key. A join could put together the parts of two.
     fn is_read_from(&self, key: &ForeignKey, target: TableId, values: &[Option<Given>]) -> bool {
-        let table = self.schema.table(target);
-        let primary = table.indexes.iter().find(|index| index.primary && key.target_columns.is_empty());
-        let read = |name: &String| {
-            let at = table.columns.iter().position(|column| self.dialect.same_name(&column.name, name));
-            Some(Given::Read((target, at.unwrap_or(usize::MAX))))
-        };
-        let wanted = primary.map_or(&key.target_columns, |index| &index.columns).iter().map(read);
+        let wanted = self.referred(key, target).into_iter().map(|column| Some(Given::Read(column)));
         !self.findings.mixes_columns && (values.len() == 1 || !self.joins) && wanted.eq(values.iter().copied())
     }
 
-    /// A listed view that shows some of a hidden table's rows, unless another shows them all.
-    fn partial_view_of(&self, table: TableId) -> Option<TableId> {
-        let mut partial = None;
+    /// A listed view that shows the keys of some of a hidden table's rows, unless another shows this key of them all.
+    fn partial_view_of(&self, key: &ForeignKey, table: TableId) -> Option<TableId> {
+        let (mut partial, wanted) = (None, self.referred(key, table));
         for id in self.schema.visible_ids() {
             let Ok(Some(view)) = self.guard.view(id, 0) else { continue };
-            let is_key = |&(of, at): &ColumnId| of == table && self.is_unique((of, at));
-            if view.origins.iter().flatten().any(is_key) {
-                partial = Some(self.hides_rows(id, &view).then_some(id)?);
+            let is_key = |(of, at): ColumnId| of == table && self.is_unique((of, at));
+            let hides_rows = view.findings.drops_rows || view.findings.calls_user_functions;
+            if !hides_rows && wanted.iter().all(|column| view.origins.contains(&Some(*column))) {
+                return None;
+            }
+            if hides_rows && (0..view.origins.len()).any(|at| behind(&view, at).any(is_key)) {
+                partial = Some(id);
             }
         }
         partial
     }
+
+    fn referred(&self, key: &ForeignKey, target: TableId) -> Vec<ColumnId> {
+        let table = self.schema.table(target);
+        let primary = table.indexes.iter().find(|index| index.primary && key.target_columns.is_empty());
+        let place = |name: &String| table.columns.iter().position(|column| self.dialect.same_name(&column.name, name));
+        let names = primary.map_or(&key.target_columns, |index| &index.columns);
+        names.iter().map(|name| (target, place(name).unwrap_or(usize::MAX))).collect()
+    }
+}
+
+/// The stored columns that go into a column of a view.
+fn behind(view: &View, at: usize) -> impl Iterator<Item = ColumnId> {
+    let inputs = view.inputs.get(at).and_then(Option::as_deref).unwrap_or_default();
+    view.origins.get(at).copied().flatten().into_iter().chain(inputs.iter().filter_map(|it| it.column()))
 }

@@ -322,6 +322,11 @@ impl<'g> Walker<'g> {
         Ok(self.findings)
     }
 
+    /// Notes that a view's definition is not quite what the server runs.
+    pub fn forbid_repeating(&mut self) {
+        self.findings.unrepeatable = true;
+    }
+
     fn in_view(&self) -> bool {
         matches!(self.subject, Subject::View { .. })
     }

@@ -34,9 +34,6 @@ impl Walker<'_> {
         if let Some(column) = &protection.partitioned_by {
             return revealing("reading one partition", column);
         }
-        if let (true, Some(column)) = (request.picks_by_storage, protection.any_masked()) {
-            return revealing("PARTITION or TABLESAMPLE", &column);
-        }
         if let Some(column) = &protection.stored_by {
             for name in ["rowid", "oid", "_rowid_", "_rowid"] {
                 self.expose(name, &Taint::Redacted(column.clone()));
@@ -74,6 +71,16 @@ impl Walker<'_> {
             Postgres | SqlServer | Oracle => return Ok(Some(column.clone())),
         }
         Ok(None)
+    }
+
+    /// Notes a call in a view whose result shows the order of its rows, which no sort outside the view can undo.
+    pub(super) fn note_shown_order(&mut self) {
+        self.findings.shows_row_order = true;
+        let loses_hints = self.findings.has_index_hints && self.findings.unrepeatable;
+        if let Some(column) = self.findings.ordered_by.clone().or(self.findings.masked.clone().filter(|_| loses_hints))
+        {
+            self.derive_from(column);
+        }
     }
 
     /// PostgreSQL computes the columns of a UNION ALL as it scans, and yet uses every index through it.
@@ -115,6 +122,8 @@ impl Walker<'_> {
         let (dialect, table) = (self.dialect, self.schema.table(id));
         let (mut items, mut clear_keys, mut masked_keys) = (Vec::new(), Vec::new(), Vec::new());
         let (mut unique_keys, mut exact_keys, mut skips_computed) = (Vec::new(), Vec::new(), false);
+        // They come last, or they would group the rows that can be told apart.
+        let mut redacted_keys = Vec::new();
         let pads = self.pads() && taints.iter().any(|taint| matches!(taint, Taint::Hashed(_)));
         let primary = table.indexes.iter().find(|index| index.primary).map_or(&[][..], |index| &index.columns);
         let has_digests = self.prepared() == HashUse::Joined && self.schema.catalog.is_mariadb;
@@ -131,7 +140,9 @@ impl Walker<'_> {
                 }
                 Taint::Hashed(_) if self.prepared() > HashUse::Shown => format!("{} AS {name}", stand_in()),
                 Taint::Redacted(_) => format!("0 AS {name}"),
-                _ if self.is_passed_as_text(id, column, taint) => format!("CAST({sql} AS text) AS {name}"),
+                _ if self.looks_up_names(column) || self.is_passed_as_text(id, column, taint) => {
+                    format!("CAST({sql} AS text) AS {name}")
+                }
                 // Through a bare column, the planner tries the caller's operators on the table's statistics.
                 _ if is_barrier && self.pads_in_place() => {
                     format!("CASE WHEN pg_catalog.now() IS NULL THEN {sql} ELSE {sql} END AS {name}")
@@ -152,7 +163,7 @@ impl Walker<'_> {
                 // Computing it could fail, and on which rows would tell about the masked values.
                 Taint::Redacted(_) if self.is_computed((id, at), view) => skips_computed = true,
                 Taint::Redacted(_) if functions::is_sortable(dialect, &column.data_type) => {
-                    masked_keys.push(stand_in())
+                    redacted_keys.push(stand_in())
                 }
                 Taint::Redacted(_) => {}
                 _ if primary.contains(&column.name) => unique_keys.push(sql),
@@ -167,7 +178,7 @@ impl Walker<'_> {
         let by_key = !primary.is_empty() && unique_keys.len() == primary.len();
         // Without that key, rows that tie and yet look different, as `a` and `A` can, would stay in a masked order.
         masked_keys.extend(exact_keys.into_iter().filter(|_| skips_computed));
-        let keys = if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys].concat() };
+        let keys = if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys, redacted_keys].concat() };
         if self.prepared() > HashUse::Shown || (!by_key && (reorders || is_barrier)) {
             self.keyed_for = taints.iter().find_map(Taint::masked_column).cloned().or(self.keyed_for.take());
         }
@@ -223,6 +234,21 @@ fn after_own_order(
     [first, keys].concat()
 }
 
+/// Whether a call collects or numbers its rows as they come.
+pub(super) fn shows_row_order(
+    name: &str,
+    arguments: &FunctionArguments,
+    within_group: &[OrderByExpr],
+    over: Option<&WindowType>,
+) -> bool {
+    let is_sorted = |it: &FunctionArgumentClause| matches!(it, FunctionArgumentClause::OrderBy(_));
+    let sorts = !within_group.is_empty()
+        || matches!(arguments, FunctionArguments::List(list) if list.clauses.iter().any(is_sorted))
+        || matches!(over, Some(WindowType::WindowSpec(window)) if !window.order_by.is_empty());
+    let has_frame = matches!(over, Some(WindowType::WindowSpec(window)) if window.window_frame.is_some());
+    !sorts && (has_frame || functions::follows_row_order(name))
+}
+
 /// SQLite: the index that holds the rows of a WITHOUT ROWID table.
 pub(super) fn rowless_key(table: &Table) -> Option<&Index> {
     table.indexes.iter().find(|index| index.clustered && index.name.starts_with("sqlite_autoindex_"))
@@ -244,18 +270,4 @@ pub(super) fn conjuncts(filter: &Expr) -> Vec<&Expr> {
         }
     }
     found
-}
-
-/// A column of the source against constants. It is false for NULL, so it holds through outer joins too.
-pub(super) fn is_plain(condition: &Expr, source: &Source) -> bool {
-    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
-    let (column, constants): (_, Vec<&Expr>) = match condition {
-        Expr::BinaryOp { left, op: Eq | Lt | LtEq | Gt | GtEq, right } => (left, vec![right]),
-        Expr::Between { expr, negated: false, low, high } => (expr, vec![low, high]),
-        Expr::In { expr, target: InTarget::List(list), negated: false, .. } => (expr, list.iter().collect()),
-        _ => return false,
-    };
-    let is_constant = |expr: &&Expr| matches!(expr, Expr::Value(value) if super::expr::literal(&value.value).is_ok());
-    let Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) = &**column else { return false };
-    constants.iter().all(is_constant) && source.columns.iter().any(|column| *column.sql == **sql)
 }

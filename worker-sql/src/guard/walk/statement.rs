@@ -58,11 +58,21 @@ impl Walker<'_> {
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
+        // MySQL's semijoins lose or repeat rows beside a fence, or a condition with `RAND()`.
+        let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
+        let avoids_semijoins = has_fence && self.dialect == MySql && !schema.catalog.is_mariadb;
         let findings = self.finish()?;
+        let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
+        // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
+        let plan = (bans_index_scans && !schema.catalog.has_skip_scans)
+            .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {statement}"), parameters));
         let settings = [
             (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
-            (findings.avoid_index_only_scans && findings.avoid_index_scans, "SET LOCAL enable_indexscan = off"),
+            (bans_index_scans, "SET LOCAL enable_indexscan = off"),
+            (bans_index_scans, "SET LOCAL enable_seqscan = on"),
+            (bans_index_scans, "SET LOCAL enable_sort = on"),
             (findings.avoid_automatic_indexes, "PRAGMA automatic_index = off"),
+            (avoids_semijoins, "SET optimizer_switch = 'semijoin=off'"),
         ];
         // Constraints, triggers and functions quote the rows and tables that they meet.
         let scrub_errors = ((writes || findings.calls_user_functions) && guard.has_secrets())
@@ -86,13 +96,13 @@ impl Walker<'_> {
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
             printed,
+            plan: plan.transpose()?.map(|plan| plan.sql),
             kind,
             parameters,
             settings: settings.into_iter().filter_map(|(needed, setting)| needed.then_some(setting)).collect(),
             targets: targets.iter().map(name).collect(),
             reached_by_keys: reached.iter().map(name).collect(),
-            tables: findings.tables.iter().chain(&below).map(name).collect(),
-            named_under: findings.named_under.iter().map(name).collect(),
+            tables: findings.tables.union(&findings.named_under).chain(&below).map(name).collect(),
             descendants: if writes { 0 } else { below.len() },
             masks,
             scrub_errors,
@@ -177,7 +187,10 @@ impl Walker<'_> {
         // A skip scan's cost, and the number of its searches, tell how many values the skipped key has.
         let may_skip = self.schema.catalog.has_skip_scans && self.findings.avoid_index_scans;
         let skipped = self.findings.tables.iter().find_map(|&id| self.schema.protection(id)?.skipped_over.as_ref());
-        match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()).or(skipped.filter(|_| may_skip)) {
+        // PostgreSQL tells in which child, and in how many blocks, it found the rows.
+        let stored = self.findings.tables.iter().find_map(|&id| self.schema.protection(id)?.stored_by.as_ref());
+        let told = skipped.filter(|_| may_skip).or(stored.filter(|_| self.dialect == Postgres));
+        match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()).or(told) {
             Some(column) => Err(Refusal::Revealing { what: "EXPLAIN", column: column.to_string() }),
             None => Ok(()),
         }

@@ -53,7 +53,7 @@ impl Walker<'_> {
         let is_in = |list: &str, name: &str| list.split(' ').any(|known| known.eq_ignore_ascii_case(name));
         match (unnested(value), self.dialect) {
             (Expr::Value(ValueWithSpan { value: Value::Placeholder(text), .. }), _) => {
-                (is_parameter(text) && !self.may_convert_column(text, column)) || is_in(CLOCKS, text)
+                (is_parameter(text) && !self.is_typed_elsewhere(text)) || is_in(CLOCKS, text)
             }
             (Expr::Value(it), _) => {
                 matches!(it.value, Value::Number(..) | Value::SingleQuotedString(_) | Value::Boolean(_) | Value::Null)

@@ -12,7 +12,7 @@ use crate::guard::refusal::forbid;
 use crate::guard::schema::{ColumnId, TableId};
 use crate::guard::text::comma_separated;
 use crate::guard::views::View;
-use crate::guard::{Guard, Mask, Operation, REDACTED, Refusal, Table, TableKind, functions};
+use crate::guard::{Column, Guard, Mask, Operation, REDACTED, Refusal, Table, TableKind, functions};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
@@ -197,6 +197,11 @@ impl Walker<'_> {
         let masked = taints.iter().find_map(Taint::masked_column).cloned();
         self.findings.masked = self.findings.masked.take().or(masked.clone());
 
+        let has_masks = protection.is_some() || view.as_ref().is_some_and(|view| view.findings.masked.is_some());
+        if request.picks_by_storage && has_masks {
+            let column = masked.map_or_else(|| format!("under {}", table.name), |column| column.to_string());
+            return Err(Refusal::Revealing { what: "PARTITION or TABLESAMPLE", column });
+        }
         if let (Postgres, Some(column)) = (dialect, &masked) {
             // Where a row lies tells how long its neighbours are.
             self.expose("ctid", &Taint::Redacted(column.clone()));
@@ -228,7 +233,7 @@ impl Walker<'_> {
         // Not every write can give its target an alias, so the first one goes by the table's name.
         let unaliased = role != Role::Read && self.qualifiers.insert(table.name.to_lowercase());
         let unique = if unaliased { table.name.clone() } else { self.unique_name(&name) };
-        let field = |(column, taint): (&crate::guard::Column, &Taint)| Field {
+        let field = |(column, taint): (&Column, &Taint)| Field {
             sortable: functions::is_sortable(dialect, &column.data_type),
             ..Field::new(&column.name, taint.clone())
         };
@@ -268,7 +273,8 @@ impl Walker<'_> {
         self.ordered_sources.extend(is_ordered_target.then(|| qualifier.clone()));
         let alias = format!("{} {qualifier}", if dialect == Oracle { "" } else { " AS" });
 
-        let inlines = role == Role::Read && (ordered_by.is_none() || dialect == Sqlite);
+        let needs_hints = dialect == Sqlite || view.as_ref().is_some_and(|view| view.findings.shows_row_order);
+        let inlines = role == Role::Read && (ordered_by.is_none() || needs_hints);
         let inlined = view.as_ref().and_then(|view| view.inlined.as_ref()).filter(|_| inlines);
         self.findings.has_index_hints |= inlined.is_some();
         let Request { before, between, after, .. } = &request;
@@ -279,7 +285,8 @@ impl Walker<'_> {
         let blanks = self.needs().blanks_rows & super::bit_of(id) != 0
             && role == Role::Read
             && taints.iter().any(|it| matches!(it, Taint::Redacted(_)));
-        let is_wrapped = scrambles || fenced || blanks || ordered_by.is_some();
+        let looks_up = table.columns.iter().any(|column| self.looks_up_names(column));
+        let is_wrapped = (looks_up && role == Role::Read) || scrambles || fenced || blanks || ordered_by.is_some();
         if dialect == Sqlite && !matches!(table.kind, TableKind::View { .. }) && rowless_key(table).is_none() {
             // A virtual table may have none, so its subquery cannot pass one on.
             let lost = (is_wrapped && table.kind != TableKind::Table).then(|| format!("{}.rowid", table.name).into());
@@ -307,11 +314,20 @@ impl Walker<'_> {
             };
             if stand_in {
                 column.sql = format!("'{REDACTED}'").into();
+            } else if self.looks_up_names(stored) {
+                column.sql = format!("CAST({} AS text)", column.sql).into();
             } else if is_wrapped && self.is_passed_as_text(id, stored, &column.field.taint) {
                 column.sql = format!("CAST({} AS {})", column.sql, stored.data_type).into();
             }
         }
         Ok((source, sql))
+    }
+
+    /// Beside such a column PostgreSQL would turn any number into the name of a table. So it is read as text.
+    pub(super) fn looks_up_names(&self, column: &Column) -> bool {
+        self.dialect == Postgres
+            && !(self.in_view() || self.guard.rules.allow_list.is_empty())
+            && matches!(column.stored_type().trim_end_matches("[]"), "regclass" | "regtype")
     }
 
     /// It is there even if it is `masked`, or its name would mean that of an outer table.
@@ -354,7 +370,7 @@ impl Walker<'_> {
         let (ours, theirs) = (&mut self.findings, &view.findings);
         ours.tables.extend(&theirs.tables);
         ours.named_under.extend(&theirs.named_under);
-        if self.dialect == Sqlite && !view.understood {
+        if !view.understood && (self.dialect == Sqlite || self.dialect == Postgres && self.schema.has_masks()) {
             ours.named_under.extend(self.schema.tables_under(id));
         }
         ours.masked = ours.masked.take().or(theirs.masked.clone());
@@ -364,6 +380,7 @@ impl Walker<'_> {
         ours.avoid_automatic_indexes |= theirs.avoid_automatic_indexes;
         ours.drops_rows |= theirs.drops_rows || !view.understood;
         ours.has_order |= theirs.has_order;
+        ours.shows_row_order |= theirs.shows_row_order;
         // A statement reads that view sorted, but another view does not.
         ours.comparisons.extend(theirs.order_comparisons.iter().cloned());
         ours.combines_rows |= theirs.combines_rows;
@@ -374,7 +391,8 @@ impl Walker<'_> {
         ours.calls_user_functions |= theirs.calls_user_functions;
         let unknown = !view.understood
             && !self.guard.rules.allow_list.is_empty()
-            && matches!(self.schema.table(id).kind, TableKind::View { .. });
+            && (matches!(self.schema.table(id).kind, TableKind::View { .. })
+                || self.schema.tables_under(id).any(|under| !self.schema.is_visible(under)));
         if unknown || theirs.conceals.is_some() || theirs.tables.iter().any(|&under| !self.schema.is_visible(under)) {
             ours.conceals = Some(id);
         }
@@ -385,6 +403,6 @@ impl Walker<'_> {
 /// That of the column for which the rowid is another name, or else the one after the last.
 pub(super) fn rowid_position(table: &Table) -> usize {
     let key = table.indexes.iter().find(|index| index.primary && index.name == "rowid");
-    let is_it = |column: &crate::guard::Column| key.is_some_and(|key| key.columns.first() == Some(&column.name));
+    let is_it = |column: &Column| key.is_some_and(|key| key.columns.first() == Some(&column.name));
     table.columns.iter().position(is_it).unwrap_or(table.columns.len())
 }

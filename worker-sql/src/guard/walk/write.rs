@@ -139,6 +139,7 @@ impl Walker<'_> {
         }
         self.sorts_target |= !order_by.is_empty();
         self.sort_keys(order_by, scope)?;
+        self.require_stored_keys(order_by, scope)?;
         self.all_clear(limit.as_mut(), scope, "LIMIT")?;
         if scope.from.sources.len() > 1 {
             self.require(Operation::Select)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sqlparser::ast::{BinaryOperator, Expr, OrderByExpr, SqliteOnConflict, Value};
 
 use super::hidden_keys::feeds;
-use super::row_order::{conjuncts, is_plain};
+use super::row_order::conjuncts;
 use super::scope::{Relation, Source};
 use super::{Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -137,7 +137,7 @@ impl Walker<'_> {
                 matches!(condition, Expr::BinaryOp { left, op: BinaryOperator::Eq, .. } if left.to_string() == column)
             })
         };
-        conditions.iter().all(|condition| is_plain(condition, &from.sources[0]))
+        conditions.iter().all(|condition| self.is_plain(condition, &from.sources[0]))
             && key.iter().all(|(column, data_type)| data_type.contains("int") && is_fixed(column))
     }
 

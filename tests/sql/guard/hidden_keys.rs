@@ -1,0 +1,70 @@
+//! A write tries no key and no sort against the rows that a view leaves out.
+
+use super::{MYSQLS, loaded};
+use crate::sql::fixtures::Engine;
+use crate::support::assert_contains;
+
+const WRITES: &str = "allowed_operations: [SELECT, INSERT, UPDATE]";
+
+#[test]
+fn a_key_that_is_coarser_than_the_view_is_not_updated() {
+    let script = "CREATE TABLE emp (id int NOT NULL PRIMARY KEY, team varchar(20), desk int, floor int);
+        CREATE UNIQUE INDEX whole ON emp (team, floor); CREATE VIEW v AS SELECT * FROM emp WHERE team = 'ops'";
+    for database in loaded(&Engine::ALL, script) {
+        database.execute(match database.engine {
+            Engine::Sqlite => {
+                "CREATE UNIQUE INDEX part ON emp (team COLLATE NOCASE, desk);
+                CREATE TRIGGER t INSTEAD OF UPDATE ON v BEGIN SELECT 1; END"
+            }
+            Engine::Postgres => r#"CREATE UNIQUE INDEX part ON emp (team COLLATE "C", desk)"#,
+            _ => "CREATE UNIQUE INDEX part ON emp (team(3), desk)",
+        });
+        let server = database.serve(&format!("allow_list: [v], {WRITES}"));
+        server.task("UPDATE v SET floor = 1 WHERE id = 1").ok();
+        assert_contains(server.task("UPDATE v SET desk = 1 WHERE id = 1").error(), "could collide");
+    }
+}
+
+#[test]
+fn a_write_sorts_by_nothing_that_it_computes() {
+    let script = "CREATE TABLE emp (id int PRIMARY KEY, team int, pay int, email varchar(9) CHARSET utf8mb4 UNIQUE);
+        CREATE VIEW v AS SELECT id, pay, email COLLATE utf8mb4_bin AS email FROM emp WHERE team = 1";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&format!("allow_list: [v], {WRITES}"));
+        server.task("UPDATE v SET pay = 1 WHERE id = 5 ORDER BY pay LIMIT 1").ok();
+        let computed = server.task("UPDATE v SET pay = 1 WHERE id = 5 ORDER BY exp(1000 * (pay > 9)) LIMIT 1");
+        assert_contains(computed.error(), "a computed ORDER BY");
+        assert_contains(server.task("UPDATE v SET email = 'a' WHERE id = 5").error(), "could collide");
+    }
+}
+
+#[test]
+fn a_row_of_a_listed_child_does_not_stand_in_for_a_hidden_one() {
+    let script = "CREATE TABLE emp (id int PRIMARY KEY, team int, pay int); CREATE TABLE temps () INHERITS (emp);
+        CREATE VIEW v AS SELECT * FROM emp WHERE team = 1";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve(&format!("allow_list: [v, temps], {WRITES}"));
+        server.task("UPDATE v SET pay = 1 WHERE pay = 7").ok();
+        assert_contains(server.task("UPDATE v SET pay = 1 WHERE 1 / (pay - 5000) = 7").error(), "could fail on rows");
+    }
+}
+
+#[test]
+fn a_foreign_key_is_not_tried_however_a_view_shows_some_of_its_values() {
+    let script =
+        "CREATE TABLE emp (id int PRIMARY KEY, team int, email text UNIQUE); INSERT INTO emp VALUES (2, 2, 'boss');
+        CREATE TABLE task (owner text REFERENCES emp (email)); CREATE VIEW ids AS SELECT id FROM emp;
+        CREATE VIEW everyone AS SELECT email FROM emp; CREATE VIEW v AS SELECT email FROM emp WHERE team = 1;
+        CREATE VIEW stacked AS SELECT 'a' AS email UNION ALL SELECT email FROM emp WHERE team = 1;
+        CREATE VIEW folded AS SELECT lower(email) FROM emp WHERE team = 1;
+        CREATE MATERIALIZED VIEW m AS SELECT * FROM v; CREATE INDEX ON m (email)";
+    for database in loaded(&[Engine::Postgres], script) {
+        let insert = |views| {
+            database.serve(&format!("allow_list: [task, {views}], {WRITES}")).task("INSERT INTO task VALUES ('boss')")
+        };
+        insert("v, everyone").ok();
+        for views in ["v, ids", "stacked", "folded", "v, m"] {
+            assert_contains(insert(views).error(), "the foreign key on `owner`");
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! No type, error or look-alike name shows a hidden table.
+
+use serde_json::json;
+
+use super::{MYSQLS, loaded};
+use crate::sql::fixtures::{Engine, configured, entry};
+use crate::support::assert_contains;
+
+#[test]
+fn no_postgres_type_shows_a_hidden_table() {
+    let script = "CREATE TABLE image (ssn text); CREATE TABLE blob (a int); CREATE TABLE secret (ssn text);
+        CREATE DOMAIN copy AS secret; CREATE TYPE pair AS (s secret[]); CREATE TYPE plain AS (a int);
+        CREATE TABLE audit (rel regclass, old secret); INSERT INTO audit VALUES ('audit')";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allow_list: [audit]");
+        server.read("SELECT (NULL::plain).*, 1::double precision, 'a'::character varying(2), 1::dec").ok();
+        for name in ["image", "blob", "clob", "copy", "pair"] {
+            assert_contains(server.read(&format!("SELECT NULL::{name}")).error(), "is not available");
+        }
+        assert_eq!(server.read("SELECT rel FROM audit").ok()["rows"], json!([["audit"]]));
+        let oid = database.value("SELECT 'secret'::regclass::oid");
+        let sql = format!("SELECT CASE WHEN false THEN rel ELSE {oid} END FROM (SELECT * FROM audit) a");
+        assert_eq!(database.value(&sql), "secret");
+        assert_contains(server.read(&sql).error(), "42804");
+        assert_eq!(server.call("inspect_db", json!({})).ok()["tables"][0]["columns"][1]["type"], "record");
+    }
+}
+
+#[test]
+fn an_entry_opens_no_schema_that_differs_in_case() {
+    let script = r#"CREATE SCHEMA "Reports"; CREATE SCHEMA reports; CREATE TABLE "Reports".t (a int); CREATE TABLE reports.t (a int)"#;
+    for database in loaded(&[Engine::Postgres], script) {
+        for entry in ["reports.t", "reports.*"] {
+            let server = database.serve(&format!("allow_list: [{entry}]"));
+            server.read("SELECT * FROM reports.t").ok();
+            assert_contains(server.read(r#"SELECT * FROM "Reports".t"#).error(), "is not available");
+        }
+    }
+}
+
+#[test]
+fn a_full_text_table_does_not_name_its_hidden_content() {
+    let script = "CREATE TABLE secret (b); INSERT INTO secret VALUES ('hello');
+        CREATE VIRTUAL TABLE f USING fts5(b, content='secret'); INSERT INTO f (f) VALUES ('rebuild'); DELETE FROM secret";
+    for database in loaded(&[Engine::Sqlite], script) {
+        let sql = "SELECT * FROM f WHERE f MATCH 'hello'";
+        assert_contains(&database.direct(sql).unwrap_err(), "secret");
+        assert_contains(database.serve("allow_list: [f]").read(sql).error(), "withheld");
+    }
+}
+
+#[test]
+fn a_dsn_does_not_open_a_system_database() {
+    for database in loaded(MYSQLS, "") {
+        let server = configured(&[entry("db", "mysql", &database.dsn().replace(&database.name, "mysql"), "")]).start();
+        server.read("SELECT 1").ok();
+        assert_contains(server.read("SELECT count(*) FROM user").error(), "is not available");
+    }
+}

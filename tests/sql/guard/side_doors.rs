@@ -1,0 +1,60 @@
+//! A masked value shows under no other name that the engine has for it.
+
+use serde_json::json;
+
+use super::{MYSQLS, loaded, redacting};
+use crate::sql::fixtures::Engine;
+use crate::support::assert_contains;
+
+#[test]
+fn a_full_text_table_gives_no_masked_text_to_a_function_or_a_view() {
+    let script =
+        "CREATE VIRTUAL TABLE docs USING fts5(title, body); INSERT INTO docs VALUES ('a', 'CANARY'), ('b', 'CANARY');
+        CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('one two');
+        CREATE VIEW raw AS SELECT id, c1 FROM docs_content";
+    for database in loaded(&[Engine::Sqlite], script) {
+        let server = database.serve(&redacting(&["docs.body"]));
+        let sql = "SELECT highlight(a.rowid, 1, '', '') FROM docs a CROSS JOIN docs b WHERE a.rowid = 2";
+        assert_contains(&database.value(sql), "CANARY");
+        assert_contains(server.read(sql).error(), "first argument");
+        assert_contains(server.read("SELECT * FROM raw").error(), "cannot be followed");
+        let own = server.read("SELECT highlight(notes, 0, '<', '>') FROM notes WHERE notes MATCH 'two'");
+        assert_eq!(own.ok()["rows"], json!([["one <two>"]]));
+    }
+}
+
+#[test]
+fn a_mask_follows_a_name_that_is_not_ascii() {
+    let script = "CREATE TABLE u (id int, `tél` varchar(9), `手机` varchar(9), a varchar(9) AS (trim(`tél`)),
+        b varchar(9) AS (lower(`手机`)) STORED, c int AS (id + 1)); INSERT INTO u (id, `tél`, `手机`) VALUES (1, 'x', 'y')";
+    for database in loaded(MYSQLS, script) {
+        let reply = database.serve(&redacting(&["u.tél", "u.手机"])).read("SELECT a, b, c FROM u");
+        assert_eq!(reply.ok()["rows"], json!([["[REDACTED]", "[REDACTED]", 2]]));
+    }
+}
+
+#[test]
+fn a_change_under_a_view_that_is_not_followed_unmasks_nothing() {
+    let script = "CREATE TABLE u (ssn text); INSERT INTO u VALUES ('CANARY'); CREATE VIEW w AS SELECT 'hello' AS note";
+    for database in loaded(&[Engine::Sqlite, Engine::Postgres], script) {
+        let (odd, replace) = match database.engine {
+            Engine::Sqlite => (r#" WHERE note <> "none""#, "DROP VIEW w; CREATE"),
+            _ => (", ROWS FROM (generate_series(1, 1), generate_series(1, 1)) g", "CREATE OR REPLACE"),
+        };
+        database.execute(&format!("CREATE VIEW v AS SELECT note FROM w{odd}"));
+        let server = database.serve(&redacting(&["u.ssn"]));
+        assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([["hello"]]));
+        database.execute(&format!("{replace} VIEW w AS SELECT ssn AS note FROM u"));
+        assert_contains(server.read("SELECT * FROM v").error(), "cannot be followed");
+    }
+}
+
+#[test]
+fn a_check_on_the_rowid_is_one_on_its_column() {
+    for database in loaded(&[Engine::Sqlite], "CREATE TABLE u (id INTEGER PRIMARY KEY, a int CHECK (a < rowid), b int)")
+    {
+        let server = database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["u.id"])));
+        server.task("UPDATE u SET b = 1 WHERE b = 5").ok();
+        assert_contains(server.task("UPDATE u SET a = 1 WHERE b = 5").error(), "masked column `u.id`");
+    }
+}

@@ -1,0 +1,138 @@
+//! Where and in which order rows are stored tells nothing of a masked column.
+
+use serde_json::json;
+
+use super::{MYSQLS, Twins, as_text, loaded, redacting};
+use crate::sql::fixtures::{Engine, configured, entry};
+use crate::support::{Server, assert_contains};
+
+/// Twelve rows of an id, a department and a secret, whose order differs between the twins.
+fn rows(twin: bool) -> String {
+    let row = |id: i32| format!("({id}, 1, {})", id * if twin { 37 } else { 53 } % 101);
+    Vec::from_iter((1..=12).map(row)).join(", ")
+}
+
+#[test]
+fn no_estimate_brings_back_an_index_scan() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE u (id int, dept int, ssn int); INSERT INTO u VALUES {}; CREATE INDEX ON u (dept, ssn); ANALYZE",
+            rows(twin)
+        )
+    };
+    let Some(twins) = Twins::new(Engine::Postgres, &redacting(&["u.ssn"]), script) else { return };
+    let series = String::from_iter((0..5).map(|at| format!(", generate_series(u.id, u.id) g{at}")));
+    let sql = format!("SELECT u.id FROM u{series} ORDER BY u.dept LIMIT 100");
+    assert_ne!(twins.databases[0].direct(&sql), twins.databases[1].direct(&sql));
+    twins.ask(Server::read, &sql);
+    twins.ask(Server::read, "SELECT id FROM u ORDER BY dept").ok();
+}
+
+#[test]
+fn a_parent_does_not_show_the_order_of_a_column_that_only_its_child_has() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE person (id int, dept int); CREATE TABLE emp (ssn text) INHERITS (person);
+            INSERT INTO emp SELECT i, i % 20, md5(i || '{twin}') FROM generate_series(1, 2000) i;
+            CREATE INDEX ON emp (dept, ssn); ANALYZE"
+        )
+    };
+    let Some(twins) = Twins::new(Engine::Postgres, &redacting(&["emp.ssn"]), script) else { return };
+    let sql = "SELECT id FROM person ORDER BY dept LIMIT 8";
+    assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+    twins.ask(Server::read, sql).ok();
+}
+
+#[test]
+fn nothing_picks_rows_by_where_a_masked_column_puts_them() {
+    let script = "CREATE TABLE p (id int, pay int); CREATE TABLE high (CHECK (pay > 99)) INHERITS (p);
+        INSERT INTO high VALUES (2, 500); CREATE TABLE u (id int, pay int); CREATE INDEX by_pay ON u (pay);
+        CLUSTER u USING by_pay; CREATE MATERIALIZED VIEW m AS SELECT id, pay FROM u ORDER BY pay";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve(&redacting(&["p.pay", "u.pay"]));
+        assert_eq!(server.read("SELECT id FROM p").ok()["rows"], json!([[2]]));
+        for (sql, what) in [
+            ("EXPLAIN ANALYZE SELECT id FROM p", "EXPLAIN"),
+            ("EXPLAIN ANALYZE SELECT id FROM u", "EXPLAIN"),
+            ("SELECT id FROM high", "reading one partition"),
+            ("SELECT id FROM m TABLESAMPLE SYSTEM (5)", "TABLESAMPLE"),
+        ] {
+            assert_contains(server.read(sql).error(), &format!("{what} could reveal the masked column"));
+        }
+    }
+}
+
+#[test]
+fn a_view_does_not_collect_or_number_rows_in_a_masked_order() {
+    for engine in Engine::ALL {
+        let (ids, stored) = match engine {
+            Engine::Postgres => ("string_agg(id::text, ',')", "; CLUSTER u USING u_pkey"),
+            _ => ("group_concat(id)", if engine == Engine::Sqlite { " WITHOUT ROWID" } else { "" }),
+        };
+        let script = |twin| {
+            format!(
+                "CREATE TABLE u (id int, dept int, ssn int PRIMARY KEY){}; INSERT INTO u VALUES {1}{2};
+                CREATE TABLE t (id int PRIMARY KEY, dept int, ssn int); INSERT INTO t VALUES {1};
+                CREATE INDEX by_dept ON t (dept, ssn); CREATE VIEW v AS SELECT {ids} AS ids FROM u;
+                CREATE VIEW w AS SELECT id, row_number() OVER () AS n FROM u;
+                CREATE VIEW x AS SELECT dept, {ids} AS ids, max(ssn) AS m FROM t GROUP BY dept;",
+                stored.strip_prefix(' ').unwrap_or_default(),
+                rows(twin),
+                if stored.starts_with(';') { stored } else { "" },
+            )
+        };
+        let Some(twins) = Twins::new(engine, &redacting(&["u.ssn", "t.ssn"]), script) else { continue };
+        assert_ne!(twins.databases[0].direct("SELECT * FROM v"), twins.databases[1].direct("SELECT * FROM v"));
+        for sql in ["SELECT * FROM v", "SELECT * FROM w", "SELECT ids FROM x"] {
+            twins.ask(Server::read, sql).ok();
+        }
+    }
+}
+
+#[test]
+fn the_guards_own_sort_does_not_group_hashes_by_a_redacted_value() {
+    let rows = Vec::from_iter((0..40).map(|id| format!("({}, {id})", id % 2))).join(", ");
+    let script = format!(
+        "CREATE TABLE b (dx int, patient int); INSERT INTO b VALUES {rows}; CREATE VIEW v AS SELECT * FROM b;
+        CREATE VIEW odd AS SELECT patient FROM b WHERE dx = 1"
+    );
+    for database in loaded(&Engine::ALL, &script) {
+        let server = database.serve(
+            "masking: { salt: s, rules: [{ table: v, column: dx, action: redact },
+            { table: v, column: patient, action: hash }, { table: odd, column: patient, action: hash }] }",
+        );
+        let [all, odd] =
+            ["v", "odd"].map(|view| as_text(&server.read(&format!("SELECT patient FROM {view}")).ok()["rows"]));
+        let changes = all.windows(2).filter(|pair| odd.contains(&pair[0]) != odd.contains(&pair[1])).count();
+        assert!(changes > 1, "{changes}");
+    }
+}
+
+#[test]
+fn grants_by_column_hide_no_index_or_formula_from_the_masks() {
+    let script = format!(
+        "CREATE TABLE t (id int, dept int, ssn int, pw int DEFAULT 0, twice int AS (ssn * 2), tail int AS (twice % 9),
+            PRIMARY KEY (ssn, pw)); INSERT INTO t (id, dept, ssn) VALUES {}",
+        rows(true)
+    );
+    for database in loaded(MYSQLS, &script) {
+        let name = &database.name;
+        database.execute(&format!(
+            "CREATE USER {name}@'127.0.0.1'; GRANT SELECT (id, ssn, tail) ON t TO {name}@'127.0.0.1'"
+        ));
+        let dsn = database.dsn().replacen("root", name, 1);
+        let server = configured(&[entry("db", "mysql", &dsn, &redacting(&["t.ssn"]))]).start();
+        let expected = Vec::from_iter((1..=12).map(|id| json!([id, "[REDACTED]"])));
+        assert_eq!(server.read("SELECT id, tail FROM t").ok()["rows"], json!(expected));
+    }
+}
+
+#[test]
+fn postgres_updates_no_indexed_masked_column() {
+    let script = "CREATE TABLE p (id int PRIMARY KEY, pin text, note text); CREATE INDEX ON p (pin)";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["p.pin", "p.note"])));
+        server.task("UPDATE p SET note = '7' WHERE id = 1").ok();
+        assert_contains(server.task("UPDATE p SET pin = '7' WHERE id = 1").error(), "writing `p.pin` could reveal");
+    }
+}
