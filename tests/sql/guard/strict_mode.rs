@@ -86,7 +86,7 @@ fn a_view_that_converts_is_written_alone() {
 
 #[test]
 fn a_virtual_column_that_a_view_does_not_name_tells_no_hidden_row() {
-    for (database, server) in served(&["id > 0"]) {
+    for (database, server) in served(&["n = 999"]) {
         database.execute(
             "SET sql_mode = ''; ALTER TABLE w ADD small TINYINT AS (n) VIRTUAL;
             INSERT INTO w (id, pay) VALUES (2, 90), (3, 91), (4, 92), (5, 93), (6, 94), (7, 95)",
