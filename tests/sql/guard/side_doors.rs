@@ -16,7 +16,9 @@ fn a_full_text_table_gives_no_masked_text_to_a_function_or_a_view() {
         let server = database.serve(&redacting(&["docs.body"]));
         let sql = "SELECT highlight(a.rowid, 1, '', '') FROM docs a CROSS JOIN docs b WHERE a.rowid = 2";
         assert_contains(&database.value(sql), "CANARY");
-        assert_contains(server.read(sql).error(), "first argument");
+        assert_contains(server.read(sql).error(), "a full-text function beside");
+        let through_constant = "SELECT highlight(n.notes, 1, '', '') FROM notes n CROSS JOIN docs WHERE n.notes = 2";
+        assert_contains(server.read(through_constant).error(), "a full-text function beside");
         assert_contains(server.read("SELECT * FROM raw").error(), "cannot be followed");
         let own = server.read("SELECT highlight(notes, 0, '<', '>') FROM notes WHERE notes MATCH 'two'");
         assert_eq!(own.ok()["rows"], json!([["one <two>"]]));

@@ -29,18 +29,19 @@ fn no_estimate_brings_back_an_index_scan() {
 }
 
 #[test]
-fn a_parent_does_not_show_the_order_of_a_column_that_only_its_child_has() {
+fn neither_a_parent_nor_a_materialized_view_shows_the_order_of_a_column_that_it_lacks() {
     let script = |twin| {
         format!(
             "CREATE TABLE person (id int, dept int); CREATE TABLE emp (ssn text) INHERITS (person);
             INSERT INTO emp SELECT i, i % 20, md5(i || '{twin}') FROM generate_series(1, 2000) i;
-            CREATE INDEX ON emp (dept, ssn); ANALYZE"
+            CREATE INDEX ON emp (dept, ssn); ANALYZE; CREATE MATERIALIZED VIEW m AS SELECT id FROM emp ORDER BY dept LIMIT 100"
         )
     };
     let Some(twins) = Twins::new(Engine::Postgres, &redacting(&["emp.ssn"]), script) else { return };
-    let sql = "SELECT id FROM person ORDER BY dept LIMIT 8";
-    assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
-    twins.ask(Server::read, sql).ok();
+    for sql in ["SELECT id FROM person ORDER BY dept LIMIT 8", "SELECT id FROM m LIMIT 8"] {
+        assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+        twins.ask(Server::read, sql).ok();
+    }
 }
 
 #[test]
@@ -75,7 +76,11 @@ fn a_view_does_not_collect_or_number_rows_in_a_masked_order() {
                 CREATE TABLE t (id int PRIMARY KEY, dept int, ssn int); INSERT INTO t VALUES {1};
                 CREATE INDEX by_dept ON t (dept, ssn); CREATE VIEW v AS SELECT {ids} AS ids FROM u;
                 CREATE VIEW w AS SELECT id, row_number() OVER () AS n FROM u;
-                CREATE VIEW x AS SELECT dept, {ids} AS ids, max(ssn) AS m FROM t GROUP BY dept;",
+                CREATE VIEW x AS SELECT dept, {ids} AS ids, max(ssn) AS m FROM t GROUP BY dept;
+                CREATE VIEW y AS SELECT dept, {ids} AS ids FROM t GROUP BY dept; CREATE VIEW sorted AS SELECT * FROM y ORDER BY dept;
+                CREATE VIEW marked AS SELECT ids, '?' AS mark FROM y;
+                CREATE VIEW ranked AS SELECT id, count(*) OVER w AS n FROM u WINDOW w AS (ROWS UNBOUNDED PRECEDING);
+                CREATE VIEW named AS SELECT id, row_number() OVER w AS n FROM u WINDOW w AS (ORDER BY id);",
                 stored.strip_prefix(' ').unwrap_or_default(),
                 rows(twin),
                 if stored.starts_with(';') { stored } else { "" },
@@ -83,9 +88,13 @@ fn a_view_does_not_collect_or_number_rows_in_a_masked_order() {
         };
         let Some(twins) = Twins::new(engine, &redacting(&["u.ssn", "t.ssn"]), script) else { continue };
         assert_ne!(twins.databases[0].direct("SELECT * FROM v"), twins.databases[1].direct("SELECT * FROM v"));
-        for sql in ["SELECT * FROM v", "SELECT * FROM w", "SELECT ids FROM x"] {
+        for sql in
+            ["SELECT * FROM v", "SELECT * FROM w", "SELECT ids FROM x", "SELECT * FROM marked", "SELECT * FROM ranked"]
+        {
             twins.ask(Server::read, sql).ok();
         }
+        assert_ne!(twins.ask(Server::read, "SELECT ids FROM sorted").ok()["rows"], json!([["[REDACTED]"]]));
+        assert_eq!(twins.ask(Server::read, "SELECT n FROM named WHERE id = 3").ok()["rows"], json!([[3]]));
     }
 }
 

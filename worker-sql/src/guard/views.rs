@@ -88,7 +88,13 @@ impl Guard {
     fn study(&self, id: TableId, depth: usize) -> Option<View> {
         let unrelated = match &self.schema.table(id).kind {
             TableKind::View { definition: Some(sql) } => {
-                match with_stack_for(sql, || self.walk_definition(id, sql, depth)) {
+                let walk = |order| with_stack_for(sql, || self.walk_definition(id, sql, depth, order));
+                match walk(None) {
+                    Some(View {
+                        findings: Findings { shows_row_order: true, read_by: order @ Some(_), .. }, ..
+                    }) => {
+                        return walk(order);
+                    }
                     Some(view) => return Some(view),
                     // Their catalogs leave out other databases, where a view could lead back to a masked table.
                     None if matches!(self.schema.dialect, MySql | SqlServer | Oracle) => !self.schema.has_masks(),
@@ -102,16 +108,12 @@ impl Guard {
         unrelated.then(View::default)
     }
 
-    fn walk_definition(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
+    /// `order` is the masked column that its rows are known to come in the order of.
+    fn walk_definition(&self, id: TableId, sql: &str, depth: usize, order: Option<Arc<str>>) -> Option<View> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let text = self.query_of(sql)?;
         let Statement::Query(mut query) = self.schema.parse(text).ok()?.statement else { return None };
-        let mut walker = Walker::for_view(self, id, depth);
-        // MariaDB drops the ORDER BY of a subquery that has no LIMIT.
-        let loses_order = self.schema.catalog.is_mariadb && query.order_by.is_some() && query.limit_clause.is_none();
-        if dialect == MySql && (loses_order || differs_as_subquery(sql)) {
-            walker.forbid_repeating();
-        }
+        let mut walker = Walker::for_view(self, id, depth).redacting_order(order);
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);
         let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
@@ -137,13 +139,22 @@ impl Guard {
         if has_subquery || SHOW_ORDER.iter().any(|word| mentions(sql, word)) {
             findings.comparisons.append(&mut findings.order_comparisons);
         }
-        if findings.has_index_hints && findings.unrepeatable {
-            (findings.has_index_hints, findings.ordered_by) = (false, findings.masked.clone());
+        let is_indexed = findings.avoid_index_scans || fields.iter().any(|field| field.taint == Taint::Indexed);
+        // No setting of the guard's applied when it was filled.
+        let was_scanned = table.is_materialized && findings.avoid_index_only_scans && is_indexed;
+        // MariaDB drops the ORDER BY of a subquery that has no LIMIT. With one, no condition gets in.
+        let loses_order = self.schema.catalog.is_mariadb && query.order_by.is_some() && query.limit_clause.is_none();
+        findings.unrepeatable |=
+            dialect == MySql && (differs_as_subquery(sql) || loses_order && !findings.shows_row_order);
+        if was_scanned || findings.has_index_hints && findings.unrepeatable {
+            findings.has_index_hints = false;
+            (findings.ordered_by, findings.read_by) = (findings.masked.clone(), findings.masked.clone());
         }
         // SQLite keeps a definition as it was typed, and could read a name or a star otherwise than the walk did.
         let inlined = (findings.has_index_hints || dialect == Sqlite && findings.masked.is_some()).then(|| {
+            let query = if loses_order { format!("{query} LIMIT {}", i64::MAX) } else { query.to_string() };
             if fields.iter().zip(&table.columns).all(|(field, column)| *field.name == column.name) {
-                return query.to_string();
+                return query;
             }
             let names: Vec<_> = table.columns.iter().map(|column| dialect.quote(&column.name)).collect();
             format!("WITH heimdall_view ({}) AS ({query}) SELECT * FROM heimdall_view", names.join(", "))

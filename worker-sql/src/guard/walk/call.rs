@@ -3,14 +3,13 @@
 use sqlparser::ast::*;
 
 use super::expr::{STAR_IN_BRACKETS, spreads};
-use super::fence::own_column;
 use super::row_order::shows_row_order;
-use super::scope::{Scope, Source, parts};
+use super::scope::{Scope, parts};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{idioms, reveal, verbatim};
-use crate::guard::{Refusal, TableKind, functions};
+use crate::guard::{Refusal, functions};
 
 const FUNCTION: &str = "a function";
 /// It gives a `regtype`. PostgreSQL would turn a number beside that into the name of any table.
@@ -19,6 +18,7 @@ pub(super) const TYPE_OF: &str = "pg_typeof";
 /// PostgreSQL's grammar has these itself, so they can be neither overloaded nor given a schema.
 const SYNTAX: &[&str] = &["all", "any", "array", "coalesce", "greatest", "grouping", "least", "nullif", "row", "some"];
 
+/// SQLite's take their first argument for the number of a cursor, on any table of the statement.
 const FULL_TEXT: &[&str] = &["bm25", "highlight", "matchinfo", "offsets", "snippet"];
 
 /// These show a row as it is, so its redacted parts can pass through them.
@@ -159,10 +159,7 @@ impl Walker<'_> {
                 }
             }
         }
-        self.require_own_search(&built_in, args, scope)?;
-        if self.in_view() && shows_row_order(&built_in, args, within_group, over.as_ref()) {
-            self.note_shown_order();
-        }
+        self.names_cursor |= self.dialect == Sqlite && !self.in_view() && FULL_TEXT.contains(&&*built_in);
         if self.dialect == Postgres && functions::returns_set(&built_in) {
             // It is a join.
             (self.findings.drops_rows, self.findings.combines_rows, self.returns_sets) = (true, true, true);
@@ -180,25 +177,11 @@ impl Walker<'_> {
         }
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
         self.in_aggregate = was_in_aggregate;
-        over.iter_mut().try_for_each(|window| self.over(window, scope))?;
-        Ok(shown)
-    }
-
-    /// SQLite's full-text functions take their first argument for the number of a cursor, on any table.
-    fn require_own_search(&self, name: &str, arguments: &FunctionArguments, scope: &Scope) -> Result<()> {
-        if self.dialect != Sqlite || self.in_view() || !FULL_TEXT.contains(&name) {
-            return Ok(());
+        let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
+        if self.in_view() && shows_row_order(&built_in, args, within_group, window) {
+            self.note_shown_order();
         }
-        let FunctionArguments::List(list) = arguments else { return Err(Refusal::Function(name.into())) };
-        let is_own = |source: &Source| {
-            let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) = list.args.first() else { return false };
-            let table = source.table.map(|id| self.schema.table(id));
-            table.zip(own_column(first, source)).is_some_and(|(table, column)| {
-                matches!(table.kind, TableKind::Virtual { .. }) && column.hidden && *column.field.name == table.name
-            })
-        };
-        let has_table = scope.levels().flat_map(|level| &level.from.sources).any(is_own);
-        forbid([(!has_table, "a full-text function whose first argument is not the name of its table")])
+        Ok(shown)
     }
 
     pub(super) fn arguments(&mut self, arguments: &mut [FunctionArg], scope: &Scope) -> Result<()> {

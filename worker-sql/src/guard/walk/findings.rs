@@ -17,6 +17,8 @@ pub(in crate::guard) struct Findings {
     pub computes_on: Option<Arc<str>>,
     /// Rows may come in the order of this masked column.
     pub ordered_by: Option<Arc<str>>,
+    /// In a view: its tables are read in the order of this one, which only a sort outside the view undoes.
+    pub read_by: Option<Arc<str>>,
     /// In a view: some value shows the order in which its rows came.
     pub shows_row_order: bool,
     pub has_index_hints: bool,

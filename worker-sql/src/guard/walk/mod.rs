@@ -93,6 +93,10 @@ pub(super) struct Walker<'g> {
     /// Whether a table is read through a subquery that sorts it, and whether SQLite's MATCH is used.
     reorders: bool,
     searches: bool,
+    /// Whether one of SQLite's full-text functions is called.
+    names_cursor: bool,
+    /// In a view: the masked column whose order its rows are known to come in.
+    redacts_order: Option<Arc<str>>,
     /// Whether a select list calls a function that gives several rows, or none.
     returns_sets: bool,
     /// Whether the server has to fetch a masked value, if only to pass it on.
@@ -238,6 +242,8 @@ impl<'g> Walker<'g> {
             keyed_for: None,
             reorders: false,
             searches: false,
+            names_cursor: false,
+            redacts_order: None,
             returns_sets: false,
             fetches_masked: false,
             fetches_hashed: None,
@@ -313,6 +319,13 @@ impl<'g> Walker<'g> {
                 });
             }
         }
+        let is_secret = |&id: &TableId| {
+            matches!(self.schema.table(id).kind, TableKind::Virtual { .. })
+                && (self.schema.protection(id).is_some() || !self.schema.is_visible(id))
+        };
+        if self.names_cursor && self.findings.tables.union(&self.findings.named_under).any(is_secret) {
+            return Err(Refusal::unsupported("a full-text function beside a masked or hidden full-text table"));
+        }
         // The index that SQLite builds for a join is sorted by every column that the query fetches.
         // Where hashed columns are joined, it is built from their scrambled values.
         self.findings.avoid_automatic_indexes |= self.dialect == Dialect::Sqlite
@@ -322,9 +335,9 @@ impl<'g> Walker<'g> {
         Ok(self.findings)
     }
 
-    /// Notes that a view's definition is not quite what the server runs.
-    pub fn forbid_repeating(&mut self) {
-        self.findings.unrepeatable = true;
+    /// For a view: has it redact whatever shows the order of its rows, which is that of this masked column.
+    pub fn redacting_order(self, redacts_order: Option<Arc<str>>) -> Self {
+        Self { redacts_order, ..self }
     }
 
     fn in_view(&self) -> bool {

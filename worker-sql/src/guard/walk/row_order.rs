@@ -10,6 +10,7 @@ use sqlparser::ast::*;
 use super::ordering::is_groupable;
 use super::scope::Source;
 use super::table::{Request, Role, taints_of};
+use super::window::Framing;
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::schema::{ColumnId, Protection, TableId};
@@ -76,9 +77,7 @@ impl Walker<'_> {
     /// Notes a call in a view whose result shows the order of its rows, which no sort outside the view can undo.
     pub(super) fn note_shown_order(&mut self) {
         self.findings.shows_row_order = true;
-        let loses_hints = self.findings.has_index_hints && self.findings.unrepeatable;
-        if let Some(column) = self.findings.ordered_by.clone().or(self.findings.masked.clone().filter(|_| loses_hints))
-        {
+        if let Some(column) = self.redacts_order.clone() {
             self.derive_from(column);
         }
     }
@@ -239,14 +238,14 @@ pub(super) fn shows_row_order(
     name: &str,
     arguments: &FunctionArguments,
     within_group: &[OrderByExpr],
-    over: Option<&WindowType>,
+    window: Framing,
 ) -> bool {
     let is_sorted = |it: &FunctionArgumentClause| matches!(it, FunctionArgumentClause::OrderBy(_));
-    let sorts = !within_group.is_empty()
-        || matches!(arguments, FunctionArguments::List(list) if list.clauses.iter().any(is_sorted))
-        || matches!(over, Some(WindowType::WindowSpec(window)) if !window.order_by.is_empty());
-    let has_frame = matches!(over, Some(WindowType::WindowSpec(window)) if window.window_frame.is_some());
-    !sorts && (has_frame || functions::follows_row_order(name))
+    match arguments {
+        FunctionArguments::Subquery(query) => query.order_by.is_none(),
+        FunctionArguments::List(list) if list.clauses.iter().any(is_sorted) => false,
+        _ => within_group.is_empty() && !window.is_sorted && (window.has_frame || functions::follows_row_order(name)),
+    }
 }
 
 /// SQLite: the index that holds the rows of a WITHOUT ROWID table.

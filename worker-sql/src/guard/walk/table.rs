@@ -193,7 +193,14 @@ impl Walker<'_> {
             self.require(Operation::Select)?;
         }
         let view = self.enter(id, role)?;
-        let taints = taints_of(self.guard, id, view.as_deref());
+        let mut taints = taints_of(self.guard, id, view.as_deref());
+        // A view below that shows the order of its rows was judged with its index hints, which are lost.
+        let relied_on_hints = |view: &&Arc<View>| view.findings.shows_row_order && view.findings.read_by.is_none();
+        if let Some((view, column)) = view.as_ref().filter(relied_on_hints).zip(self.redacts_order.as_ref()) {
+            for (taint, _) in taints.iter_mut().zip(&view.origins).filter(|(_, origin)| origin.is_none()) {
+                *taint = Taint::Redacted(column.clone());
+            }
+        }
         let masked = taints.iter().find_map(Taint::masked_column).cloned();
         self.findings.masked = self.findings.masked.take().or(masked.clone());
 
@@ -213,7 +220,11 @@ impl Walker<'_> {
                 let unknown_indexes = masked.clone().filter(|_| protection.is_some() || !table.indexes.is_empty());
                 view.findings.computes_on.clone().or(view.findings.ordered_by.clone()).or(unknown_indexes)
             }
-            (_, Some(protection)) => self.avoid_indexes(id, protection, &mut request, role)?,
+            (_, Some(protection)) => {
+                let column = self.avoid_indexes(id, protection, &mut request, role)?;
+                self.findings.read_by = self.findings.read_by.take().or(column.clone());
+                column
+            }
             _ => None,
         };
         let is_ordered_target = role != Role::Read && ordered_by.is_some();
@@ -273,7 +284,8 @@ impl Walker<'_> {
         self.ordered_sources.extend(is_ordered_target.then(|| qualifier.clone()));
         let alias = format!("{} {qualifier}", if dialect == Oracle { "" } else { " AS" });
 
-        let needs_hints = dialect == Sqlite || view.as_ref().is_some_and(|view| view.findings.shows_row_order);
+        let needs_hints =
+            dialect == Sqlite || self.in_view() || view.as_ref().is_some_and(|view| view.findings.shows_row_order);
         let inlines = role == Role::Read && (ordered_by.is_none() || needs_hints);
         let inlined = view.as_ref().and_then(|view| view.inlined.as_ref()).filter(|_| inlines);
         self.findings.has_index_hints |= inlined.is_some();
@@ -380,6 +392,7 @@ impl Walker<'_> {
         ours.avoid_automatic_indexes |= theirs.avoid_automatic_indexes;
         ours.drops_rows |= theirs.drops_rows || !view.understood;
         ours.has_order |= theirs.has_order;
+        ours.read_by = ours.read_by.take().or(theirs.read_by.clone());
         ours.shows_row_order |= theirs.shows_row_order;
         // A statement reads that view sorted, but another view does not.
         ours.comparisons.extend(theirs.order_comparisons.iter().cloned());

@@ -12,36 +12,57 @@ pub(super) struct NamedWindow {
     /// The one that it adds to.
     base: Option<String>,
     operands: Vec<Operand>,
+    framing: Framing,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Framing {
+    pub is_sorted: bool,
+    pub has_frame: bool,
+}
+
+impl Framing {
+    fn of(window: &WindowSpec) -> Self {
+        Self { is_sorted: !window.order_by.is_empty(), has_frame: window.window_frame.is_some() }
+    }
 }
 
 impl Walker<'_> {
     pub(super) fn named_window(&mut self, definition: &mut NamedWindowDefinition, scope: &Scope) -> Result<()> {
         let NamedWindowDefinition(name, window) = definition;
-        let (first, mut base) = (self.operands.len(), None);
+        let (first, mut base, mut framing) = (self.operands.len(), None, Framing::default());
         match window {
             NamedWindowExpr::NamedWindow(other) => base = Some(key(other)),
             NamedWindowExpr::WindowSpec(window) => {
+                framing = Framing::of(window);
                 let taint = self.derived(|walker| walker.window(window, scope).map(|named| base = named))?;
                 self.window_input = self.window_input.take().or(taint.masked_column().cloned());
             }
         }
         if self.in_view() {
-            self.named_windows.push(NamedWindow { name: key(name), base, operands: self.operands.split_off(first) });
+            self.named_windows.push(NamedWindow {
+                name: key(name),
+                base,
+                operands: self.operands.split_off(first),
+                framing,
+            });
         }
         Ok(())
     }
 
     /// Walks the window of a call.
-    pub(super) fn over(&mut self, window: &mut WindowType, scope: &Scope) -> Result<()> {
-        let named = match window {
-            WindowType::NamedWindow(name) => Some(key(name)),
-            WindowType::WindowSpec(window) => self.window(window, scope)?,
+    pub(super) fn over(&mut self, window: &mut WindowType, scope: &Scope) -> Result<Framing> {
+        let (mut framing, named) = match window {
+            WindowType::NamedWindow(name) => (Framing::default(), Some(key(name))),
+            WindowType::WindowSpec(window) => (Framing::of(window), self.window(window, scope)?),
         };
         let mut names = Vec::from_iter(named.as_deref());
         let mut next = 0;
         while let Some(&name) = names.get(next) {
             for window in self.named_windows.iter().filter(|window| window.name == name) {
                 self.operands.extend(&window.operands);
+                framing.is_sorted |= window.framing.is_sorted;
+                framing.has_frame |= window.framing.has_frame;
                 names.extend(window.base.as_deref().filter(|base| !names.contains(base)));
             }
             next += 1;
@@ -49,7 +70,7 @@ impl Walker<'_> {
         if let Some(column) = self.window_input.clone() {
             self.derive_from(column);
         }
-        Ok(())
+        Ok(framing)
     }
 
     /// Returns the name of the window that it adds to.
