@@ -10,14 +10,18 @@ use crate::support::assert_contains;
 fn no_postgres_type_shows_a_hidden_table() {
     let script = "CREATE TABLE image (ssn text); CREATE TABLE blob (a int); CREATE TABLE secret (ssn text);
         CREATE DOMAIN copy AS secret; CREATE TYPE pair AS (s secret[]); CREATE TYPE plain AS (a int);
-        CREATE TABLE audit (rel regclass, old secret); INSERT INTO audit VALUES ('audit')";
+        CREATE TABLE audit (rel regclass, old secret, rels regclass[]); INSERT INTO audit VALUES ('audit', NULL, '{audit}')";
     for database in loaded(&[Engine::Postgres], script) {
-        let server = database.serve("allow_list: [audit]");
+        let server = database.serve("allow_list: [audit], allowed_operations: [SELECT, INSERT]");
+        assert_contains(
+            server.task("INSERT INTO audit (rel) VALUES (1) RETURNING rel").error(),
+            "writing a `regclass`",
+        );
         server.read("SELECT (NULL::plain).*, 1::double precision, 'a'::character varying(2), 1::dec").ok();
         for name in ["image", "blob", "clob", "copy", "pair"] {
             assert_contains(server.read(&format!("SELECT NULL::{name}")).error(), "is not available");
         }
-        assert_eq!(server.read("SELECT rel FROM audit").ok()["rows"], json!([["audit"]]));
+        assert_eq!(server.read("SELECT rel, unnest(rels) FROM audit").ok()["rows"], json!([["audit", "audit"]]));
         let oid = database.value("SELECT 'secret'::regclass::oid");
         let sql = format!("SELECT CASE WHEN false THEN rel ELSE {oid} END FROM (SELECT * FROM audit) a");
         assert_eq!(database.value(&sql), "secret");

@@ -187,7 +187,17 @@ fn a_comparison_does_not_steer_what_a_view_computes_before_it_filters() {
             CREATE VIEW ranked AS SELECT id, n, shown, {risk} AS risk, rank() OVER (PARTITION BY n ORDER BY id) AS k FROM staff;
             CREATE {apart} AS {rated}; CREATE VIEW rated AS {rated}; CREATE VIEW layered AS SELECT * FROM rated WHERE shown = 1;"
         ));
-        if engine != Engine::Postgres {
+        if engine == Engine::Postgres {
+            database.execute(&format!("CREATE VIEW sorted AS {rated} ORDER BY 4"));
+            views.push("SELECT * FROM sorted WHERE id IN (SELECT id FROM teams)".into());
+            let counted = "SELECT id, n, 1 / (count(*) - 1) AS risk FROM staff GROUP BY id";
+            views.push(format!("SELECT x.* FROM ({counted}) x JOIN teams ON teams.id = x.id"));
+        } else {
+            database
+                .execute("CREATE TABLE keyed (id INTEGER PRIMARY KEY); INSERT INTO keyed VALUES (1), (3), (4), (5)");
+            views.push(format!(
+                "SELECT staff.id, n, {risk} AS risk FROM staff JOIN keyed ON keyed.id = staff.id ORDER BY risk"
+            ));
             views.push(format!("{rated} EXCEPT SELECT id, n, shown, 0 FROM staff WHERE shown = 0"));
         }
         if engine == Engine::MySql {
@@ -198,7 +208,7 @@ fn a_comparison_does_not_steer_what_a_view_computes_before_it_filters() {
         }
         for view in views {
             database.execute(&format!("DROP VIEW IF EXISTS v; CREATE VIEW v AS {view}"));
-            let sql = |guess| format!("SELECT risk FROM v WHERE n = {guess}");
+            let sql = |guess| format!("SELECT risk FROM v WHERE n IN ({guess}, 99)");
             assert_eq!([77, 78].map(|guess| database.direct(&sql(guess)).is_ok()), [false, true], "{view}");
             let server = database.serve("allow_list: [v]");
             assert_eq!(server.read(&sql(77)).text, server.read(&sql(78)).text, "{view}");
@@ -302,5 +312,28 @@ fn a_virtual_column_that_cannot_fail_costs_a_view_nothing() {
         let server = database.serve("allow_list: [v, rated], allowed_operations: [SELECT, UPDATE]");
         assert_eq!(server.task("UPDATE v SET n = 3 WHERE id = 1").ok()["affected"], 1);
         assert_contains(server.task("UPDATE rated SET n = 1 WHERE id = 1").error(), "rated");
+    }
+}
+
+#[test]
+fn a_comparison_does_not_steer_a_row_policy_or_a_cast_to_json() {
+    for database in [Engine::Postgres, Engine::MySql].into_iter().filter_map(Database::create) {
+        let name = &database.name;
+        database.execute(
+            "CREATE TABLE staff (id int, n int, doc varchar(9)); CREATE INDEX by_n ON staff (n);
+            INSERT INTO staff VALUES (1, 0, '1'), (2, 77, 'oops')",
+        );
+        database.execute(&match database.engine {
+            Engine::MySql => "CREATE VIEW v AS SELECT id, n FROM staff WHERE CAST(doc AS JSON) = 1".into(),
+            _ => format!(
+                "ALTER TABLE staff ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON staff USING (doc::int = 1);
+                CREATE ROLE {name}; GRANT SELECT ON staff TO {name}; CREATE VIEW v AS SELECT id, n FROM staff;
+                ALTER VIEW v OWNER TO {name}"
+            ),
+        });
+        let sql = |guess| format!("SELECT id FROM v WHERE n = {guess}");
+        assert_eq!([77, 78].map(|guess| database.direct(&sql(guess)).is_ok()), [false, true]);
+        let server = database.serve("allow_list: [v]");
+        assert_eq!(server.read(&sql(77)).error(), server.read(&sql(78)).error());
     }
 }

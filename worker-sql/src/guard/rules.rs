@@ -39,7 +39,8 @@ pub enum Operation {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the masking rule for `{table}.{column}` matches no column, so nothing is served; correct the rule or remove it"
+    "the masking rule for `{table}.{column}` matches no column, so nothing is served; correct the rule, \
+     or let the account see that column"
 )]
 pub struct RuleError {
     pub(super) table: String,

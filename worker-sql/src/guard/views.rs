@@ -144,8 +144,11 @@ impl Guard {
         let was_scanned = table.is_materialized && findings.avoid_index_only_scans && is_indexed;
         // MariaDB drops the ORDER BY of a subquery that has no LIMIT. With one, no condition gets in.
         let loses_order = self.schema.catalog.is_mariadb && query.order_by.is_some() && query.limit_clause.is_none();
-        findings.unrepeatable |=
-            dialect == MySql && (differs_as_subquery(sql) || loses_order && !findings.shows_row_order);
+        let keys = as_written.len();
+        let order: Vec<_> =
+            shown_keys(&query, true).into_iter().zip(as_written).map_while(|(one, other)| one.or(other)).collect();
+        let can_sort_outside = order.len() == keys && !findings.shows_row_order;
+        findings.unrepeatable |= dialect == MySql && (differs_as_subquery(sql) || loses_order && can_sort_outside);
         if was_scanned || findings.has_index_hints && findings.unrepeatable {
             findings.has_index_hints = false;
             (findings.ordered_by, findings.read_by) = (findings.masked.clone(), findings.masked.clone());
@@ -163,11 +166,7 @@ impl Guard {
         Some(View {
             key: self.key_among(&origins).filter(|_| !findings.combines_rows).unwrap_or_default(),
             origins,
-            order: shown_keys(&query, true)
-                .into_iter()
-                .zip(as_written)
-                .map_while(|(one, other)| one.or(other))
-                .collect(),
+            order,
             inputs: fields.iter().map(|field| field.inputs.clone()).collect(),
             taints: fields.into_iter().map(|field| field.taint).collect(),
             findings,

@@ -83,6 +83,8 @@ impl Walker<'_> {
         self.findings.may_fail |= built_in != "count" || filter.is_some() || over.is_some();
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;
+        // In a view, `count(*)` differs from row to row as a column does.
+        self.column_uses += usize::from(self.in_view() && (over.is_some() || functions::may_aggregate(&built_in)));
         self.in_aggregate |= over.is_none() && self.aggregates(&built_in, args);
         let (mut shown, first) = (None, self.operands.len());
         match args {

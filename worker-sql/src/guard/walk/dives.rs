@@ -32,8 +32,8 @@ const NOT_A_FILTER: [Keyword; 6] =
     [Keyword::GROUP, Keyword::HAVING, Keyword::DISTINCT, Keyword::OVER, Keyword::LIMIT, Keyword::OFFSET];
 
 /// The planner may leave a condition with one of these until it runs the statement.
-const NOT_PLANNED: [&str; 9] =
-    ["sysdate", "rand", "random_bytes", "uuid", "uuid_short", "sys_guid", "rownum", "sleep", "against"];
+const NOT_PLANNED: &str = "sysdate rand random_bytes uuid uuid_short sys_guid rownum sleep against \
+                           random random_normal clock_timestamp timeofday gen_random_uuid uuidv4 uuidv7";
 
 /// What is known of the stored columns in a statement or a view, and in the views under it.
 #[derive(Default)]
@@ -81,7 +81,7 @@ impl Walker<'_> {
             let tokens = Tokenizer::new(self.dialect.grammar(), sql).tokenize().unwrap_or_default();
             let count =
                 |keyword| tokens.iter().filter(|it| matches!(it, Token::Word(it) if it.keyword == keyword)).count();
-            let is_late = |it: &Token| matches!(it, Token::Word(it) if it.quote_style.is_none() && NOT_PLANNED.contains(&&*it.value.to_lowercase()));
+            let is_late = |it: &Token| matches!(it, Token::Word(it) if it.quote_style.is_none() && NOT_PLANNED.split(' ').any(|word| word.eq_ignore_ascii_case(&it.value)));
             count(Keyword::SELECT) == 1
                 && !tokens.iter().any(is_late)
                 && NOT_A_FILTER.into_iter().all(|keyword| count(keyword) == 0)

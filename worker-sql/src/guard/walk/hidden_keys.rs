@@ -142,16 +142,23 @@ impl Walker<'_> {
 
     /// Whether the values are those of one row's key. A join could put together the parts of two.
     fn is_read_from(&self, key: &ForeignKey, target: TableId, values: &[Option<Given>]) -> bool {
-        let wanted = self.referred(key, target).into_iter().map(|column| Some(Given::Read(column)));
-        !self.findings.mixes_columns && (values.len() == 1 || !self.joins) && wanted.eq(values.iter().copied())
+        let wanted = self.referred(key, target);
+        let is_read = |(&column, value): (&ColumnId, &Option<Given>)| matches!(*value, Some(Given::Read(it)) if self.is_same(it, column));
+        !self.findings.mixes_columns
+            && (values.len() == 1 || !self.joins)
+            && wanted.len() == values.len()
+            && wanted.iter().zip(values).all(is_read)
     }
 
     /// A listed view that shows the keys of some of a hidden table's rows, unless another shows this key of them all.
     fn partial_view_of(&self, key: &ForeignKey, table: TableId) -> Option<TableId> {
         let (mut partial, wanted) = (None, self.referred(key, table));
+        let is_key = |column: ColumnId| {
+            self.is_unique(column) && self.share_rows(column.0, table)
+                || wanted.iter().any(|&it| self.is_same(it, column))
+        };
         for id in self.schema.visible_ids() {
             let Ok(Some(view)) = self.guard.view(id, 0) else { continue };
-            let is_key = |(of, at): ColumnId| of == table && self.is_unique((of, at));
             let hides_rows = view.findings.drops_rows || view.findings.calls_user_functions;
             if !hides_rows && wanted.iter().all(|column| view.origins.contains(&Some(*column))) {
                 return None;
@@ -161,6 +168,17 @@ impl Walker<'_> {
             }
         }
         partial
+    }
+
+    /// Whether they are one table, or one is a partition or a child of the other.
+    fn share_rows(&self, one: TableId, other: TableId) -> bool {
+        let holds = |above, below| self.schema.with_descendants(above).contains(&below);
+        holds(one, other) || holds(other, one)
+    }
+
+    fn is_same(&self, one: ColumnId, other: ColumnId) -> bool {
+        let name = |(id, at): ColumnId| self.schema.table(id).columns.get(at).map(|column| &column.name);
+        name(one) == name(other) && self.share_rows(one.0, other.0)
     }
 
     fn referred(&self, key: &ForeignKey, target: TableId) -> Vec<ColumnId> {

@@ -139,7 +139,8 @@ impl Walker<'_> {
                 }
                 Taint::Hashed(_) if self.prepared() > HashUse::Shown => format!("{} AS {name}", stand_in()),
                 Taint::Redacted(_) => format!("0 AS {name}"),
-                _ if self.looks_up_names(column) || self.is_passed_as_text(id, column, taint) => {
+                _ if let Some(text) = self.type_for_names(column) => format!("CAST({sql} AS {text}) AS {name}"),
+                _ if self.is_passed_as_text(id, column, taint) => {
                     format!("CAST({sql} AS text) AS {name}")
                 }
                 // Through a bare column, the planner tries the caller's operators on the table's statistics.

@@ -103,11 +103,12 @@ impl Walker<'_> {
         self.sees_groups |= groups;
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
             self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
+            self.note_sorted(&*keys, &scope);
         }
-        // The select list is computed for the groups that HAVING drops, and the rows that DISTINCT ON does, too.
-        self.findings.condition_may_fail |=
-            (having.is_some() || picks_among_equals) && self.findings.computation_may_fail;
-        self.findings.condition_may_warn |= having.is_some() && self.findings.computation_may_warn;
+        // The select list is computed for the groups that HAVING drops, too. DISTINCT may sort by it.
+        if having.is_some() || matches!(distinct, Some(Distinct::Distinct | Distinct::On(_))) {
+            self.note_computed_early();
+        }
         having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
         let first = self.operands.len();
         match distinct {
@@ -134,6 +135,7 @@ impl Walker<'_> {
             _ => self.order_by(order_by, &projection, &late)?,
         }
         self.subqueries = None;
+        self.note_sorted(order_by.iter().filter(|_| !groups).map(|key| &key.expr), &scope);
         self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
         if let GroupByExpr::Expressions(keys, _) = &*group_by {
             let later = having.iter().chain(order_by.iter().map(|key| &key.expr));

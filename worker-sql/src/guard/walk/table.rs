@@ -297,7 +297,7 @@ impl Walker<'_> {
         let blanks = self.needs().blanks_rows & super::bit_of(id) != 0
             && role == Role::Read
             && taints.iter().any(|it| matches!(it, Taint::Redacted(_)));
-        let looks_up = table.columns.iter().any(|column| self.looks_up_names(column));
+        let looks_up = table.columns.iter().any(|column| self.type_for_names(column).is_some());
         let is_wrapped = (looks_up && role == Role::Read) || scrambles || fenced || blanks || ordered_by.is_some();
         if dialect == Sqlite && !matches!(table.kind, TableKind::View { .. }) && rowless_key(table).is_none() {
             // A virtual table may have none, so its subquery cannot pass one on.
@@ -326,8 +326,8 @@ impl Walker<'_> {
             };
             if stand_in {
                 column.sql = format!("'{REDACTED}'").into();
-            } else if self.looks_up_names(stored) {
-                column.sql = format!("CAST({} AS text)", column.sql).into();
+            } else if let Some(text) = self.type_for_names(stored) {
+                column.sql = format!("CAST({} AS {text})", column.sql).into();
             } else if is_wrapped && self.is_passed_as_text(id, stored, &column.field.taint) {
                 column.sql = format!("CAST({} AS {})", column.sql, stored.data_type).into();
             }
@@ -336,10 +336,13 @@ impl Walker<'_> {
     }
 
     /// Beside such a column PostgreSQL would turn any number into the name of a table. So it is read as text.
-    pub(super) fn looks_up_names(&self, column: &Column) -> bool {
-        self.dialect == Postgres
-            && !(self.in_view() || self.guard.rules.allow_list.is_empty())
-            && matches!(column.stored_type().trim_end_matches("[]"), "regclass" | "regtype")
+    pub(super) fn type_for_names(&self, column: &Column) -> Option<&'static str> {
+        match column.stored_type() {
+            _ if self.dialect != Postgres || self.in_view() || self.guard.rules.allow_list.is_empty() => None,
+            "regclass" | "regtype" => Some("text"),
+            "regclass[]" | "regtype[]" => Some("text[]"),
+            _ => None,
+        }
     }
 
     /// It is there even if it is `masked`, or its name would mean that of an outer table.
@@ -365,6 +368,7 @@ impl Walker<'_> {
         if !self.schema.table(id).policies.is_empty() {
             // A policy is a WHERE that the statement does not show.
             self.findings.drops_rows = true;
+            self.note_policies(id);
             self.findings.avoid_index_scans |= self.schema.policy_columns(id).any(|column| column.leads_to_index);
             if self.guard.has_secrets() && self.schema.has_telling_policy(id) {
                 self.findings.conceals = Some(id);

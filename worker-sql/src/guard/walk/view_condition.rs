@@ -3,17 +3,21 @@
 
 use sqlparser::ast::*;
 
-use super::barrier::Kind;
+use super::barrier::{Kind, bound_of};
 use super::dives::stored;
 use super::scope::{Field, Relation, Scope, Source};
 use super::{Subject, Walker};
 
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::TableKind;
+use crate::guard::schema::TableId;
 
 /// These take any value of their type.
 const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower upper length octet_length char_length trim btrim ltrim rtrim \
                      lcase ucase isnull any all some date datetime strftime julianday year month date_trunc unnest \
                      concat concat_ws md5 initcap row_number rank dense_rank bool_and bool_or";
+/// A value that does not fit one of these is only a warning in a read.
+const MYSQL_TOTAL_CASTS: &str = "binary char date decimal double signed time unsigned year";
 
 impl Walker<'_> {
     /// Notes a walked part of a view that uses some column.
@@ -29,8 +33,9 @@ impl Walker<'_> {
         let Subject::View { depth, .. } = self.subject else { return };
         if stored(field).any(|column| self.guard.may_fail_to_compute(column, depth)) {
             self.findings.computation_may_fail = true;
-            // MySQL computes it before it tests the row.
-            self.findings.condition_may_fail |= is_tested || self.dialect == MySql && !self.schema.catalog.is_mariadb;
+            // MySQL computes it before it tests the row, and the others may before a join.
+            self.findings.condition_may_fail |=
+                is_tested || self.findings.combines_rows || self.dialect == MySql && !self.schema.catalog.is_mariadb;
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }
     }
@@ -44,6 +49,7 @@ impl Walker<'_> {
                 let is_merged = matches!(self.dialect, Postgres | MySql | Sqlite)
                     && from.sources.len() == 1
                     && self.is_simple(id, &view)
+                    && !view.findings.has_order
                     && !tables.any(|table| table.is_unmerged);
                 view.findings.computation_may_fail && !is_merged && !self.schema.table(id).is_materialized
             }
@@ -52,6 +58,32 @@ impl Walker<'_> {
         };
         self.findings.condition_may_fail |=
             self.findings.computation_may_fail && from.sources.iter().any(computes_early);
+    }
+
+    /// Notes the walked keys of a sort, a group or a window. An engine may sort one table before it joins the next.
+    pub(super) fn note_sorted<'e>(&mut self, keys: impl IntoIterator<Item = &'e Expr>, scope: &Scope) {
+        let is_stored = |key: &Expr| bound_of(key, scope).is_some_and(|it| it.field.origin.is_some());
+        if self.in_view() && !keys.into_iter().all(is_stored) {
+            self.note_computed_early();
+        }
+    }
+
+    /// Notes that what has been computed so far may be computed for rows that are then left out.
+    pub(super) fn note_computed_early(&mut self) {
+        self.findings.condition_may_fail |= self.findings.computation_may_fail;
+        self.findings.condition_may_warn |= self.findings.computation_may_warn;
+    }
+
+    /// Notes a table in a view. Its row policies are conditions of the view's.
+    pub(super) fn note_policies(&mut self, id: TableId) {
+        let (Subject::View { id: own, depth }, table) = (self.subject, self.schema.table(id)) else { return };
+        // A policy is itself walked as a view of its table.
+        for policy in table.policies.iter().filter(|_| self.schema.table(own).kind != TableKind::Table) {
+            let (schema, name) = (self.dialect.quote(&table.schema), self.dialect.quote(&table.name));
+            let sql = format!("SELECT 1 FROM {schema}.{name} WHERE {policy}");
+            let found = self.guard.walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok());
+            self.findings.condition_may_fail |= found.is_none_or(|found| found.condition_may_fail);
+        }
     }
 
     /// Whether it has a result for all operands.
@@ -83,7 +115,11 @@ impl Walker<'_> {
             {
                 true
             }
-            Expr::Cast { data_type, .. } => matches!(self.dialect, Sqlite | MySql) || *data_type == DataType::Text,
+            Expr::Cast { data_type, .. } if self.dialect == MySql => {
+                let name = data_type.to_string().to_lowercase();
+                MYSQL_TOTAL_CASTS.split(' ').any(|total| name.starts_with(total))
+            }
+            Expr::Cast { data_type, .. } => self.dialect == Sqlite || *data_type == DataType::Text,
             Expr::Function(function) => {
                 let name = function.name.to_string().to_lowercase();
                 TOTAL.split(' ').any(|total| total == name)

@@ -93,6 +93,7 @@ impl Walker<'_> {
         self.sort_keys(order_by, scope)?;
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);
+        self.note_sorted(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), scope);
         if let Some(exclusion) = exclusion {
             let window_name = Some(Ident::new(format!("{window} {exclusion}")));
             *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };

@@ -42,7 +42,11 @@ impl Walker<'_> {
         // That is how a full-text table takes commands, such as `delete-all`.
         let table = self.schema.table(id);
         let is_command = matches!(table.kind, TableKind::Virtual { .. }) && table.columns[at].hidden;
-        forbid([(is_command, "writing a hidden column of a virtual table")])?;
+        let names_tables = self.type_for_names(&table.columns[at]).is_some();
+        forbid([
+            (is_command, "writing a hidden column of a virtual table"),
+            (names_tables, "writing a `regclass` or `regtype`"),
+        ])?;
         self.check_unique(source, at, operation)?;
         if table.partly_known {
             return Err(Refusal::UnknownConstraints(self.schema.label(id)));
