@@ -41,9 +41,16 @@ fn a_write_sorts_by_nothing_that_it_computes() {
 #[test]
 fn a_row_of_a_listed_child_does_not_stand_in_for_a_hidden_one() {
     let script = "CREATE TABLE emp (id int PRIMARY KEY, team int, pay int); CREATE TABLE temps () INHERITS (emp);
+        CREATE TABLE task (owner int REFERENCES emp);
         CREATE VIEW v AS SELECT * FROM emp WHERE team = 1";
     for database in loaded(&[Engine::Postgres], script) {
-        let server = database.serve(&format!("allow_list: [v, temps], {WRITES}"));
+        let server = database.serve(&format!("allow_list: [v, temps, task], {WRITES}"));
+        for source in ["temps", "v"] {
+            assert_contains(
+                server.task(&format!("INSERT INTO task SELECT id FROM {source}")).error(),
+                "the foreign key",
+            );
+        }
         server.task("UPDATE v SET pay = 1 WHERE pay = 7").ok();
         assert_contains(server.task("UPDATE v SET pay = 1 WHERE 1 / (pay - 5000) = 7").error(), "could fail on rows");
     }
@@ -73,10 +80,10 @@ fn a_foreign_key_is_not_tried_however_a_view_shows_some_of_its_values() {
 fn a_foreign_key_to_a_partition_is_not_tried_either() {
     let script = "CREATE TABLE emp (id int PRIMARY KEY, team int) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF emp DEFAULT;
         INSERT INTO emp VALUES (1, 1), (2, 2); CREATE TABLE task (owner int REFERENCES part);
-        CREATE VIEW v AS SELECT id FROM emp WHERE team = 1";
+        CREATE VIEW v AS SELECT id FROM emp WHERE team = 1; CREATE VIEW w AS SELECT id FROM part WHERE team = 1";
     for database in loaded(&[Engine::Postgres], script) {
         let server = database.serve(&format!("allow_list: [task, v], {WRITES}"));
-        server.task("INSERT INTO task SELECT id FROM v").ok();
+        database.serve(&format!("allow_list: [task, w], {WRITES}")).task("INSERT INTO task SELECT id FROM w").ok();
         assert_contains(server.task("INSERT INTO task VALUES (2)").error(), "the foreign key on `owner`");
     }
 }

@@ -13,10 +13,7 @@ fn no_postgres_type_shows_a_hidden_table() {
         CREATE TABLE audit (rel regclass, old secret, rels regclass[]); INSERT INTO audit VALUES ('audit', NULL, '{audit}')";
     for database in loaded(&[Engine::Postgres], script) {
         let server = database.serve("allow_list: [audit], allowed_operations: [SELECT, INSERT]");
-        assert_contains(
-            server.task("INSERT INTO audit (rel) VALUES (1) RETURNING rel").error(),
-            "writing a `regclass`",
-        );
+        assert_contains(server.task("INSERT INTO audit (rel) VALUES (1) RETURNING rel").error(), "has a `regclass`");
         server.read("SELECT (NULL::plain).*, 1::double precision, 'a'::character varying(2), 1::dec").ok();
         for name in ["image", "blob", "clob", "copy", "pair"] {
             assert_contains(server.read(&format!("SELECT NULL::{name}")).error(), "is not available");

@@ -337,3 +337,42 @@ fn a_comparison_does_not_steer_a_row_policy_or_a_cast_to_json() {
         assert_eq!(server.read(&sql(77)).error(), server.read(&sql(78)).error());
     }
 }
+
+#[test]
+fn a_summary_by_month_takes_comparisons_inside() {
+    for database in Database::on_each_engine() {
+        let month = match database.engine {
+            Engine::Postgres => "date_trunc('month', d)::date",
+            Engine::Sqlite => "strftime('%Y-%m', d)",
+            _ => "date_format(d, '%Y-%m')",
+        };
+        database.execute(&format!(
+            "CREATE TABLE o (c int, pay int, d date); INSERT INTO o VALUES (7, 1, '2020-01-01'), (8, 2, '2020-01-01');
+            CREATE VIEW v AS SELECT c, {month} AS m, max({}) AS risk FROM o WHERE c > 0 GROUP BY 1, 2",
+            fails_at_two(database.engine)
+        ));
+        let server = database.serve("allow_list: [v]");
+        server.read("SELECT risk FROM v WHERE c = 7").ok();
+        assert_contains(server.read("SELECT risk FROM v WHERE c = 8").error(), "withheld");
+    }
+}
+
+#[test]
+fn a_comparison_does_not_steer_postgres_to_a_document_a_pattern_or_a_unit() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(
+        r#"CREATE TABLE staff (id int, n int, doc json, pats text[], unit text, at timestamp); INSERT INTO staff VALUES
+        (1, 0, '{"a": 1}', '{x}', 'day', now()), (2, 77, '{"b": "\u0000"}', ARRAY[ARRAY['x\']], 'oops', now())"#,
+    );
+    for test in
+        ["doc ->> 'a' = '1'", "'x1' LIKE ANY (pats)", "date_trunc(unit, at) = at", "pats || '{{{a}}}'::text[] = pats"]
+    {
+        database.execute(&format!("CREATE OR REPLACE VIEW v AS SELECT id, n FROM staff WHERE id = 1 OR {test}"));
+        let server = database.serve("allow_list: [v], allowed_operations: [SELECT, DELETE]");
+        assert_contains(server.task("DELETE FROM v WHERE n = 77").error(), "could fail on a row");
+        assert_eq!(
+            server.read("SELECT id FROM v WHERE n = 77").text,
+            server.read("SELECT id FROM v WHERE n = 78").text
+        );
+    }
+}

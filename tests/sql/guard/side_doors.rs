@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{MYSQLS, loaded, redacting};
-use crate::sql::fixtures::Engine;
+use crate::sql::fixtures::{Engine, configured, entry};
 use crate::support::assert_contains;
 
 #[test]
@@ -11,7 +11,8 @@ fn a_full_text_table_gives_no_masked_text_to_a_function_or_a_view() {
     let script =
         "CREATE VIRTUAL TABLE docs USING fts5(title, body); INSERT INTO docs VALUES ('a', 'CANARY'), ('b', 'CANARY');
         CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('one two');
-        CREATE VIEW raw AS SELECT id, c1 FROM docs_content";
+        CREATE VIEW raw AS SELECT id, c1 FROM docs_content;
+        CREATE VIEW lit AS SELECT notes, highlight(notes, 0, '', '') AS h FROM notes";
     for database in loaded(&[Engine::Sqlite], script) {
         let server = database.serve(&redacting(&["docs.body"]));
         let sql = "SELECT highlight(a.rowid, 1, '', '') FROM docs a CROSS JOIN docs b WHERE a.rowid = 2";
@@ -19,6 +20,10 @@ fn a_full_text_table_gives_no_masked_text_to_a_function_or_a_view() {
         assert_contains(server.read(sql).error(), "a full-text function beside");
         let through_constant = "SELECT highlight(n.notes, 1, '', '') FROM notes n CROSS JOIN docs WHERE n.notes = 2";
         assert_contains(server.read(through_constant).error(), "a full-text function beside");
+        assert_contains(
+            server.read("SELECT h FROM lit CROSS JOIN docs WHERE notes = 2").error(),
+            "a full-text function beside",
+        );
         assert_contains(server.read("SELECT * FROM raw").error(), "cannot be followed");
         let own = server.read("SELECT highlight(notes, 0, '<', '>') FROM notes WHERE notes MATCH 'two'");
         assert_eq!(own.ok()["rows"], json!([["one <two>"]]));
@@ -58,5 +63,23 @@ fn a_check_on_the_rowid_is_one_on_its_column() {
         let server = database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["u.id"])));
         server.task("UPDATE u SET b = 1 WHERE b = 5").ok();
         assert_contains(server.task("UPDATE u SET a = 1 WHERE b = 5").error(), "masked column `u.id`");
+    }
+}
+
+#[test]
+fn a_row_policy_quotes_no_masked_value_and_may_read_a_view_of_its_table() {
+    let script = "CREATE TABLE c (id int, ssn text); INSERT INTO c VALUES (1, 'CANARY'); ALTER TABLE c ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY p ON c USING ((to_jsonb(c) ->> concat('ss', 'n'))::int > 0);
+        CREATE TABLE members (org int); INSERT INTO members VALUES (1); CREATE VIEW orgs AS SELECT 1 AS org;
+        CREATE VIEW mine AS SELECT org FROM members JOIN orgs USING (org); ALTER TABLE members ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY p ON members USING (org IN (SELECT org FROM mine))";
+    for database in loaded(&[Engine::Postgres], script) {
+        let name = &database.name;
+        database.execute(&format!("CREATE ROLE {name} LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {name}"));
+        assert_contains(&database.direct(&format!("SET ROLE {name}; SELECT id FROM c")).unwrap_err(), "CANARY");
+        let dsn = database.dsn().replacen("admin", name, 1);
+        let server = configured(&[entry("db", "postgres", &dsn, &redacting(&["c.ssn"]))]).start();
+        assert_contains(server.read("SELECT id FROM c").error(), "withheld");
+        assert_eq!(server.read("SELECT * FROM mine JOIN orgs USING (org)").ok()["rows"], json!([[1]]));
     }
 }

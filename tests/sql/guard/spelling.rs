@@ -54,11 +54,21 @@ fn a_view_that_is_given_index_hints_answers_as_it_does_directly() {
     let script = "CREATE TABLE u (id int PRIMARY KEY, tag varchar(9) COLLATE utf8mb4_bin, ssn int, KEY (ssn));
         INSERT INTO u VALUES (1, 'x', 1), (2, '🔒', 2); CREATE VIEW a AS SELECT id FROM u WHERE tag <> '🔒';
         CREATE VIEW b AS SELECT length(_latin1'é') FROM u; CREATE VIEW c AS SELECT id, tag FROM u ORDER BY id DESC;
-        CREATE VIEW d AS SELECT tag FROM u ORDER BY id DESC";
+        CREATE VIEW d AS SELECT tag FROM u ORDER BY id DESC; CREATE VIEW e AS (SELECT tag FROM u ORDER BY id DESC);
+        /*M! CREATE VIEW f AS SELECT tag FROM u ORDER BY id DESC FETCH FIRST 1 ROWS WITH TIES */";
     for database in loaded(MYSQLS, script) {
         let server = database.serve(&redacting(&["u.ssn"]));
-        for sql in ["SELECT * FROM a", "SELECT * FROM b", "SELECT * FROM c LIMIT 1", "SELECT * FROM d LIMIT 1"] {
+        for sql in [
+            "SELECT * FROM a",
+            "SELECT * FROM b",
+            "SELECT * FROM c LIMIT 1",
+            "SELECT * FROM d LIMIT 1",
+            "SELECT * FROM e LIMIT 1",
+        ] {
             assert_as_direct(&database, &server, sql);
+        }
+        if database.engine == Engine::MariaDb {
+            assert_as_direct(&database, &server, "SELECT * FROM f");
         }
     }
 }

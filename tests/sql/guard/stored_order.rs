@@ -145,3 +145,39 @@ fn postgres_updates_no_indexed_masked_column() {
         assert_contains(server.task("UPDATE p SET pin = '7' WHERE id = 1").error(), "writing `p.pin` could reveal");
     }
 }
+
+#[test]
+fn a_view_shows_no_masked_order_of_the_view_below_and_keeps_its_other_columns() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE t (id int PRIMARY KEY, dept int, ssn int); INSERT INTO t VALUES {0}; CREATE INDEX by_dept ON t (dept, ssn);
+            CREATE VIEW ruled AS SELECT * FROM t; CREATE VIEW a AS SELECT dept, group_concat(id) FROM ruled GROUP BY dept;
+            CREATE TABLE u (id int, dept int, ssn int); INSERT INTO u VALUES {0};
+            CREATE VIEW sorted AS SELECT id FROM u ORDER BY ssn LIMIT 99; CREATE VIEW b AS SELECT group_concat(id) FROM sorted;
+            CREATE TABLE o (id int); INSERT INTO o VALUES (3), (4); CREATE VIEW s AS SELECT sum(id) AS total, group_concat(id) FROM o;
+            CREATE VIEW c AS SELECT total FROM s, ruled WHERE ruled.id = 1",
+            rows(twin)
+        )
+    };
+    for engine in [Engine::Sqlite, Engine::MariaDb, Engine::MySql] {
+        let Some(twins) = Twins::new(engine, &redacting(&["ruled.ssn", "u.ssn"]), script) else { continue };
+        for sql in ["SELECT * FROM a", "SELECT * FROM b"] {
+            assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+            twins.ask(Server::read, sql).ok();
+        }
+        assert_eq!(as_text(&twins.ask(Server::read, "SELECT * FROM c").ok()["rows"]), [[Some("7".into())]]);
+    }
+}
+
+#[test]
+fn no_delete_succeeds_by_a_masked_order() {
+    let script = "CREATE TABLE org (id int PRIMARY KEY);
+        CREATE TABLE u (id int PRIMARY KEY, org int, boss int, pin int, KEY (org, pin),
+            FOREIGN KEY (org) REFERENCES org (id) ON DELETE CASCADE, FOREIGN KEY (boss) REFERENCES u (id))";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&format!("allowed_operations: [DELETE], {}", redacting(&["u.pin"])));
+        server.task("DELETE FROM u WHERE id = 1").ok();
+        assert_contains(server.task("DELETE FROM org WHERE id = 1").error(), "`u.pin`");
+        assert_contains(server.task("DELETE FROM u WHERE org = 1").error(), "rows that may refer to each other");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
-use sqlparser::ast::Statement;
+use sqlparser::ast::{SetExpr, Statement};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -47,6 +47,8 @@ const SHADOWS: &[&str] =
 pub(super) struct View {
     /// One for each column, or none if they are all clear.
     pub taints: Vec<Taint>,
+    /// The same where the guard's index hints and settings do not apply, if that can differ.
+    pub unhinted: Vec<Taint>,
     /// For each column, the stored one that it passes on.
     pub origins: Vec<Option<ColumnId>>,
     pub inputs: Vec<Inputs>,
@@ -90,10 +92,15 @@ impl Guard {
             TableKind::View { definition: Some(sql) } => {
                 let walk = |order| with_stack_for(sql, || self.walk_definition(id, sql, depth, order));
                 match walk(None) {
-                    Some(View {
-                        findings: Findings { shows_row_order: true, read_by: order @ Some(_), .. }, ..
-                    }) => {
-                        return walk(order);
+                    Some(view) if view.findings.shows_row_order => {
+                        let found = &view.findings;
+                        if found.read_by.is_some() {
+                            return walk(found.read_by.clone());
+                        }
+                        let column =
+                            found.masked.clone().filter(|_| found.has_index_hints || found.avoid_index_only_scans);
+                        let unhinted = if column.is_some() { walk(column)?.taints } else { Vec::new() };
+                        return Some(View { unhinted, ..view });
                     }
                     Some(view) => return Some(view),
                     // Their catalogs leave out other databases, where a view could lead back to a masked table.
@@ -114,6 +121,15 @@ impl Guard {
         let text = self.query_of(sql)?;
         let Statement::Query(mut query) = self.schema.parse(text).ok()?.statement else { return None };
         let mut walker = Walker::for_view(self, id, depth).redacting_order(order);
+        while dialect == MySql
+            && query.with.is_none()
+            && query.order_by.is_none()
+            && query.limit_clause.is_none()
+            && query.fetch.is_none()
+            && let SetExpr::Query(inner) = &*query.body
+        {
+            query = inner.clone();
+        }
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);
         let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
@@ -143,7 +159,10 @@ impl Guard {
         // No setting of the guard's applied when it was filled.
         let was_scanned = table.is_materialized && findings.avoid_index_only_scans && is_indexed;
         // MariaDB drops the ORDER BY of a subquery that has no LIMIT. With one, no condition gets in.
-        let loses_order = self.schema.catalog.is_mariadb && query.order_by.is_some() && query.limit_clause.is_none();
+        let loses_order = self.schema.catalog.is_mariadb
+            && query.order_by.is_some()
+            && query.limit_clause.is_none()
+            && query.fetch.is_none();
         let keys = as_written.len();
         let order: Vec<_> =
             shown_keys(&query, true).into_iter().zip(as_written).map_while(|(one, other)| one.or(other)).collect();
@@ -166,6 +185,7 @@ impl Guard {
         Some(View {
             key: self.key_among(&origins).filter(|_| !findings.combines_rows).unwrap_or_default(),
             origins,
+            unhinted: Vec::new(),
             order,
             inputs: fields.iter().map(|field| field.inputs.clone()).collect(),
             taints: fields.into_iter().map(|field| field.taint).collect(),

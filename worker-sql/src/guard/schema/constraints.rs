@@ -11,7 +11,7 @@ use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use crate::guard::text::mentions;
-use crate::guard::{Index, Mask, Table, TableKind};
+use crate::guard::{Index, Mask, OnDelete, Table, TableKind};
 
 struct Finder<'s> {
     schema: &'s Schema,
@@ -37,6 +37,7 @@ pub(super) fn met(schema: &Schema, id: TableId) -> Vec<(Effect, Arc<str>)> {
         }
         finder.add_partition();
         finder.add_foreign_rules();
+        finder.add_cascades();
     }
     finder.add_references();
     finder.add_queries();
@@ -240,6 +241,19 @@ impl Finder<'_> {
                 && let Some(secret) = referred.find_map(|at| schema.secret((target, at)))
             {
                 self.add(&[Update, Null], &partition_columns(schema, self.id), &secret.label);
+            }
+        }
+    }
+
+    /// A cascade goes through the rows in the order of an index that begins with the key, and then of the primary key.
+    fn add_cascades(&mut self) {
+        for key in self.table.foreign_keys.iter().filter(|key| key.on_delete != OnDelete::Nothing) {
+            let mut used = self.table.indexes.iter().filter(|it| it.clustered || it.columns.starts_with(&key.columns));
+            let masked = used.find_map(|index| self.masked(&self.index_columns(index)));
+            if let Some((masked, target)) = masked.zip(self.schema.id_of(&key.target))
+                && self.schema.deletes_by_order(self.id)
+            {
+                self.found.push((Delete(target), masked));
             }
         }
     }

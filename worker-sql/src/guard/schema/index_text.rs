@@ -24,7 +24,7 @@ impl IndexText {
         let mut tokens = Tokenizer::new(&GenericDialect {}, sql).with_unescape(false).tokenize().unwrap_or_default();
         tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
         if !matches!(tokens.first().map(keyword), Some(Keyword::CREATE | Keyword::WHERE)) {
-            let filter = if super::mentions(sql, "where") { sql } else { "" };
+            let filter = if crate::guard::text::mentions(sql, "where") { sql } else { "" };
             return Self { expressions: vec![sql.into()], held: sql.into(), filter: filter.into(), ..Self::default() };
         }
         let mut halves = tokens.splitn(2, |token| keyword(token) == Keyword::WHERE);

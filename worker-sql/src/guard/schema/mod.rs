@@ -20,8 +20,10 @@ use protection::{ColumnProtection, Family, reachable};
 pub(super) use sizes::{SizeLimit, limit_sizes};
 
 use super::dialect::same_ignoring_case;
-use super::text::{Parsed, mentions, parse};
-use super::{Catalog, Dialect, Guard, Mask, Operation, Refusal, RuleError, Rules, Table, TableName};
+use super::text::{Parsed, parse};
+use super::{
+    Catalog, Dialect, ForeignKey, Guard, Mask, OnDelete, Operation, Refusal, RuleError, Rules, Table, TableName,
+};
 
 /// A position in `Catalog::tables`.
 pub(super) type TableId = usize;
@@ -146,9 +148,21 @@ impl Schema {
     /// What the table's row policies use, if a mask bears on it.
     pub fn policy_columns(&self, id: TableId) -> impl Iterator<Item = &ColumnProtection> {
         let table = self.table(id);
-        let columns = self.protection(id).into_iter().flat_map(|protection| &protection.columns).zip(&table.columns);
-        let used = columns.filter(|(_, column)| table.policies.iter().any(|policy| mentions(policy, &column.name)));
-        used.map(|(protection, _)| protection)
+        let used = table.policies.iter().flat_map(|policy| mentioned(table, policy));
+        used.filter_map(move |at| self.protection(id)?.columns.get(at))
+    }
+
+    /// MySQL checks foreign keys row by row. So whether rows of the table can be deleted depends on their order, if a row
+    /// that refers to one, and keeps it, could be deleted along with it.
+    pub fn deletes_by_order(&self, id: TableId) -> bool {
+        let restricts = |key: &ForeignKey| {
+            !matches!(key.on_delete, OnDelete::Cascade | OnDelete::SetNull) && self.id_of(&key.target) == Some(id)
+        };
+        let cascades = |key: &ForeignKey| matches!(key.on_delete, OnDelete::Cascade | OnDelete::Unknown);
+        let mut tables = self.catalog.tables.iter().enumerate().filter(|_| self.dialect == Dialect::MySql);
+        tables.any(|(other, table)| {
+            table.foreign_keys.iter().any(restricts) && (other == id || table.foreign_keys.iter().any(cascades))
+        })
     }
 
     /// The masked column about which the effect would tell something.

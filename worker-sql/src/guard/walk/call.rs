@@ -161,7 +161,9 @@ impl Walker<'_> {
                 }
             }
         }
-        self.names_cursor |= self.dialect == Sqlite && !self.in_view() && FULL_TEXT.contains(&&*built_in);
+        if self.dialect == Sqlite && FULL_TEXT.contains(&&*built_in) {
+            (self.names_cursor, self.findings.names_cursor) = (!self.in_view(), true);
+        }
         if self.dialect == Postgres && functions::returns_set(&built_in) {
             // It is a join.
             (self.findings.drops_rows, self.findings.combines_rows, self.returns_sets) = (true, true, true);
@@ -329,7 +331,7 @@ impl Walker<'_> {
             self.findings.calls_user_functions = true;
             return Ok(None);
         }
-        if !namesakes.is_empty() && !(are_allowed && has_citext) {
+        if !(namesakes.is_empty() || are_allowed && has_citext) {
             // The built-in one would take a `citext` for a text, and mind its case.
             let mut columns = self.findings.tables.iter().flat_map(|&id| &self.schema.table(id).columns);
             if has_citext && columns.any(|column| column.stored_type().contains("citext")) {

@@ -28,6 +28,9 @@ impl Walker<'_> {
             *self.aggregated.entry(column.sql.clone()).or_default() += 1;
         }
         (self.column_uses, self.last_origin) = (self.column_uses + 1, column.field.origin);
+        if column.field.origin.is_none() {
+            self.repeat(self.risks_below());
+        }
         if self.in_view() && self.open_conditions > 0 {
             self.findings.condition_columns.extend(column.field.origin);
             self.findings.condition_may_fail |= column.field.origin.is_none() && self.findings.computation_may_fail;

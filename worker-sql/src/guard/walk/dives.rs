@@ -33,7 +33,7 @@ const NOT_A_FILTER: [Keyword; 6] =
 
 /// The planner may leave a condition with one of these until it runs the statement.
 const NOT_PLANNED: &str = "sysdate rand random_bytes uuid uuid_short sys_guid rownum sleep against \
-                           random random_normal clock_timestamp timeofday gen_random_uuid uuidv4 uuidv7";
+                           random random_normal clock_timestamp timeofday gen_random_uuid uuidv4 uuidv7 array_sample array_shuffle";
 
 /// What is known of the stored columns in a statement or a view, and in the views under it.
 #[derive(Default)]

@@ -19,8 +19,12 @@ pub(in crate::guard) struct Findings {
     pub ordered_by: Option<Arc<str>>,
     /// In a view: its tables are read in the order of this one, which only a sort outside the view undoes.
     pub read_by: Option<Arc<str>>,
+    /// In a view: some part sorts or groups by this one.
+    pub sorted_by: Option<Arc<str>>,
     /// In a view: some value shows the order in which its rows came.
     pub shows_row_order: bool,
+    /// The statement or a view under it calls one of SQLite's full-text functions.
+    pub names_cursor: bool,
     pub has_index_hints: bool,
     /// The definition cannot be sent back to the server.
     pub unrepeatable: bool,

@@ -143,7 +143,10 @@ impl Walker<'_> {
     /// Whether the values are those of one row's key. A join could put together the parts of two.
     fn is_read_from(&self, key: &ForeignKey, target: TableId, values: &[Option<Given>]) -> bool {
         let wanted = self.referred(key, target);
-        let is_read = |(&column, value): (&ColumnId, &Option<Given>)| matches!(*value, Some(Given::Read(it)) if self.is_same(it, column));
+        // A key holds across partitions. A parent's rows, or a child's, may be the caller's own guesses.
+        let holders = self.schema.with_descendants(target);
+        let is_whole = holders.len() == 1 || self.schema.table(target).partition_key.is_some();
+        let is_read = |(&column, value): (&ColumnId, &Option<Given>)| matches!(*value, Some(Given::Read(it)) if is_whole && holders.contains(&it.0) && self.is_same(it, column));
         !self.findings.mixes_columns
             && (values.len() == 1 || !self.joins)
             && wanted.len() == values.len()

@@ -39,6 +39,7 @@ mod table_function;
 mod taint;
 mod targets;
 mod view_condition;
+mod view_keys;
 mod window;
 mod write;
 mod write_checks;
@@ -93,7 +94,7 @@ pub(super) struct Walker<'g> {
     /// Whether a table is read through a subquery that sorts it, and whether SQLite's MATCH is used.
     reorders: bool,
     searches: bool,
-    /// Whether one of SQLite's full-text functions is called.
+    /// Whether the statement itself calls one of SQLite's full-text functions.
     names_cursor: bool,
     /// In a view: the masked column whose order its rows are known to come in.
     redacts_order: Option<Arc<str>>,
@@ -116,6 +117,7 @@ pub(super) struct Walker<'g> {
     /// How many columns have been named so far, and how many conditions enclose this point.
     column_uses: usize,
     open_conditions: usize,
+    risks: view_keys::Risks,
     /// The stored column that the last column or subquery passes on.
     last_origin: Option<ColumnId>,
     /// The name of the last subquery's first column.
@@ -256,6 +258,7 @@ impl<'g> Walker<'g> {
             sorts_target: false,
             column_uses: 0,
             open_conditions: 0,
+            risks: view_keys::Risks::default(),
             last_origin: None,
             last_heading: None,
             operands: Vec::new(),
@@ -319,11 +322,12 @@ impl<'g> Walker<'g> {
                 });
             }
         }
-        let is_secret = |&id: &TableId| {
-            matches!(self.schema.table(id).kind, TableKind::Virtual { .. })
-                && (self.schema.protection(id).is_some() || !self.schema.is_visible(id))
-        };
-        if self.names_cursor && self.findings.tables.union(&self.findings.named_under).any(is_secret) {
+        let is_virtual = |id: &&TableId| matches!(self.schema.table(**id).kind, TableKind::Virtual { .. });
+        let searched = Vec::from_iter(self.findings.tables.union(&self.findings.named_under).filter(is_virtual));
+        let is_secret = |&&id: &&TableId| self.schema.protection(id).is_some() || !self.schema.is_visible(id);
+        // A view's own call may be on a secret table, but a caller's constant could turn it to another.
+        let can_turn = self.names_cursor || !self.in_view() && self.findings.names_cursor && searched.len() > 1;
+        if can_turn && searched.iter().any(is_secret) {
             return Err(Refusal::unsupported("a full-text function beside a masked or hidden full-text table"));
         }
         // The index that SQLite builds for a join is sorted by every column that the query fetches.

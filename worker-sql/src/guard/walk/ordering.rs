@@ -160,6 +160,7 @@ impl Walker<'_> {
                 return Err(Refusal::Ambiguous(name));
             }
             self.note_copy("select list", &at.to_string());
+            self.repeat(outputs[at].risks);
             // Positions are sure only where every star was spelled out.
             *key = match column {
                 Some(sql) => verbatim(&**sql),
@@ -173,6 +174,7 @@ impl Walker<'_> {
             && let (Some(output), false) = (outputs.get(number.wrapping_sub(1)), projection.open)
         {
             self.note_copy("select list", &(number - 1).to_string());
+            self.repeat(output.risks);
             return Ok(Some(output.field.taint.clone()));
         }
         // Engines also take `+2`, `2 COLLATE x`, `0x2`, TRUE or a parameter for a position.

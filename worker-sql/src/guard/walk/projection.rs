@@ -103,7 +103,7 @@ impl Walker<'_> {
             _ => &[],
         };
         let first = self.operands.len();
-        let has_alias = alias.is_some();
+        let (has_alias, risks) = (alias.is_some(), self.risks);
         if let Some(last) = idents.last() {
             let Bound { mut field, sql, .. } = self.column(idents, scope)?;
             field.inputs = self.inputs_since(first);
@@ -113,7 +113,13 @@ impl Walker<'_> {
                 field.name = name.into();
             }
             return Ok((
-                Output { field, column: own_name.then(|| sql.clone()), has_alias, passes_on: Some(sql.clone()) },
+                Output {
+                    risks: self.risks.since(risks),
+                    field,
+                    column: own_name.then(|| sql.clone()),
+                    has_alias,
+                    passes_on: Some(sql.clone()),
+                },
                 verbatim(&*sql),
             ));
         }
@@ -144,6 +150,7 @@ impl Walker<'_> {
         }
         Ok((
             Output {
+                risks: self.risks.since(risks),
                 field: Field {
                     name: name.into(),
                     taint,
@@ -224,8 +231,10 @@ impl Walker<'_> {
             self.weigh_column(column);
             self.note_use(column);
         }
+        let below = self.risks_below();
         let shown = |columns: &[Bound]| -> Vec<Output> {
             let output = |column: &Bound| Output {
+                risks: if column.field.origin.is_none() { below } else { Default::default() },
                 field: column.field.clone(),
                 column: Some(column.sql.clone()),
                 passes_on: Some(column.sql.clone()),

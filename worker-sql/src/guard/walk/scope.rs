@@ -79,6 +79,7 @@ pub(super) struct Relation {
 /// An item of a select list.
 #[derive(Clone)]
 pub(super) struct Output {
+    pub risks: super::view_keys::Risks,
     pub field: Field,
     /// The column's SQL, if the item is just a column under its own name.
     pub column: Option<Arc<str>>,
@@ -105,7 +106,7 @@ impl Field {
 
 impl From<Field> for Output {
     fn from(field: Field) -> Self {
-        Self { field, column: None, has_alias: false, passes_on: None }
+        Self { risks: Default::default(), field, column: None, has_alias: false, passes_on: None }
     }
 }
 

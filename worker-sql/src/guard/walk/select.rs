@@ -57,6 +57,7 @@ impl Walker<'_> {
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
+        self.read_sorted();
         let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
         let picks_among_equals = matches!(distinct, Some(Distinct::On(_)));
         if picks || picks_among_equals || from.sources.len() > 1 {
@@ -99,14 +100,13 @@ impl Walker<'_> {
         self.subqueries = subqueries;
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
         let first = self.operands.len();
-        self.group_by(group_by, &projection, &late)?;
+        self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
         self.sees_groups |= groups;
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
             self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
-            self.note_sorted(&*keys, &scope);
         }
-        // The select list is computed for the groups that HAVING drops, too. DISTINCT may sort by it.
-        if having.is_some() || matches!(distinct, Some(Distinct::Distinct | Distinct::On(_))) {
+        // The select list is computed for the groups that HAVING drops, and the rows that DISTINCT ON does, too.
+        if having.is_some() || picks_among_equals {
             self.note_computed_early();
         }
         having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
@@ -116,7 +116,10 @@ impl Walker<'_> {
             Some(Distinct::Distinct) => {
                 self.note_distinct(&projection.outputs, &from);
                 for output in &projection.outputs {
-                    self.use_identity(&output.field.taint, "DISTINCT", HashUse::Grouped)?;
+                    self.keys(false, |walker| {
+                        walker.repeat(output.risks);
+                        walker.use_identity(&output.field.taint, "DISTINCT", HashUse::Grouped)
+                    })?;
                 }
             }
             Some(Distinct::On(keys)) => {
@@ -132,10 +135,9 @@ impl Walker<'_> {
             Some(Distinct::On(keys)) if dialect == Postgres && !self.in_view() => {
                 self.order_groups(order_by, keys, items, &projection, &late)?;
             }
-            _ => self.order_by(order_by, &projection, &late)?,
+            _ => self.keys(groups, |walker| walker.order_by(order_by, &projection, &late))?,
         }
         self.subqueries = None;
-        self.note_sorted(order_by.iter().filter(|_| !groups).map(|key| &key.expr), &scope);
         self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
         if let GroupByExpr::Expressions(keys, _) = &*group_by {
             let later = having.iter().chain(order_by.iter().map(|key| &key.expr));

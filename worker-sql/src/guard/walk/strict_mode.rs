@@ -50,6 +50,7 @@ impl Walker<'_> {
     /// Notes a walked part of a view. Its operands have been noted already.
     pub(super) fn note_conversion(&mut self, expr: &Expr, scope: &Scope) {
         if self.dialect == MySql && !self.is_silent(expr, scope) {
+            self.risks.warns += 1;
             self.findings.computation_may_warn = true;
             // Only the outermost select list waits until a row is known to be shown.
             self.findings.condition_may_warn |= self.open_conditions > 0 || self.level > 1;

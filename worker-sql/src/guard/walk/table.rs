@@ -195,11 +195,9 @@ impl Walker<'_> {
         let view = self.enter(id, role)?;
         let mut taints = taints_of(self.guard, id, view.as_deref());
         // A view below that shows the order of its rows was judged with its index hints, which are lost.
-        let relied_on_hints = |view: &&Arc<View>| view.findings.shows_row_order && view.findings.read_by.is_none();
-        if let Some((view, column)) = view.as_ref().filter(relied_on_hints).zip(self.redacts_order.as_ref()) {
-            for (taint, _) in taints.iter_mut().zip(&view.origins).filter(|(_, origin)| origin.is_none()) {
-                *taint = Taint::Redacted(column.clone());
-            }
+        for view in view.iter().filter(|_| self.redacts_order.is_some()) {
+            let redacted = taints.iter_mut().zip(&view.unhinted).filter(|(_, it)| matches!(it, Taint::Redacted(_)));
+            redacted.for_each(|(taint, unhinted)| *taint = unhinted.clone());
         }
         let masked = taints.iter().find_map(Taint::masked_column).cloned();
         self.findings.masked = self.findings.masked.take().or(masked.clone());
@@ -218,6 +216,7 @@ impl Walker<'_> {
         let mut ordered_by = match (&view, protection) {
             (Some(view), _) if matches!(table.kind, TableKind::View { .. }) => {
                 let unknown_indexes = masked.clone().filter(|_| protection.is_some() || !table.indexes.is_empty());
+                self.findings.read_by = self.findings.read_by.take().or(unknown_indexes.clone());
                 view.findings.computes_on.clone().or(view.findings.ordered_by.clone()).or(unknown_indexes)
             }
             (_, Some(protection)) => {
@@ -298,7 +297,8 @@ impl Walker<'_> {
             && role == Role::Read
             && taints.iter().any(|it| matches!(it, Taint::Redacted(_)));
         let looks_up = table.columns.iter().any(|column| self.type_for_names(column).is_some());
-        let is_wrapped = (looks_up && role == Role::Read) || scrambles || fenced || blanks || ordered_by.is_some();
+        forbid([(looks_up && role != Role::Read, "writing a table that has a `regclass` or `regtype` column")])?;
+        let is_wrapped = looks_up || scrambles || fenced || blanks || ordered_by.is_some();
         if dialect == Sqlite && !matches!(table.kind, TableKind::View { .. }) && rowless_key(table).is_none() {
             // A virtual table may have none, so its subquery cannot pass one on.
             let lost = (is_wrapped && table.kind != TableKind::Table).then(|| format!("{}.rowid", table.name).into());
@@ -397,6 +397,8 @@ impl Walker<'_> {
         ours.drops_rows |= theirs.drops_rows || !view.understood;
         ours.has_order |= theirs.has_order;
         ours.read_by = ours.read_by.take().or(theirs.read_by.clone());
+        ours.sorted_by = ours.sorted_by.take().or(theirs.sorted_by.clone());
+        ours.names_cursor |= theirs.names_cursor;
         ours.shows_row_order |= theirs.shows_row_order;
         // A statement reads that view sorted, but another view does not.
         ours.comparisons.extend(theirs.order_comparisons.iter().cloned());

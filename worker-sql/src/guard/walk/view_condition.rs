@@ -1,20 +1,23 @@
 //! Finds the views whose own condition can fail on some row. The caller's comparisons must stay out of those: they would
 //! choose whether the engine gets to that row, and so read it.
 
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
+
 use sqlparser::ast::*;
 
-use super::barrier::{Kind, bound_of};
+use super::barrier::{Kind, bound_of, unnested};
 use super::dives::stored;
 use super::scope::{Field, Relation, Scope, Source};
-use super::{Subject, Walker};
+use super::{Subject, Walker, values_of};
 
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::TableKind;
-use crate::guard::schema::TableId;
+use crate::guard::schema::{ColumnId, TableId};
 
 /// These take any value of their type.
 const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower upper length octet_length char_length trim btrim ltrim rtrim \
-                     lcase ucase isnull any all some date datetime strftime julianday year month date_trunc unnest \
+                     lcase ucase isnull any all some date datetime strftime julianday year month unnest \
                      concat concat_ws md5 initcap row_number rank dense_rank bool_and bool_or";
 /// A value that does not fit one of these is only a warning in a read.
 const MYSQL_TOTAL_CASTS: &str = "binary char date decimal double signed time unsigned year";
@@ -23,6 +26,7 @@ impl Walker<'_> {
     /// Notes a walked part of a view that uses some column.
     pub(super) fn note_computation(&mut self, expr: &Expr, scope: &Scope) {
         if !self.is_total(expr, scope) {
+            self.risks.fails += 1;
             self.findings.computation_may_fail = true;
             self.findings.condition_may_fail |= self.open_conditions > 0;
         }
@@ -32,6 +36,7 @@ impl Walker<'_> {
     pub(super) fn note_virtual(&mut self, field: &Field, is_tested: bool) {
         let Subject::View { depth, .. } = self.subject else { return };
         if stored(field).any(|column| self.guard.may_fail_to_compute(column, depth)) {
+            self.risks.fails += 1;
             self.findings.computation_may_fail = true;
             // MySQL computes it before it tests the row, and the others may before a join.
             self.findings.condition_may_fail |=
@@ -60,14 +65,6 @@ impl Walker<'_> {
             self.findings.computation_may_fail && from.sources.iter().any(computes_early);
     }
 
-    /// Notes the walked keys of a sort, a group or a window. An engine may sort one table before it joins the next.
-    pub(super) fn note_sorted<'e>(&mut self, keys: impl IntoIterator<Item = &'e Expr>, scope: &Scope) {
-        let is_stored = |key: &Expr| bound_of(key, scope).is_some_and(|it| it.field.origin.is_some());
-        if self.in_view() && !keys.into_iter().all(is_stored) {
-            self.note_computed_early();
-        }
-    }
-
     /// Notes that what has been computed so far may be computed for rows that are then left out.
     pub(super) fn note_computed_early(&mut self) {
         self.findings.condition_may_fail |= self.findings.computation_may_fail;
@@ -76,13 +73,25 @@ impl Walker<'_> {
 
     /// Notes a table in a view. Its row policies are conditions of the view's.
     pub(super) fn note_policies(&mut self, id: TableId) {
-        let (Subject::View { id: own, depth }, table) = (self.subject, self.schema.table(id)) else { return };
         // A policy is itself walked as a view of its table.
-        for policy in table.policies.iter().filter(|_| self.schema.table(own).kind != TableKind::Table) {
-            let (schema, name) = (self.dialect.quote(&table.schema), self.dialect.quote(&table.name));
-            let sql = format!("SELECT 1 FROM {schema}.{name} WHERE {policy}");
-            let found = self.guard.walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok());
-            self.findings.condition_may_fail |= found.is_none_or(|found| found.condition_may_fail);
+        let Subject::View { id: own, depth } = self.subject else { return };
+        if self.schema.table(own).kind == TableKind::Table {
+            return;
+        }
+        let (mut found, mut pending) = (BTreeSet::from([id]), vec![id]);
+        while let Some(id) = pending.pop() {
+            let table = self.schema.table(id);
+            for policy in &table.policies {
+                let named = self.schema.named_in(policy);
+                let (schema, name) = (self.dialect.quote(&table.schema), self.dialect.quote(&table.name));
+                let sql = format!("SELECT 1 FROM {schema}.{name} WHERE {policy}");
+                let walk = || self.guard.walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok());
+                // A view that it reads may be the one that is being walked.
+                self.findings.condition_may_fail |=
+                    named.iter().any(|&id| self.schema.table(id).kind != TableKind::Table)
+                        || walk().is_none_or(|found| found.condition_may_fail);
+                pending.extend(named.into_iter().filter(|&id| found.insert(id)));
+            }
         }
     }
 
@@ -90,6 +99,12 @@ impl Walker<'_> {
     fn is_total(&self, expr: &Expr, scope: &Scope) -> bool {
         use BinaryOperator::*;
         let is_typed = |operand| self.column_kind(operand, scope).is_some_and(|kind| kind != Kind::Text);
+        let uses = |is_type: fn(&str) -> bool| {
+            let has_type =
+                |(id, at): ColumnId| self.schema.table(id).columns.get(at).is_some_and(|it| is_type(it.stored_type()));
+            let is_such = |part: &Expr| bound_of(part, scope).is_some_and(|it| stored(&it.field).any(has_type));
+            visit_expressions(expr, |part| if is_such(part) { Break(()) } else { Continue(()) }).is_break()
+        };
         // These two convert a text row by row.
         let compares = || match expr {
             _ if !matches!(self.dialect, SqlServer | Oracle) => true,
@@ -99,22 +114,35 @@ impl Walker<'_> {
         match expr {
             Expr::BinaryOp { op: And | Or, .. } | Expr::UnaryOp { op: UnaryOperator::Not, .. } => true,
             Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Is | IsNot, .. } => compares(),
-            Expr::Between { .. } | Expr::In { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. } => compares(),
+            Expr::AnyOp { compare_op, .. } | Expr::AllOp { compare_op, .. } => {
+                matches!(compare_op, Eq | NotEq | Lt | LtEq | Gt | GtEq) && compares()
+            }
+            Expr::Between { .. } | Expr::In { .. } => compares(),
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => compares(),
             Expr::BinaryOp { .. } if super::strict_mode::negated(expr).is_some() => true,
-            Expr::BinaryOp { op: Arrow | LongArrow, .. } => self.dialect == Postgres,
+            // A `json` is parsed anew, and may hold what no text can.
+            Expr::BinaryOp { op: Arrow | LongArrow, .. } => self.dialect == Postgres && !uses(|it| it == "json"),
+            Expr::BinaryOp { op: StringConcat, .. } => !uses(|it| it.ends_with(']')),
+            Expr::Trim { .. } => !uses(|it| it.contains("binary") || it.contains("blob")) || self.dialect != MySql,
             Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
             Expr::BinaryOp { op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, right: it, .. }
             | Expr::Like { pattern: it, .. }
             | Expr::ILike { pattern: it, .. } => {
-                matches!(super::barrier::unnested(it), Expr::Prefixed { .. }) || it.to_string().starts_with('\'')
+                matches!(unnested(it), Expr::Prefixed { .. }) || it.to_string().starts_with('\'')
             }
-            Expr::BinaryOp { op, .. } => matches!(op, StringConcat | AtArrow | ArrowAt),
+            Expr::BinaryOp { op, .. } => matches!(op, AtArrow | ArrowAt),
             Expr::Cast { expr, data_type: DataType::Date | DataType::Numeric(ExactNumberInfo::None), .. }
                 if is_typed(expr) =>
             {
                 true
             }
+            Expr::Cast { expr, data_type: DataType::Date, .. } if self.dialect == Postgres => {
+                matches!(unnested(expr), Expr::Function(call) if call.name.to_string() == "date_trunc")
+            }
+            Expr::Cast { expr, data_type: DataType::Timestamp(..), .. } if self.dialect == Postgres => {
+                self.column_kind(unnested(expr), scope) == Some(Kind::Other("date"))
+            }
+            Expr::Extract { .. } => matches!(self.dialect, Postgres | MySql),
             Expr::Cast { data_type, .. } if self.dialect == MySql => {
                 let name = data_type.to_string().to_lowercase();
                 MYSQL_TOTAL_CASTS.split(' ').any(|total| name.starts_with(total))
@@ -122,7 +150,17 @@ impl Walker<'_> {
             Expr::Cast { data_type, .. } => self.dialect == Sqlite || *data_type == DataType::Text,
             Expr::Function(function) => {
                 let name = function.name.to_string().to_lowercase();
-                TOTAL.split(' ').any(|total| total == name)
+                let is_constant = |at| {
+                    values_of(function)
+                        .nth(at)
+                        .is_some_and(|it| bound_of(it, scope).is_none() && it.to_string().starts_with('\''))
+                };
+                match &*name {
+                    "date_trunc" | "date_part" => is_constant(0),
+                    "to_char" => self.dialect == Postgres && is_constant(1),
+                    "date_format" | "quarter" | "week" | "yearweek" => self.dialect == MySql,
+                    name => TOTAL.split(' ').any(|total| total == name),
+                }
             }
             // It fails if it has two rows.
             Expr::Subquery(query) => {
@@ -138,7 +176,7 @@ impl Walker<'_> {
             }
             Expr::Nested(_) | Expr::Value(_) | Expr::Tuple(_) | Expr::Exists { .. } | Expr::Case { .. } => true,
             Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::IsTrue(_) | Expr::IsNotTrue(_) => true,
-            Expr::IsFalse(_) | Expr::IsNotFalse(_) | Expr::Trim { .. } | Expr::Collate { .. } => true,
+            Expr::IsFalse(_) | Expr::IsNotFalse(_) | Expr::Collate { .. } => true,
             _ => false,
         }
     }

@@ -79,8 +79,10 @@ impl Walker<'_> {
         let exclusion = window_name.as_mut().and_then(idioms::take_rider);
         let (first, base) = (self.operands.len(), window_name.as_ref().map(key));
         for key in partition_by.iter_mut() {
-            let taint = self.value(key, scope)?;
-            self.use_identity(&taint, "PARTITION BY", HashUse::Grouped)?;
+            self.keys(self.sees_groups, |walker| {
+                let taint = walker.value(key, scope)?;
+                walker.use_identity(&taint, "PARTITION BY", HashUse::Grouped)
+            })?;
         }
         if let Some(WindowFrame { units: _, start_bound, end_bound }) = window_frame {
             for bound in std::iter::once(start_bound).chain(end_bound) {
@@ -90,10 +92,10 @@ impl Walker<'_> {
             }
         }
         self.findings.has_order |= !order_by.is_empty();
-        self.sort_keys(order_by, scope)?;
+        self.keys(self.sees_groups, |walker| walker.sort_keys(order_by, scope))?;
+        self.read_sorted();
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);
-        self.note_sorted(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), scope);
         if let Some(exclusion) = exclusion {
             let window_name = Some(Ident::new(format!("{window} {exclusion}")));
             *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };

@@ -42,11 +42,7 @@ impl Walker<'_> {
         // That is how a full-text table takes commands, such as `delete-all`.
         let table = self.schema.table(id);
         let is_command = matches!(table.kind, TableKind::Virtual { .. }) && table.columns[at].hidden;
-        let names_tables = self.type_for_names(&table.columns[at]).is_some();
-        forbid([
-            (is_command, "writing a hidden column of a virtual table"),
-            (names_tables, "writing a `regclass` or `regtype`"),
-        ])?;
+        forbid([(is_command, "writing a hidden column of a virtual table")])?;
         self.check_unique(source, at, operation)?;
         if table.partly_known {
             return Err(Refusal::UnknownConstraints(self.schema.label(id)));
@@ -154,6 +150,10 @@ impl Walker<'_> {
     pub(super) fn require_delete(&mut self, targets: &Relation) -> Result<()> {
         self.require(Operation::Delete)?;
         self.removes_keys = true;
+        let mut tables = targets.sources.iter().filter_map(|source| source.table);
+        if self.findings.ordered_by.is_some() && tables.any(|id| self.schema.deletes_by_order(id)) {
+            self.shows_order = Some("deleting several rows that may refer to each other");
+        }
         match targets.sources.iter().find_map(|source| self.schema.told_by(Effect::Delete(source.table?))) {
             Some(column) => Err(Refusal::RevealingDelete(column.to_string())),
             None => Ok(()),
