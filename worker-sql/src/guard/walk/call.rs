@@ -1,4 +1,4 @@
-//! Function calls, and the types that a statement names.
+//! Function calls and their arguments.
 
 use sqlparser::ast::*;
 
@@ -14,9 +14,6 @@ use crate::guard::{Refusal, functions};
 const FUNCTION: &str = "a function";
 /// It gives a `regtype`. PostgreSQL would turn a number beside that into the name of any table.
 pub(super) const TYPE_OF: &str = "pg_typeof";
-
-/// PostgreSQL's grammar has these itself, so they can be neither overloaded nor given a schema.
-const SYNTAX: &[&str] = &["all", "any", "array", "coalesce", "greatest", "grouping", "least", "nullif", "row", "some"];
 
 /// SQLite's take their first argument for the number of a cursor, on any table of the statement.
 const FULL_TEXT: &[&str] = &["bm25", "highlight", "matchinfo", "offsets", "snippet"];
@@ -247,146 +244,5 @@ impl Walker<'_> {
             JsonReturningClause(returning) => self.data_type(&returning.data_type),
             Where(_) | Having(_) => Err(Refusal::quoting(clause)),
         }
-    }
-
-    /// Checks that the function is allowed, and makes sure that the server will call that one.
-    /// Returns the name, in lower case, of a built-in function.
-    pub(super) fn function_name(&mut self, name: &mut ObjectName) -> Result<Option<String>> {
-        let idents = parts(name)?;
-        let mut names: Vec<_> = idents.iter().map(|ident| self.dialect.name(ident)).collect();
-        let last = names.pop().unwrap_or_default();
-        let (qualifier, lower) = (names.join("."), last.to_lowercase());
-        let namesakes = self.schema.function_schemas(&lower);
-        let is_syntax = self.dialect == Postgres && SYNTAX.contains(&&*lower);
-        let is_overloadable = self.dialect == Postgres
-            && !(self.in_view() || is_syntax)
-            && qualifier.is_empty()
-            && functions::is_built_in(Postgres, &last);
-        if is_overloadable {
-            return self.overloaded(name, lower);
-        }
-        let listed = namesakes.iter().find(|schema| {
-            (qualifier.is_empty() || self.dialect.same_name(schema, &qualifier))
-                && self.guard.rules.allows_function(schema, &last)
-        });
-        if let Some(schema) = listed {
-            if qualifier.is_empty() && !self.guard.rules.allows_function("", &last) {
-                *name = vec![self.dialect.ident(schema), self.dialect.ident(&last)].into();
-            }
-            self.findings.calls_user_functions = true;
-            return Ok(None);
-        }
-        // In quotes, MySQL looks a name up among the stored functions.
-        let spelled_plainly = match self.dialect {
-            Postgres => last == lower && matches!(&*qualifier, "" | "pg_catalog"),
-            _ => qualifier.is_empty() && idents.iter().all(|ident| ident.quote_style.is_none()),
-        };
-        let shadowed = !namesakes.is_empty()
-            && (matches!(self.dialect, MySql | Oracle)
-                || (self.dialect == Postgres && self.in_view() && qualifier.is_empty() && !is_syntax)
-                || (is_syntax && (idents.len() > 1 || idents[0].quote_style.is_some())));
-        if spelled_plainly && !shadowed && functions::is_built_in(self.dialect, &lower) {
-            self.measures_rows |= lower == "pg_column_size" && !self.in_view();
-            if self.dialect == Postgres && !namesakes.is_empty() && !is_syntax {
-                *name = vec![Ident::new("pg_catalog"), self.dialect.ident(&lower)].into();
-            }
-            return Ok(Some(lower));
-        }
-        // An entry without a schema does not cover `x.name(…)`, where `x` could be a column with such a method.
-        let by_name_alone = self.guard.rules.allows_function("", &last);
-        if self.guard.rules.allows_function(&qualifier, &last) && by_name_alone == qualifier.is_empty() {
-            self.findings.calls_user_functions = true;
-            return Ok(None);
-        }
-        if !self.in_view() {
-            return Err(Refusal::Function(reveal(&name.to_string())));
-        }
-        // MySQL writes these into a definition that has WITH ROLLUP, and does not read them back.
-        if self.dialect == MySql
-            && namesakes.is_empty()
-            && matches!(&*lower, "rollup_group_item" | "rollup_sum_switcher")
-        {
-            self.findings.unrepeatable = true;
-            return Ok(None);
-        }
-        // The function could read a masked table by itself.
-        self.findings.calls_user_functions = true;
-        if self.schema.has_masks() {
-            let label: std::sync::Arc<str> = format!("the result of {last}()").into();
-            self.findings.masked = Some(label.clone());
-            self.derive_from(label);
-        }
-        Ok(None)
-    }
-
-    /// PostgreSQL chooses among a built-in function and its namesakes on the search path by the types of the arguments.
-    /// That is left to it only if all are allowed. Returns the same as [`Self::function_name`].
-    fn overloaded(&mut self, name: &mut ObjectName, plain: String) -> Result<Option<String>> {
-        let (namesakes, catalog) = (self.schema.function_schemas(&plain), &self.schema.catalog);
-        let rivals = Vec::from_iter(namesakes.iter().filter(|schema| catalog.search_path.contains(schema)));
-        let are_allowed = rivals.iter().all(|schema| self.guard.rules.allows_function(schema, &plain));
-        let has_citext = catalog.citext_functions.contains(&plain);
-        self.measures_rows |= plain == "pg_column_size";
-        if are_allowed && !rivals.is_empty() {
-            self.findings.calls_user_functions = true;
-            return Ok(None);
-        }
-        if !(namesakes.is_empty() || are_allowed && has_citext) {
-            // The built-in one would take a `citext` for a text, and mind its case.
-            let mut columns = self.findings.tables.iter().flat_map(|&id| &self.schema.table(id).columns);
-            if has_citext && columns.any(|column| column.stored_type().contains("citext")) {
-                return Err(Refusal::Function(plain));
-            }
-            *name = vec![Ident::new("pg_catalog"), self.dialect.ident(&plain)].into();
-        }
-        Ok(Some(plain))
-    }
-
-    /// On PostgreSQL every table is also a type, and the `reg*` types look hidden objects up by name.
-    pub(super) fn data_type(&self, data_type: &DataType) -> Result<()> {
-        use DataType as T;
-        let is_built_in = |name: &str| functions::is_built_in_type(self.dialect, name);
-        let is_own = |name: &str| self.schema.has_type(name) && self.schema.named(name).next().is_none();
-        let allowed = match data_type {
-            _ if self.in_view() => true,
-            T::Array(ArrayElemTypeDef::SquareBracket(inner, _) | ArrayElemTypeDef::Qualified(inner, _))
-            | T::Collate(inner, _) => {
-                return self.data_type(inner);
-            }
-            T::Custom(name, modifiers) => {
-                let names: Vec<_> = parts(name)?.iter().map(|ident| self.dialect.name(ident)).collect();
-                let plain = |text: String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b' ' || b == b'-');
-                let known = match (self.dialect, &names[..]) {
-                    (Postgres, [only]) => {
-                        // In quotes, a word of the grammar is a name like any other.
-                        let is_word =
-                            name.0.iter().all(|part| part.as_ident().is_some_and(|it| it.quote_style.is_none()));
-                        is_built_in(only) && (is_word || self.schema.named(only).next().is_none()) || is_own(only)
-                    }
-                    (Postgres, [schema, name]) if schema == "pg_catalog" => is_built_in(name),
-                    (Postgres, [_, name]) => is_own(name),
-                    (_, [name]) => is_built_in(&name.to_lowercase()),
-                    _ => false,
-                };
-                known && modifiers.iter().all(|modifier| plain(modifier.to_string()))
-            }
-            T::Regclass
-            | T::Array(_)
-            | T::Table(_)
-            | T::NamedTable { .. }
-            | T::Map(..)
-            | T::Tuple(_)
-            | T::Nested(_) => false,
-            T::Object(_) | T::Enum(..) | T::Struct(..) | T::Union(_) | T::Nullable(_) | T::LowCardinality(_) => false,
-            _ if self.dialect != Postgres => true,
-            other => {
-                let name = other.to_string().to_lowercase();
-                let word = name.split([' ', '(']).next().unwrap_or_default();
-                let is_alias =
-                    name == "double precision" || self.guard.is_cockroach && matches!(word, "string" | "bytes");
-                is_built_in(word) || is_alias || is_own(word)
-            }
-        };
-        if allowed { Ok(()) } else { Err(Refusal::Type(reveal(&data_type.to_string()))) }
     }
 }

@@ -335,16 +335,6 @@ impl Walker<'_> {
         Ok((source, sql))
     }
 
-    /// Beside such a column PostgreSQL would turn any number into the name of a table. So it is read as text.
-    pub(super) fn type_for_names(&self, column: &Column) -> Option<&'static str> {
-        match column.stored_type() {
-            _ if self.dialect != Postgres || self.in_view() || self.guard.rules.allow_list.is_empty() => None,
-            "regclass" | "regtype" => Some("text"),
-            "regclass[]" | "regtype[]" => Some("text[]"),
-            _ => None,
-        }
-    }
-
     /// It is there even if it is `masked`, or its name would mean that of an outer table.
     fn add_rowid(&self, source: &mut Source, qualifier: &str, rowid: ColumnId, masked: Option<Arc<str>>) {
         let taint = masked.map_or(Taint::Clear, Taint::Redacted);

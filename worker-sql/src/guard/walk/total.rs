@@ -1,0 +1,107 @@
+//! The forms in a view that cannot fail, whatever a row holds.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use sqlparser::ast::*;
+
+use super::barrier::{Kind, bound_of, unnested};
+use super::dives::stored;
+use super::scope::Scope;
+use super::{Walker, values_of};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::schema::ColumnId;
+
+/// These take any value of their type.
+const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower upper length octet_length char_length trim btrim ltrim rtrim \
+                     lcase ucase isnull any all some date datetime strftime julianday year month unnest \
+                     concat concat_ws md5 initcap row_number rank dense_rank bool_and bool_or";
+/// A value that does not fit one of these is only a warning in a read.
+const MYSQL_TOTAL_CASTS: &str = "binary char date decimal double signed time unsigned year";
+
+impl Walker<'_> {
+    /// Whether it has a result for all operands.
+    pub(super) fn is_total(&self, expr: &Expr, scope: &Scope) -> bool {
+        use BinaryOperator::*;
+        let is_typed = |operand| self.column_kind(operand, scope).is_some_and(|kind| kind != Kind::Text);
+        let uses = |is_type: fn(&str) -> bool| {
+            let has_type =
+                |(id, at): ColumnId| self.schema.table(id).columns.get(at).is_some_and(|it| is_type(it.stored_type()));
+            let is_such = |part: &Expr| bound_of(part, scope).is_some_and(|it| stored(&it.field).any(has_type));
+            visit_expressions(expr, |part| if is_such(part) { Break(()) } else { Continue(()) }).is_break()
+        };
+        // These two convert a text row by row.
+        let compares = || match expr {
+            _ if !matches!(self.dialect, SqlServer | Oracle) => true,
+            Expr::BinaryOp { left, right, .. } if is_typed(left) && matches!(**right, Expr::Function(_)) => true,
+            _ => self.compares_safely(expr, scope),
+        };
+        match expr {
+            Expr::BinaryOp { op: And | Or, .. } | Expr::UnaryOp { op: UnaryOperator::Not, .. } => true,
+            Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Is | IsNot, .. } => compares(),
+            Expr::AnyOp { compare_op, .. } | Expr::AllOp { compare_op, .. } => {
+                matches!(compare_op, Eq | NotEq | Lt | LtEq | Gt | GtEq) && compares()
+            }
+            Expr::Between { .. } | Expr::In { .. } => compares(),
+            Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => compares(),
+            Expr::BinaryOp { .. } if super::strict_mode::negated(expr).is_some() => true,
+            // A `json` is parsed anew, and may hold what no text can.
+            Expr::BinaryOp { op: Arrow | LongArrow, .. } => self.dialect == Postgres && !uses(|it| it == "json"),
+            Expr::BinaryOp { op: StringConcat, .. } => !uses(|it| it.ends_with(']')),
+            Expr::Trim { .. } => !uses(|it| it.contains("binary") || it.contains("blob")) || self.dialect != MySql,
+            Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
+            Expr::BinaryOp { op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, right: it, .. }
+            | Expr::Like { pattern: it, .. }
+            | Expr::ILike { pattern: it, .. } => {
+                matches!(unnested(it), Expr::Prefixed { .. }) || it.to_string().starts_with('\'')
+            }
+            Expr::BinaryOp { op, .. } => matches!(op, AtArrow | ArrowAt),
+            Expr::Cast { expr, data_type: DataType::Date | DataType::Numeric(ExactNumberInfo::None), .. }
+                if is_typed(expr) =>
+            {
+                true
+            }
+            Expr::Cast { expr, data_type: DataType::Date, .. } if self.dialect == Postgres => {
+                matches!(unnested(expr), Expr::Function(call) if call.name.to_string() == "date_trunc")
+            }
+            Expr::Cast { expr, data_type: DataType::Timestamp(..), .. } if self.dialect == Postgres => {
+                self.column_kind(unnested(expr), scope) == Some(Kind::Other("date"))
+            }
+            Expr::Extract { .. } => matches!(self.dialect, Postgres | MySql),
+            Expr::Cast { data_type, .. } if self.dialect == MySql => {
+                let name = data_type.to_string().to_lowercase();
+                MYSQL_TOTAL_CASTS.split(' ').any(|total| name.starts_with(total))
+            }
+            Expr::Cast { data_type, .. } => self.dialect == Sqlite || *data_type == DataType::Text,
+            Expr::Function(function) => {
+                let name = function.name.to_string().to_lowercase();
+                let is_constant = |at| {
+                    values_of(function)
+                        .nth(at)
+                        .is_some_and(|it| bound_of(it, scope).is_none() && it.to_string().starts_with('\''))
+                };
+                match &*name {
+                    "date_trunc" | "date_part" => is_constant(0),
+                    "to_char" => self.dialect == Postgres && is_constant(1),
+                    "date_format" | "quarter" | "week" | "yearweek" => self.dialect == MySql,
+                    name => TOTAL.split(' ').any(|total| total == name),
+                }
+            }
+            // It fails if it has two rows.
+            Expr::Subquery(query) => {
+                let counts = |select: &Select| {
+                    matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+                        && select.projection.iter().all(|item| {
+                            let item = item.to_string().to_lowercase();
+                            ["count(", "min(", "max("].iter().any(|name| item.starts_with(name))
+                                && !item.contains(" over ")
+                        })
+                };
+                self.dialect == Sqlite || query.body.as_select().is_some_and(counts)
+            }
+            Expr::Nested(_) | Expr::Value(_) | Expr::Tuple(_) | Expr::Exists { .. } | Expr::Case { .. } => true,
+            Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::IsTrue(_) | Expr::IsNotTrue(_) => true,
+            Expr::IsFalse(_) | Expr::IsNotFalse(_) | Expr::Collate { .. } => true,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The types that a statement names, and those that could name a table.
+
+use sqlparser::ast::*;
+
+use super::scope::parts;
+use super::{Result, Walker};
+use crate::guard::Dialect::Postgres;
+use crate::guard::text::reveal;
+use crate::guard::{Column, Refusal, functions};
+
+impl Walker<'_> {
+    /// Beside such a column PostgreSQL would turn any number into the name of a table. So it is read as text.
+    pub(super) fn type_for_names(&self, column: &Column) -> Option<&'static str> {
+        match column.stored_type() {
+            _ if self.dialect != Postgres || self.in_view() || self.guard.rules.allow_list.is_empty() => None,
+            "regclass" | "regtype" => Some("text"),
+            "regclass[]" | "regtype[]" => Some("text[]"),
+            _ => None,
+        }
+    }
+
+    /// On PostgreSQL every table is also a type, and the `reg*` types look hidden objects up by name.
+    pub(super) fn data_type(&self, data_type: &DataType) -> Result<()> {
+        use DataType as T;
+        let is_built_in = |name: &str| functions::is_built_in_type(self.dialect, name);
+        let is_own = |name: &str| self.schema.has_type(name) && self.schema.named(name).next().is_none();
+        let allowed = match data_type {
+            _ if self.in_view() => true,
+            T::Array(ArrayElemTypeDef::SquareBracket(inner, _) | ArrayElemTypeDef::Qualified(inner, _))
+            | T::Collate(inner, _) => {
+                return self.data_type(inner);
+            }
+            T::Custom(name, modifiers) => {
+                let names: Vec<_> = parts(name)?.iter().map(|ident| self.dialect.name(ident)).collect();
+                let plain = |text: String| text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b' ' || b == b'-');
+                let known = match (self.dialect, &names[..]) {
+                    (Postgres, [only]) => {
+                        // In quotes, a word of the grammar is a name like any other.
+                        let is_word =
+                            name.0.iter().all(|part| part.as_ident().is_some_and(|it| it.quote_style.is_none()));
+                        is_built_in(only) && (is_word || self.schema.named(only).next().is_none()) || is_own(only)
+                    }
+                    (Postgres, [schema, name]) if schema == "pg_catalog" => is_built_in(name),
+                    (Postgres, [_, name]) => is_own(name),
+                    (_, [name]) => is_built_in(&name.to_lowercase()),
+                    _ => false,
+                };
+                known && modifiers.iter().all(|modifier| plain(modifier.to_string()))
+            }
+            T::Regclass
+            | T::Array(_)
+            | T::Table(_)
+            | T::NamedTable { .. }
+            | T::Map(..)
+            | T::Tuple(_)
+            | T::Nested(_) => false,
+            T::Object(_) | T::Enum(..) | T::Struct(..) | T::Union(_) | T::Nullable(_) | T::LowCardinality(_) => false,
+            _ if self.dialect != Postgres => true,
+            other => {
+                let name = other.to_string().to_lowercase();
+                let word = name.split([' ', '(']).next().unwrap_or_default();
+                let is_alias =
+                    name == "double precision" || self.guard.is_cockroach && matches!(word, "string" | "bytes");
+                is_built_in(word) || is_alias || is_own(word)
+            }
+        };
+        if allowed { Ok(()) } else { Err(Refusal::Type(reveal(&data_type.to_string()))) }
+    }
+}
