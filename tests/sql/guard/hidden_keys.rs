@@ -79,10 +79,12 @@ fn a_foreign_key_is_not_tried_however_a_view_shows_some_of_its_values() {
 #[test]
 fn a_foreign_key_to_a_partition_is_not_tried_either() {
     let script = "CREATE TABLE emp (id int PRIMARY KEY, team int) PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF emp DEFAULT;
-        INSERT INTO emp VALUES (1, 1), (2, 2); CREATE TABLE task (owner int REFERENCES part);
+        INSERT INTO emp VALUES (1, 1), (2, 2); CREATE TABLE task (owner int REFERENCES part); CREATE TABLE job (owner int REFERENCES emp);
         CREATE VIEW v AS SELECT id FROM emp WHERE team = 1; CREATE VIEW w AS SELECT id FROM part WHERE team = 1";
     for database in loaded(&[Engine::Postgres], script) {
-        let server = database.serve(&format!("allow_list: [task, v], {WRITES}"));
+        let server = database.serve(&format!("allow_list: [task, job, v], {WRITES}"));
+        server.task("INSERT INTO job SELECT id FROM v").ok();
+        assert_contains(server.task("INSERT INTO job VALUES (2)").error(), "the foreign key on `owner`");
         database.serve(&format!("allow_list: [task, w], {WRITES}")).task("INSERT INTO task SELECT id FROM w").ok();
         assert_contains(server.task("INSERT INTO task VALUES (2)").error(), "the foreign key on `owner`");
     }

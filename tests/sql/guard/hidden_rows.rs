@@ -364,9 +364,13 @@ fn a_comparison_does_not_steer_postgres_to_a_document_a_pattern_or_a_unit() {
         r#"CREATE TABLE staff (id int, n int, doc json, pats text[], unit text, at timestamp); INSERT INTO staff VALUES
         (1, 0, '{"a": 1}', '{x}', 'day', now()), (2, 77, '{"b": "\u0000"}', ARRAY[ARRAY['x\']], 'oops', now())"#,
     );
-    for test in
-        ["doc ->> 'a' = '1'", "'x1' LIKE ANY (pats)", "date_trunc(unit, at) = at", "pats || '{{{a}}}'::text[] = pats"]
-    {
+    for test in [
+        "doc ->> 'a' = '1'",
+        "'x1' LIKE ANY (pats)",
+        "date_trunc(unit, at) = at",
+        "date_trunc('day', now(), unit) = at",
+        "pats || '{{{a}}}'::text[] = pats",
+    ] {
         database.execute(&format!("CREATE OR REPLACE VIEW v AS SELECT id, n FROM staff WHERE id = 1 OR {test}"));
         let server = database.serve("allow_list: [v], allowed_operations: [SELECT, DELETE]");
         assert_contains(server.task("DELETE FROM v WHERE n = 77").error(), "could fail on a row");
@@ -375,4 +379,17 @@ fn a_comparison_does_not_steer_postgres_to_a_document_a_pattern_or_a_unit() {
             server.read("SELECT id FROM v WHERE n = 78").text
         );
     }
+}
+
+#[test]
+fn a_plain_policy_or_pattern_leaves_a_view_writable() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(
+        "CREATE TABLE docs (id int, title text, org int); INSERT INTO docs VALUES (1, 'ab', 1); CREATE TABLE members (org int);
+        ALTER TABLE docs ENABLE ROW LEVEL SECURITY; CREATE SCHEMA api;
+        CREATE POLICY p ON docs USING (EXISTS (SELECT 1 FROM members m WHERE m.org = docs.org));
+        CREATE VIEW api.docs AS SELECT * FROM public.docs WHERE title LIKE ANY (ARRAY['a%', 'b%'])",
+    );
+    let server = database.serve("allow_list: [api.docs], allowed_operations: [UPDATE]");
+    assert_eq!(server.task("UPDATE api.docs SET id = 2 WHERE id = 1").ok()["affected"], 1);
 }

@@ -212,10 +212,10 @@ impl Guard {
         let mut findings =
             self.walk_on_table(id, &sql, 1, |walker| (!walker.may_compare_by_rows()).then(|| walker.finish().ok())?)?;
         findings.comparisons.append(&mut findings.order_comparisons);
-        findings.tables.iter().all(|&id| self.schema.table(id).kind == TableKind::Table).then_some(findings)
+        Some(findings)
     }
 
-    /// Walks a query as if it were a view that the table has.
+    /// Walks a query as if it were a view that the table has. `None` if it reads a view.
     pub(super) fn walk_on_table(
         &self,
         id: TableId,

@@ -90,7 +90,7 @@ impl Schema {
     }
 
     /// The tables that a text names, and those that the views among them do. An unknown text names all.
-    pub(in crate::guard) fn named_in(&self, sql: &str) -> BTreeSet<TableId> {
+    pub(super) fn named_in(&self, sql: &str) -> BTreeSet<TableId> {
         let (mut found, mut pending) = (BTreeSet::new(), vec![Cow::from(sql)]);
         while let Some(sql) = pending.pop() {
             let lower = sql.to_lowercase();

@@ -118,6 +118,18 @@ impl Walker<'_> {
                 let Some(target) = self.schema.id_of(&key.target).filter(|&id| !self.schema.is_visible(id)) else {
                     continue;
                 };
+                // PostgreSQL copies a key for each partition of its target, and the original decides.
+                let is_original = |other: &ForeignKey| {
+                    let above = self.schema.id_of(&other.target).filter(|&above| above != target);
+                    other.columns == key.columns
+                        && above.is_some_and(|above| {
+                            self.schema.table(above).partition_key.is_some()
+                                && self.schema.with_descendants(above).contains(&target)
+                        })
+                };
+                if table.foreign_keys.iter().any(is_original) {
+                    continue;
+                }
                 let is_fed = |&&(at, given): &&(usize, Given)| {
                     let own = table.columns.iter().position(|column| Some(&column.name) == name(at));
                     given != Given::Null && own.is_some_and(|own| feeds_key(table, own, &key.columns, None))

@@ -351,6 +351,11 @@ impl<'g> Walker<'g> {
         matches!(self.subject, Subject::View { .. })
     }
 
+    /// Whether a table's policy or formula is walked, as if it were a view.
+    fn is_on_table(&self) -> bool {
+        matches!(self.subject, Subject::View { id, .. } if self.schema.table(id).kind == TableKind::Table)
+    }
+
     fn prepared(&self) -> HashUse {
         self.needs().hash_use
     }

@@ -352,6 +352,8 @@ impl Walker<'_> {
 
     /// Records that the statement depends on a table, and on all that is under it if it is a view.
     fn enter(&mut self, id: TableId, role: Role) -> Result<Option<Arc<View>>> {
+        // That view may be the one whose walk led to the policy.
+        forbid([(self.is_on_table() && self.schema.table(id).kind != TableKind::Table, "a view in a row policy")])?;
         self.findings.tables.insert(id);
         // MySQL computes these for each row that it reads, before it tests the row.
         self.findings.condition_may_warn |= self.schema.table(id).columns.iter().any(|column| column.is_virtual);

@@ -17,6 +17,7 @@ const TOTAL: &str = "count min max sum avg coalesce nullif ifnull nvl lower uppe
                      concat concat_ws md5 initcap row_number rank dense_rank bool_and bool_or";
 /// A value that does not fit one of these is only a warning in a read.
 const MYSQL_TOTAL_CASTS: &str = "binary char date decimal double signed time unsigned year";
+const MYSQL_DATE_PARTS: &str = "date_format dayname dayofmonth dayofweek hour monthname quarter week weekday yearweek";
 
 impl Walker<'_> {
     /// Whether it has a result for all operands.
@@ -38,9 +39,11 @@ impl Walker<'_> {
         match expr {
             Expr::BinaryOp { op: And | Or, .. } | Expr::UnaryOp { op: UnaryOperator::Not, .. } => true,
             Expr::BinaryOp { op: Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | Is | IsNot, .. } => compares(),
-            Expr::AnyOp { compare_op, .. } | Expr::AllOp { compare_op, .. } => {
-                matches!(compare_op, Eq | NotEq | Lt | LtEq | Gt | GtEq) && compares()
-            }
+            Expr::AnyOp { compare_op, right, .. } | Expr::AllOp { compare_op, right, .. } => match compare_op {
+                Eq | NotEq | Lt | LtEq | Gt | GtEq => compares(),
+                PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch => is_constant(right, scope),
+                _ => false,
+            },
             Expr::Between { .. } | Expr::In { .. } => compares(),
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => compares(),
             Expr::BinaryOp { .. } if super::strict_mode::negated(expr).is_some() => true,
@@ -74,15 +77,12 @@ impl Walker<'_> {
             Expr::Cast { data_type, .. } => self.dialect == Sqlite || *data_type == DataType::Text,
             Expr::Function(function) => {
                 let name = function.name.to_string().to_lowercase();
-                let is_constant = |at| {
-                    values_of(function)
-                        .nth(at)
-                        .is_some_and(|it| bound_of(it, scope).is_none() && it.to_string().starts_with('\''))
-                };
+                let are_constant_but =
+                    |free| values_of(function).enumerate().all(|(at, it)| at == free || is_constant(it, scope));
                 match &*name {
-                    "date_trunc" | "date_part" => is_constant(0),
-                    "to_char" => self.dialect == Postgres && is_constant(1),
-                    "date_format" | "quarter" | "week" | "yearweek" => self.dialect == MySql,
+                    "date_trunc" | "date_part" => are_constant_but(1),
+                    "to_char" => self.dialect == Postgres && are_constant_but(0),
+                    name if self.dialect == MySql && MYSQL_DATE_PARTS.split(' ').any(|part| part == name) => true,
                     name => TOTAL.split(' ').any(|total| total == name),
                 }
             }
@@ -104,4 +104,9 @@ impl Walker<'_> {
             _ => false,
         }
     }
+}
+
+fn is_constant(expr: &Expr, scope: &Scope) -> bool {
+    let varies = |part: &Expr| matches!(part, Expr::Subquery(_) | Expr::Function(_)) || bound_of(part, scope).is_some();
+    visit_expressions(expr, |part| if varies(part) { Break(()) } else { Continue(()) }).is_continue()
 }

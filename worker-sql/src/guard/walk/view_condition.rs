@@ -10,7 +10,6 @@ use super::scope::{Field, Relation, Scope, Source};
 use super::{Subject, Walker};
 
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
-use crate::guard::TableKind;
 use crate::guard::schema::TableId;
 
 impl Walker<'_> {
@@ -64,24 +63,19 @@ impl Walker<'_> {
 
     /// Notes a table in a view. Its row policies are conditions of the view's.
     pub(super) fn note_policies(&mut self, id: TableId) {
-        // A policy is itself walked as a view of its table.
-        let Subject::View { id: own, depth } = self.subject else { return };
-        if self.schema.table(own).kind == TableKind::Table {
+        let Subject::View { depth, .. } = self.subject else { return };
+        if self.is_on_table() {
             return;
         }
         let (mut found, mut pending) = (BTreeSet::from([id]), vec![id]);
         while let Some(id) = pending.pop() {
             let table = self.schema.table(id);
             for policy in &table.policies {
-                let named = self.schema.named_in(policy);
                 let (schema, name) = (self.dialect.quote(&table.schema), self.dialect.quote(&table.name));
                 let sql = format!("SELECT 1 FROM {schema}.{name} WHERE {policy}");
-                let walk = || self.guard.walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok());
-                // A view that it reads may be the one that is being walked.
-                self.findings.condition_may_fail |=
-                    named.iter().any(|&id| self.schema.table(id).kind != TableKind::Table)
-                        || walk().is_none_or(|found| found.condition_may_fail);
-                pending.extend(named.into_iter().filter(|&id| found.insert(id)));
+                let walked = self.guard.walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok());
+                self.findings.condition_may_fail |= walked.as_ref().is_none_or(|it| it.condition_may_fail);
+                pending.extend(walked.into_iter().flat_map(|it| it.tables).filter(|&id| found.insert(id)));
             }
         }
     }
