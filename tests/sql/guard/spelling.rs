@@ -54,7 +54,7 @@ fn a_view_that_is_given_index_hints_answers_as_it_does_directly() {
     let script = "CREATE TABLE u (id int PRIMARY KEY, tag varchar(9) COLLATE utf8mb4_bin, ssn int, KEY (ssn));
         INSERT INTO u VALUES (1, 'x', 1), (2, '🔒', 2); CREATE VIEW a AS SELECT id FROM u WHERE tag <> '🔒';
         CREATE VIEW b AS SELECT length(_latin1'é') FROM u; CREATE VIEW c AS SELECT id, tag FROM u ORDER BY id DESC;
-        CREATE VIEW d AS SELECT tag FROM u ORDER BY id DESC; CREATE VIEW e AS (SELECT tag FROM u ORDER BY id DESC);
+        CREATE VIEW d AS SELECT tag FROM u ORDER BY id DESC; CREATE VIEW e AS WITH x AS (SELECT * FROM u) (SELECT tag FROM x ORDER BY id DESC);
         /*M! CREATE VIEW f AS SELECT tag FROM u ORDER BY id DESC FETCH FIRST 1 ROWS WITH TIES */";
     for database in loaded(MYSQLS, script) {
         let server = database.serve(&redacting(&["u.ssn"]));

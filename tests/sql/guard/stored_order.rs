@@ -175,9 +175,47 @@ fn no_delete_succeeds_by_a_masked_order() {
         CREATE TABLE u (id int PRIMARY KEY, org int, boss int, pin int, KEY (org, pin),
             FOREIGN KEY (org) REFERENCES org (id) ON DELETE CASCADE, FOREIGN KEY (boss) REFERENCES u (id))";
     for database in loaded(MYSQLS, script) {
-        let server = database.serve(&format!("allowed_operations: [DELETE], {}", redacting(&["u.pin"])));
+        let settings = format!("allowed_operations: [DELETE], {}", redacting(&["u.pin"]));
+        let server = database.serve(&settings);
         server.task("DELETE FROM u WHERE id = 1").ok();
         assert_contains(server.task("DELETE FROM org WHERE id = 1").error(), "`u.pin`");
-        assert_contains(server.task("DELETE FROM u WHERE org = 1").error(), "rows that may refer to each other");
+        assert_contains(server.task("DELETE FROM u WHERE org = 1").error(), "may refer to each other");
+        server.task("DELETE FROM u WHERE org = 1 ORDER BY id").ok();
+        database.execute(
+            "ALTER TABLE u DROP FOREIGN KEY u_ibfk_2; CREATE TABLE shop (id int PRIMARY KEY);
+            CREATE TABLE post (id int PRIMARY KEY, author int, shop int, parent int,
+                CONSTRAINT by_author FOREIGN KEY (author) REFERENCES u (id), FOREIGN KEY (parent) REFERENCES post (id),
+                FOREIGN KEY (shop) REFERENCES shop (id) ON DELETE CASCADE)",
+        );
+        let delete = || database.serve(&settings).task("DELETE FROM u WHERE org = 1");
+        delete().ok();
+        database.execute("ALTER TABLE post DROP FOREIGN KEY by_author; ALTER TABLE post ADD FOREIGN KEY (author) REFERENCES u (id) ON DELETE CASCADE");
+        assert_contains(delete().error(), "may refer to each other");
+    }
+}
+
+#[test]
+fn a_views_own_sort_redacts_only_the_calls_that_it_may_reach() {
+    let script = format!("CREATE TABLE t (id int PRIMARY KEY, dept int, ssn int); INSERT INTO t VALUES {}", rows(true));
+    for database in loaded(&Engine::ALL, &script) {
+        let ids = if database.engine == Engine::Postgres { "string_agg(id::text, ',')" } else { "group_concat(id)" };
+        let stacked = "SELECT ssn, id FROM t UNION ALL SELECT ssn, id FROM t ORDER BY 1 LIMIT 99";
+        database.execute(&format!(
+            "CREATE VIEW a AS SELECT {ids} AS shown, count(DISTINCT ssn) AS n FROM t;
+            CREATE VIEW b AS SELECT row_number() OVER () AS shown FROM t ORDER BY ssn;
+            CREATE VIEW c AS SELECT row_number() OVER () AS shown FROM ({stacked}) s;
+            CREATE VIEW per AS SELECT ssn, {ids} AS shown FROM t WHERE id = 3 GROUP BY dept, ssn;
+            CREATE VIEW above AS SELECT shown FROM per"
+        ));
+        let server = database.serve(&redacting(&["t.ssn"]));
+        for (view, shown) in
+            [("a", "[REDACTED]"), ("b", "[REDACTED]"), ("c", "[REDACTED]"), ("per", "3"), ("above", "3")]
+        {
+            assert_eq!(
+                server.read(&format!("SELECT shown FROM {view} LIMIT 1")).ok()["rows"],
+                json!([[shown]]),
+                "{view}"
+            );
+        }
     }
 }

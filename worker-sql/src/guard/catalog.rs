@@ -190,6 +190,12 @@ pub enum OnDelete {
     Unknown,
 }
 
+impl OnDelete {
+    pub fn may_cascade(self) -> bool {
+        matches!(self, Self::Cascade | Self::Unknown)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct UserFunction {
     pub schema: String,

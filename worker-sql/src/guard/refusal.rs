@@ -90,6 +90,11 @@ pub enum Refusal {
     )]
     ConvertingView(String),
     #[error(
+        "the deleted rows may refer to each other, so their order could reveal the masked column `{0}`; \
+         delete one row by its key, or `ORDER BY` a primary key that is not masked"
+    )]
+    OrderedDelete(String),
+    #[error(
         "this write joins a view that leaves out rows, and the join cannot use an index without revealing them; \
          read the keys first, and write the view alone, as in `WHERE id IN (1, 2)`"
     )]

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
-use sqlparser::ast::{SetExpr, Statement};
+use sqlparser::ast::{Query, SetExpr, Statement};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -10,7 +10,7 @@ use super::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use super::schema::{ColumnId, TableId};
 use super::text::mentions;
 use super::view_order::{SortKey, shown_keys};
-use super::walk::{Field, Findings, Inputs, Shape, Taint, Walker, with_stack_for};
+use super::walk::{Field, Findings, Inputs, Redaction, Shape, Taint, Walker, with_stack_for};
 use super::{Column, Guard, Refusal, Table, TableKind, functions};
 
 pub(super) const MAX_VIEW_DEPTH: usize = 32;
@@ -90,18 +90,7 @@ impl Guard {
     fn study(&self, id: TableId, depth: usize) -> Option<View> {
         let unrelated = match &self.schema.table(id).kind {
             TableKind::View { definition: Some(sql) } => {
-                let walk = |order| with_stack_for(sql, || self.walk_definition(id, sql, depth, order));
-                match walk(None) {
-                    Some(view) if view.findings.shows_row_order => {
-                        let found = &view.findings;
-                        if found.read_by.is_some() {
-                            return walk(found.read_by.clone());
-                        }
-                        let column =
-                            found.masked.clone().filter(|_| found.has_index_hints || found.avoid_index_only_scans);
-                        let unhinted = if column.is_some() { walk(column)?.taints } else { Vec::new() };
-                        return Some(View { unhinted, ..view });
-                    }
+                match self.walk_view(id, sql, depth) {
                     Some(view) => return Some(view),
                     // Their catalogs leave out other databases, where a view could lead back to a masked table.
                     None if matches!(self.schema.dialect, MySql | SqlServer | Oracle) => !self.schema.has_masks(),
@@ -115,20 +104,42 @@ impl Guard {
         unrelated.then(View::default)
     }
 
-    /// `order` is the masked column that its rows are known to come in the order of.
-    fn walk_definition(&self, id: TableId, sql: &str, depth: usize, order: Option<Arc<str>>) -> Option<View> {
+    /// Walks it again where some of its calls turn out to show a masked column's order.
+    fn walk_view(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
+        let walk = |redaction| with_stack_for(sql, || self.walk_definition(id, sql, depth, redaction));
+        let redacted = |column, calls| walk(Some(Redaction { column, calls }));
+        let view = walk(None)?;
+        let found = &view.findings;
+        if !found.shows_row_order {
+            return Some(view);
+        }
+        if let Some(column) = &found.read_by {
+            return redacted(column.clone(), None);
+        }
+        let unhinted = match found.masked.clone().filter(|_| found.has_index_hints || found.avoid_index_only_scans) {
+            Some(column) => redacted(column, None)?.taints,
+            None => Vec::new(),
+        };
+        let view = match found.sorted_by.clone().filter(|_| !found.sorted_calls.is_empty()) {
+            Some(column) => redacted(column, Some(found.sorted_calls.clone()))?,
+            None => view,
+        };
+        Some(View { unhinted, ..view })
+    }
+
+    fn walk_definition(&self, id: TableId, sql: &str, depth: usize, redaction: Option<Redaction>) -> Option<View> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let text = self.query_of(sql)?;
         let Statement::Query(mut query) = self.schema.parse(text).ok()?.statement else { return None };
-        let mut walker = Walker::for_view(self, id, depth).redacting_order(order);
+        let mut walker = Walker::for_view(self, id, depth).redacting(redaction);
         while dialect == MySql
-            && query.with.is_none()
             && query.order_by.is_none()
             && query.limit_clause.is_none()
             && query.fetch.is_none()
             && let SetExpr::Query(inner) = &*query.body
+            && (query.with.is_none() || inner.with.is_none())
         {
-            query = inner.clone();
+            query = Box::new(Query { with: query.with.clone().or(inner.with.clone()), ..(**inner).clone() });
         }
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);

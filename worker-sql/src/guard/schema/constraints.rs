@@ -11,7 +11,7 @@ use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use crate::guard::text::mentions;
-use crate::guard::{Index, Mask, OnDelete, Table, TableKind};
+use crate::guard::{Index, Mask, Table, TableKind};
 
 struct Finder<'s> {
     schema: &'s Schema,
@@ -247,7 +247,7 @@ impl Finder<'_> {
 
     /// A cascade goes through the rows in the order of an index that begins with the key, and then of the primary key.
     fn add_cascades(&mut self) {
-        for key in self.table.foreign_keys.iter().filter(|key| key.on_delete != OnDelete::Nothing) {
+        for key in self.table.foreign_keys.iter().filter(|key| key.on_delete.may_cascade()) {
             let mut used = self.table.indexes.iter().filter(|it| it.clustered || it.columns.starts_with(&key.columns));
             let masked = used.find_map(|index| self.masked(&self.index_columns(index)));
             if let Some((masked, target)) = masked.zip(self.schema.id_of(&key.target))

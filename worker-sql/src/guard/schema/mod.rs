@@ -21,9 +21,7 @@ pub(super) use sizes::{SizeLimit, limit_sizes};
 
 use super::dialect::same_ignoring_case;
 use super::text::{Parsed, parse};
-use super::{
-    Catalog, Dialect, ForeignKey, Guard, Mask, OnDelete, Operation, Refusal, RuleError, Rules, Table, TableName,
-};
+use super::{Catalog, Dialect, Guard, Mask, OnDelete, Operation, Refusal, RuleError, Rules, Table, TableName};
 
 /// A position in `Catalog::tables`.
 pub(super) type TableId = usize;
@@ -152,16 +150,22 @@ impl Schema {
         used.filter_map(move |at| self.protection(id)?.columns.get(at))
     }
 
-    /// MySQL checks foreign keys row by row. So whether rows of the table can be deleted depends on their order, if a row
-    /// that refers to one, and keeps it, could be deleted along with it.
+    /// MySQL checks foreign keys row by row. So whether rows of the table can be deleted depends on their order, if one
+    /// that is deleted with them may refer to another, and keep it.
     pub fn deletes_by_order(&self, id: TableId) -> bool {
-        let restricts = |key: &ForeignKey| {
-            !matches!(key.on_delete, OnDelete::Cascade | OnDelete::SetNull) && self.id_of(&key.target) == Some(id)
-        };
-        let cascades = |key: &ForeignKey| matches!(key.on_delete, OnDelete::Cascade | OnDelete::Unknown);
-        let mut tables = self.catalog.tables.iter().enumerate().filter(|_| self.dialect == Dialect::MySql);
-        tables.any(|(other, table)| {
-            table.foreign_keys.iter().any(restricts) && (other == id || table.foreign_keys.iter().any(cascades))
+        if self.dialect != Dialect::MySql {
+            return false;
+        }
+        let tables = self.catalog.tables.iter().enumerate();
+        let keys = tables.flat_map(|(from, table)| table.foreign_keys.iter().map(move |key| (from, key)));
+        let keys = Vec::from_iter(keys.filter_map(|(from, key)| Some((from, self.id_of(&key.target)?, key.on_delete))));
+        let mut cascades: HashMap<_, Vec<_>> = HashMap::new();
+        for &(from, to, _) in keys.iter().filter(|(.., action)| action.may_cascade()) {
+            cascades.entry(to).or_default().push(from);
+        }
+        let deleted = reachable(&cascades, id);
+        keys.iter().any(|(from, to, action)| {
+            !matches!(action, OnDelete::Cascade | OnDelete::SetNull) && deleted.contains(from) && deleted.contains(to)
         })
     }
 

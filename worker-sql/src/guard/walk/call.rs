@@ -3,8 +3,8 @@
 use sqlparser::ast::*;
 
 use super::expr::{STAR_IN_BRACKETS, spreads};
-use super::row_order::shows_row_order;
 use super::scope::{Scope, parts};
+use super::shown_order::{shows_row_order, sorts_arguments};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::refusal::forbid;
@@ -84,6 +84,7 @@ impl Walker<'_> {
         self.column_uses += usize::from(self.in_view() && (over.is_some() || functions::may_aggregate(&built_in)));
         self.in_aggregate |= over.is_none() && self.aggregates(&built_in, args);
         let (mut shown, first) = (None, self.operands.len());
+        let computes_on = self.findings.computes_on.take();
         match args {
             FunctionArguments::None => {}
             FunctionArguments::Subquery(query) => {
@@ -167,6 +168,11 @@ impl Walker<'_> {
             self.note_row_source(first);
         }
         self.sort_keys(within_group, scope)?;
+        if self.findings.computes_on.is_some() && sorts_arguments(args, within_group) {
+            self.findings.sorted_by = self.findings.computes_on.clone();
+            self.shown_order.sorting_aggregates += 1;
+        }
+        self.findings.computes_on = self.findings.computes_on.take().or(computes_on);
         if over.is_none() {
             self.note_extreme(&built_in, args, first);
         }
@@ -180,7 +186,7 @@ impl Walker<'_> {
         self.in_aggregate = was_in_aggregate;
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
         if self.in_view() && shows_row_order(&built_in, args, within_group, window) {
-            self.note_shown_order();
+            self.note_shown_order(over.is_none() && matches!(args, FunctionArguments::List(_)));
         }
         Ok(shown)
     }

@@ -21,6 +21,8 @@ pub(in crate::guard) struct Findings {
     pub read_by: Option<Arc<str>>,
     /// In a view: some part sorts or groups by this one.
     pub sorted_by: Option<Arc<str>>,
+    /// The numbers of its calls that would show that order.
+    pub sorted_calls: BTreeSet<usize>,
     /// In a view: some value shows the order in which its rows came.
     pub shows_row_order: bool,
     /// The statement or a view under it calls one of SQLite's full-text functions.

@@ -32,6 +32,7 @@ mod repeated_keys;
 mod row_order;
 mod scope;
 mod select;
+mod shown_order;
 mod statement;
 mod steady;
 mod strict_mode;
@@ -54,6 +55,7 @@ use std::sync::Arc;
 pub(super) use findings::Findings;
 pub(super) use operands::{Inputs, Operand};
 pub(super) use scope::{Field, Shape};
+pub(super) use shown_order::Redaction;
 pub(super) use strict_mode::values_of;
 pub(super) use table::taints_of;
 pub(super) use taint::{HashUse, Taint};
@@ -99,8 +101,7 @@ pub(super) struct Walker<'g> {
     searches: bool,
     /// Whether the statement itself calls one of SQLite's full-text functions.
     names_cursor: bool,
-    /// In a view: the masked column whose order its rows are known to come in.
-    redacts_order: Option<Arc<str>>,
+    shown_order: shown_order::ShownOrder,
     /// Whether a select list calls a function that gives several rows, or none.
     returns_sets: bool,
     /// Whether the server has to fetch a masked value, if only to pass it on.
@@ -248,7 +249,7 @@ impl<'g> Walker<'g> {
             reorders: false,
             searches: false,
             names_cursor: false,
-            redacts_order: None,
+            shown_order: Default::default(),
             returns_sets: false,
             fetches_masked: false,
             fetches_hashed: None,
@@ -342,9 +343,9 @@ impl<'g> Walker<'g> {
         Ok(self.findings)
     }
 
-    /// For a view: has it redact whatever shows the order of its rows, which is that of this masked column.
-    pub fn redacting_order(self, redacts_order: Option<Arc<str>>) -> Self {
-        Self { redacts_order, ..self }
+    pub fn redacting(mut self, redaction: Option<Redaction>) -> Self {
+        self.shown_order.redaction = redaction;
+        self
     }
 
     fn in_view(&self) -> bool {

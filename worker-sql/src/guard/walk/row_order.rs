@@ -10,7 +10,6 @@ use sqlparser::ast::*;
 use super::ordering::is_groupable;
 use super::scope::Source;
 use super::table::{Request, Role, taints_of};
-use super::window::Framing;
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::schema::{ColumnId, Protection, TableId};
@@ -72,14 +71,6 @@ impl Walker<'_> {
             Postgres | SqlServer | Oracle => return Ok(Some(column.clone())),
         }
         Ok(None)
-    }
-
-    /// Notes a call in a view whose result shows the order of its rows, which no sort outside the view can undo.
-    pub(super) fn note_shown_order(&mut self) {
-        self.findings.shows_row_order = true;
-        if let Some(column) = self.redacts_order.clone() {
-            self.derive_from(column);
-        }
     }
 
     /// PostgreSQL computes the columns of a UNION ALL as it scans, and yet uses every index through it.
@@ -232,21 +223,6 @@ fn after_own_order(
         first.push(format!("{}{}", sql(own.column), own.options));
     }
     [first, keys].concat()
-}
-
-/// Whether a call collects or numbers its rows as they come.
-pub(super) fn shows_row_order(
-    name: &str,
-    arguments: &FunctionArguments,
-    within_group: &[OrderByExpr],
-    window: Framing,
-) -> bool {
-    let is_sorted = |it: &FunctionArgumentClause| matches!(it, FunctionArgumentClause::OrderBy(_));
-    match arguments {
-        FunctionArguments::Subquery(query) => query.order_by.is_none(),
-        FunctionArguments::List(list) if list.clauses.iter().any(is_sorted) => false,
-        _ => within_group.is_empty() && !window.is_sorted && (window.has_frame || functions::follows_row_order(name)),
-    }
 }
 
 /// SQLite: the index that holds the rows of a WITHOUT ROWID table.

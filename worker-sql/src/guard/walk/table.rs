@@ -195,7 +195,7 @@ impl Walker<'_> {
         let view = self.enter(id, role)?;
         let mut taints = taints_of(self.guard, id, view.as_deref());
         // A view below that shows the order of its rows was judged with its index hints, which are lost.
-        for view in view.iter().filter(|_| self.redacts_order.is_some()) {
+        for view in view.iter().filter(|_| self.shown_order.redaction.as_ref().is_some_and(|it| it.calls.is_none())) {
             let redacted = taints.iter_mut().zip(&view.unhinted).filter(|(_, it)| matches!(it, Taint::Redacted(_)));
             redacted.for_each(|(taint, unhinted)| *taint = unhinted.clone());
         }

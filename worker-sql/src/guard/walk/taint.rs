@@ -49,7 +49,7 @@ impl Walker<'_> {
         self.findings.avoid_index_scans |= *taint == Taint::Indexed;
         let Some(column) = taint.masked_column() else { return Ok(()) };
         if self.in_view() {
-            self.findings.computes_on = Some(column.clone());
+            self.note_masked_use(column, place);
             self.derive_from(column.clone());
             return Ok(());
         }
@@ -64,7 +64,7 @@ impl Walker<'_> {
         let Taint::Hashed(column) = taint else { return self.use_clear(taint, place) };
         if self.in_view() {
             if how > HashUse::Shown {
-                self.findings.computes_on = Some(column.clone());
+                self.note_masked_use(column, place);
             }
         } else if self.explains {
             return Err(Refusal::Revealing { what: "EXPLAIN", column: column.to_string() });

@@ -19,11 +19,9 @@ impl Risks {
 impl Walker<'_> {
     /// Walks keys. Unless they `are_late`, an engine may compute them to sort one table before it joins the next.
     pub(super) fn keys<T>(&mut self, are_late: bool, walk: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (risks, computes_on) = (self.risks, self.findings.computes_on.take());
+        let risks = self.risks;
         let walked = walk(self)?;
         let (risks, findings) = (self.risks.since(risks), &mut self.findings);
-        findings.sorted_by = findings.computes_on.clone().or(findings.sorted_by.take());
-        findings.computes_on = findings.computes_on.take().or(computes_on);
         if !are_late && self.dialect != Sqlite {
             findings.condition_may_fail |= risks.fails > 0;
             findings.condition_may_warn |= risks.warns > 0;
@@ -39,10 +37,5 @@ impl Walker<'_> {
     /// Those of a column that a subquery or another view computes.
     pub(super) fn risks_below(&self) -> Risks {
         Risks { fails: self.findings.computation_may_fail.into(), warns: 0 }
-    }
-
-    /// Notes that rows which were sorted by a masked column are read on.
-    pub(super) fn read_sorted(&mut self) {
-        self.findings.read_by = self.findings.read_by.take().or(self.findings.sorted_by.clone());
     }
 }

@@ -93,7 +93,6 @@ impl Walker<'_> {
         }
         self.findings.has_order |= !order_by.is_empty();
         self.keys(self.sees_groups, |walker| walker.sort_keys(order_by, scope))?;
-        self.read_sorted();
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);
         if let Some(exclusion) = exclusion {

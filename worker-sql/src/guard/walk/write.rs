@@ -120,6 +120,7 @@ impl Walker<'_> {
         self.require_no_failure(&all)?;
         self.require_delete(&targets)?;
         self.choose_rows(Operation::Delete, selection, order_by, limit, &scope)?;
+        self.require_safe_order(&targets, order_by, &all)?;
         self.returning(returning, output, &targets, &scope, position)
     }
 

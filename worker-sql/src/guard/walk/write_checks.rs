@@ -150,13 +150,25 @@ impl Walker<'_> {
     pub(super) fn require_delete(&mut self, targets: &Relation) -> Result<()> {
         self.require(Operation::Delete)?;
         self.removes_keys = true;
-        let mut tables = targets.sources.iter().filter_map(|source| source.table);
-        if self.findings.ordered_by.is_some() && tables.any(|id| self.schema.deletes_by_order(id)) {
-            self.shows_order = Some("deleting several rows that may refer to each other");
-        }
         match targets.sources.iter().find_map(|source| self.schema.told_by(Effect::Delete(source.table?))) {
             Some(column) => Err(Refusal::RevealingDelete(column.to_string())),
             None => Ok(()),
+        }
+    }
+
+    /// Checks a walked DELETE.
+    pub(super) fn require_safe_order(
+        &self,
+        targets: &Relation,
+        order_by: &[OrderByExpr],
+        all: &Relation,
+    ) -> Result<()> {
+        let mut tables = targets.sources.iter().filter_map(|source| source.table);
+        match &self.findings.ordered_by {
+            Some(column) if !self.sorts_by_key(order_by, all) && tables.any(|id| self.schema.deletes_by_order(id)) => {
+                Err(Refusal::OrderedDelete(column.to_string()))
+            }
+            _ => Ok(()),
         }
     }
 

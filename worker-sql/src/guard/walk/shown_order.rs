@@ -1,0 +1,106 @@
+//! Calls in a view that collect or number its rows as they come, which no sort outside the view can undo.
+//!
+//! Whether the rows come in a masked column's order is known only after the walk. A second one redacts those calls.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use sqlparser::ast::*;
+
+use super::Walker;
+use super::window::Framing;
+use crate::guard::functions;
+
+/// How the names begin of the places where an engine may sort by a value.
+const SORTS: [&str; 5] = ["ORDER BY", "GROUP BY", "PARTITION BY", "DISTINCT", "UNION,"];
+
+/// What a walk redacts, since it shows the order of this masked column.
+pub(in crate::guard) struct Redaction {
+    pub column: Arc<str>,
+    /// The calls by their numbers. `None` for all, also those of the views below, which have lost their index hints.
+    pub calls: Option<BTreeSet<usize>>,
+}
+
+#[derive(Default)]
+pub(super) struct ShownOrder {
+    pub redaction: Option<Redaction>,
+    count: usize,
+    /// Those of the open queries, and whether each is an aggregate.
+    open: Vec<(usize, bool)>,
+    /// How many aggregates have sorted their rows by a masked column, which the others beside them may share.
+    pub sorting_aggregates: usize,
+}
+
+/// What held once a query's FROM was walked.
+pub(super) struct Start {
+    open: usize,
+    sorting_aggregates: usize,
+    is_sorted: bool,
+}
+
+impl Walker<'_> {
+    /// Notes where a view uses a masked column.
+    pub(super) fn note_masked_use(&mut self, column: &Arc<str>, place: &str) {
+        self.findings.computes_on = Some(column.clone());
+        if SORTS.iter().any(|sort| place.starts_with(sort)) {
+            self.findings.sorted_by = Some(column.clone());
+        }
+    }
+
+    pub(super) fn note_shown_order(&mut self, is_aggregate: bool) {
+        let shown = &mut self.shown_order;
+        self.findings.shows_row_order = true;
+        shown.count += 1;
+        shown.open.push((shown.count, is_aggregate));
+        let redaction =
+            shown.redaction.as_ref().filter(|it| it.calls.as_ref().is_none_or(|it| it.contains(&shown.count)));
+        if let Some(column) = redaction.map(|it| it.column.clone()) {
+            self.derive_from(column);
+        }
+    }
+
+    pub(super) fn start_calls(&self) -> Start {
+        let ShownOrder { open, sorting_aggregates, .. } = &self.shown_order;
+        Start {
+            open: open.len(),
+            sorting_aggregates: *sorting_aggregates,
+            is_sorted: self.findings.sorted_by.is_some(),
+        }
+    }
+
+    /// An aggregate has its rows before its own query's groups, windows and ORDER BY sort them.
+    pub(super) fn finish_calls(&mut self, start: Start) {
+        let reaches_aggregates = start.is_sorted || self.shown_order.sorting_aggregates > start.sorting_aggregates;
+        for (call, is_aggregate) in self.shown_order.open.drain(start.open..) {
+            if self.findings.sorted_by.is_some() && (reaches_aggregates || !is_aggregate) {
+                self.findings.sorted_calls.insert(call);
+            }
+        }
+    }
+}
+
+/// Whether a call collects or numbers its rows as they come.
+pub(super) fn shows_row_order(
+    name: &str,
+    arguments: &FunctionArguments,
+    within_group: &[OrderByExpr],
+    window: Framing,
+) -> bool {
+    match arguments {
+        FunctionArguments::Subquery(query) => query.order_by.is_none(),
+        FunctionArguments::List(list) if list.clauses.iter().any(is_sorted) => false,
+        _ => within_group.is_empty() && !window.is_sorted && (window.has_frame || functions::follows_row_order(name)),
+    }
+}
+
+/// Whether an aggregate sorts its rows, as it may for DISTINCT.
+pub(super) fn sorts_arguments(arguments: &FunctionArguments, within_group: &[OrderByExpr]) -> bool {
+    let sorts = |list: &FunctionArgumentList| {
+        list.duplicate_treatment == Some(DuplicateTreatment::Distinct) || list.clauses.iter().any(is_sorted)
+    };
+    !within_group.is_empty() || matches!(arguments, FunctionArguments::List(list) if sorts(list))
+}
+
+fn is_sorted(clause: &FunctionArgumentClause) -> bool {
+    matches!(clause, FunctionArgumentClause::OrderBy(_))
+}
