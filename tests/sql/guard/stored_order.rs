@@ -208,6 +208,11 @@ fn a_views_own_sort_redacts_only_the_calls_that_it_may_reach() {
             CREATE VIEW above AS SELECT shown FROM per"
         ));
         let server = database.serve(&redacting(&["t.ssn"]));
+        if database.engine != Engine::Sqlite {
+            let rollup = if database.engine == Engine::Postgres { "ROLLUP (ssn)" } else { "ssn WITH ROLLUP" };
+            database.execute(&format!("CREATE VIEW totals AS SELECT {ids} AS shown FROM t GROUP BY {rollup}"));
+            assert_eq!(server.read("SELECT shown FROM totals LIMIT 1").ok()["rows"], json!([["[REDACTED]"]]));
+        }
         for (view, shown) in
             [("a", "[REDACTED]"), ("b", "[REDACTED]"), ("c", "[REDACTED]"), ("per", "3"), ("above", "3")]
         {
@@ -217,5 +222,26 @@ fn a_views_own_sort_redacts_only_the_calls_that_it_may_reach() {
                 "{view}"
             );
         }
+    }
+}
+
+#[test]
+fn no_delete_counts_by_a_masked_order() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE u (id int PRIMARY KEY, org int, boss int, pin int, KEY (org, pin),
+                FOREIGN KEY (boss) REFERENCES u (id) ON DELETE CASCADE);
+            INSERT INTO u VALUES (1, 1, NULL, {}), (2, 1, 1, 50), (3, 2, NULL, 0), (4, 3, NULL, 0), (5, 4, NULL, 0)",
+            if twin { 40 } else { 60 }
+        )
+    };
+    for &engine in MYSQLS {
+        let settings = format!("allowed_operations: [DELETE], {}", redacting(&["u.pin"]));
+        let Some(twins) = Twins::new(engine, &settings, script) else { continue };
+        let sql = "DELETE FROM u WHERE org = 1";
+        let count = |twin: usize| twins.databases[twin].value(&format!("BEGIN; {sql}; SELECT ROW_COUNT(); ROLLBACK"));
+        assert_ne!(count(0), count(1));
+        assert_contains(twins.ask(Server::task, sql).error(), "may refer to each other");
+        assert_eq!(twins.ask(Server::task, &format!("{sql} ORDER BY id")).ok()["affected"], 1);
     }
 }

@@ -139,7 +139,7 @@ impl Guard {
             && let SetExpr::Query(inner) = &*query.body
             && (query.with.is_none() || inner.with.is_none())
         {
-            query = Box::new(Query { with: query.with.clone().or(inner.with.clone()), ..(**inner).clone() });
+            *query = Query { with: query.with.clone().or(inner.with.clone()), ..(**inner).clone() };
         }
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);

@@ -10,7 +10,7 @@ mod secrets;
 mod sizes;
 mod through_views;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use effects::Effect;
@@ -150,9 +150,9 @@ impl Schema {
         used.filter_map(move |at| self.protection(id)?.columns.get(at))
     }
 
-    /// MySQL checks foreign keys row by row. So whether rows of the table can be deleted depends on their order, if one
-    /// that is deleted with them may refer to another, and keep it.
-    pub fn deletes_by_order(&self, id: TableId) -> bool {
+    /// MySQL follows foreign keys row by row. So a delete from the table depends on the order of its rows if one that is
+    /// deleted with them may keep another, or if a key's action changes a table that the statement `reads`.
+    pub fn deletes_by_order(&self, id: TableId, reads: &BTreeSet<TableId>) -> bool {
         if self.dialect != Dialect::MySql {
             return false;
         }
@@ -165,7 +165,8 @@ impl Schema {
         }
         let deleted = reachable(&cascades, id);
         keys.iter().any(|(from, to, action)| {
-            !matches!(action, OnDelete::Cascade | OnDelete::SetNull) && deleted.contains(from) && deleted.contains(to)
+            let keeps = !matches!(action, OnDelete::Cascade | OnDelete::SetNull) && deleted.contains(from);
+            deleted.contains(to) && (keeps || *action != OnDelete::Nothing && reads.contains(from))
         })
     }
 

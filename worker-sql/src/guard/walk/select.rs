@@ -101,6 +101,7 @@ impl Walker<'_> {
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
         let first = self.operands.len();
         self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
+        self.note_totals(group_by);
         self.sees_groups |= groups;
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
             self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());

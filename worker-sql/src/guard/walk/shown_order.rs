@@ -59,6 +59,15 @@ impl Walker<'_> {
         }
     }
 
+    /// Notes a walked GROUP BY. A row of totals collects across the groups, in their order.
+    pub(super) fn note_totals(&mut self, group_by: &GroupByExpr) {
+        let GroupByExpr::Expressions(keys, modifiers) = group_by else { return };
+        let has_sets = |key: &Expr| matches!(key, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_));
+        if self.findings.sorted_by.is_some() && (!modifiers.is_empty() || keys.iter().any(has_sets)) {
+            self.shown_order.sorting_aggregates += 1;
+        }
+    }
+
     pub(super) fn start_calls(&self) -> Start {
         let ShownOrder { open, sorting_aggregates, .. } = &self.shown_order;
         Start {

@@ -165,7 +165,10 @@ impl Walker<'_> {
     ) -> Result<()> {
         let mut tables = targets.sources.iter().filter_map(|source| source.table);
         match &self.findings.ordered_by {
-            Some(column) if !self.sorts_by_key(order_by, all) && tables.any(|id| self.schema.deletes_by_order(id)) => {
+            Some(column)
+                if !self.sorts_by_key(order_by, all)
+                    && tables.any(|id| self.schema.deletes_by_order(id, &self.findings.tables)) =>
+            {
                 Err(Refusal::OrderedDelete(column.to_string()))
             }
             _ => Ok(()),
