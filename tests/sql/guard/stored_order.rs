@@ -179,7 +179,7 @@ fn no_delete_succeeds_by_a_masked_order() {
         let server = database.serve(&settings);
         server.task("DELETE FROM u WHERE id = 1").ok();
         assert_contains(server.task("DELETE FROM org WHERE id = 1").error(), "`u.pin`");
-        assert_contains(server.task("DELETE FROM u WHERE org = 1").error(), "may refer to each other");
+        assert_contains(server.task("DELETE FROM u WHERE org = 1").error(), "depend on the order of its rows");
         server.task("DELETE FROM u WHERE org = 1 ORDER BY id").ok();
         database.execute(
             "ALTER TABLE u DROP FOREIGN KEY u_ibfk_2; CREATE TABLE shop (id int PRIMARY KEY);
@@ -190,7 +190,14 @@ fn no_delete_succeeds_by_a_masked_order() {
         let delete = || database.serve(&settings).task("DELETE FROM u WHERE org = 1");
         delete().ok();
         database.execute("ALTER TABLE post DROP FOREIGN KEY by_author; ALTER TABLE post ADD FOREIGN KEY (author) REFERENCES u (id) ON DELETE CASCADE");
-        assert_contains(delete().error(), "may refer to each other");
+        assert_contains(delete().error(), "depend on the order of its rows");
+        database.execute(
+            "DROP TABLE post; CREATE TABLE reply (id int PRIMARY KEY, author int, parent int,
+                FOREIGN KEY (author) REFERENCES u (id) ON DELETE CASCADE)",
+        );
+        delete().ok();
+        database.execute("ALTER TABLE reply ADD FOREIGN KEY (parent) REFERENCES reply (id) ON DELETE CASCADE");
+        assert_contains(delete().error(), "depend on the order of its rows");
     }
 }
 
@@ -209,7 +216,8 @@ fn a_views_own_sort_redacts_only_the_calls_that_it_may_reach() {
         ));
         let server = database.serve(&redacting(&["t.ssn"]));
         if database.engine != Engine::Sqlite {
-            let rollup = if database.engine == Engine::Postgres { "ROLLUP (ssn)" } else { "ssn WITH ROLLUP" };
+            let rollup =
+                if database.engine == Engine::Postgres { "GROUPING SETS ((ssn), ())" } else { "ssn WITH ROLLUP" };
             database.execute(&format!("CREATE VIEW totals AS SELECT {ids} AS shown FROM t GROUP BY {rollup}"));
             assert_eq!(server.read("SELECT shown FROM totals LIMIT 1").ok()["rows"], json!([["[REDACTED]"]]));
         }
@@ -241,7 +249,7 @@ fn no_delete_counts_by_a_masked_order() {
         let sql = "DELETE FROM u WHERE org = 1";
         let count = |twin: usize| twins.databases[twin].value(&format!("BEGIN; {sql}; SELECT ROW_COUNT(); ROLLBACK"));
         assert_ne!(count(0), count(1));
-        assert_contains(twins.ask(Server::task, sql).error(), "may refer to each other");
+        assert_contains(twins.ask(Server::task, sql).error(), "depend on the order of its rows");
         assert_eq!(twins.ask(Server::task, &format!("{sql} ORDER BY id")).ok()["affected"], 1);
     }
 }

@@ -90,7 +90,7 @@ pub enum Refusal {
     )]
     ConvertingView(String),
     #[error(
-        "the deleted rows may refer to each other, so their order could reveal the masked column `{0}`; \
+        "foreign keys make this delete depend on the order of its rows, which could reveal the masked column `{0}`; \
          delete one row by its key, or `ORDER BY` a primary key that is not masked"
     )]
     OrderedDelete(String),

@@ -1,5 +1,6 @@
 //! The catalog with the rules applied, indexed so that a query costs the same however many tables there are.
 
+mod cascades;
 mod constraints;
 mod effects;
 mod full_text;
@@ -10,7 +11,7 @@ mod secrets;
 mod sizes;
 mod through_views;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use effects::Effect;
@@ -21,7 +22,7 @@ pub(super) use sizes::{SizeLimit, limit_sizes};
 
 use super::dialect::same_ignoring_case;
 use super::text::{Parsed, parse};
-use super::{Catalog, Dialect, Guard, Mask, OnDelete, Operation, Refusal, RuleError, Rules, Table, TableName};
+use super::{Catalog, Dialect, Guard, Mask, Operation, Refusal, RuleError, Rules, Table, TableName};
 
 /// A position in `Catalog::tables`.
 pub(super) type TableId = usize;
@@ -148,26 +149,6 @@ impl Schema {
         let table = self.table(id);
         let used = table.policies.iter().flat_map(|policy| mentioned(table, policy));
         used.filter_map(move |at| self.protection(id)?.columns.get(at))
-    }
-
-    /// MySQL follows foreign keys row by row. So a delete from the table depends on the order of its rows if one that is
-    /// deleted with them may keep another, or if a key's action changes a table that the statement `reads`.
-    pub fn deletes_by_order(&self, id: TableId, reads: &BTreeSet<TableId>) -> bool {
-        if self.dialect != Dialect::MySql {
-            return false;
-        }
-        let tables = self.catalog.tables.iter().enumerate();
-        let keys = tables.flat_map(|(from, table)| table.foreign_keys.iter().map(move |key| (from, key)));
-        let keys = Vec::from_iter(keys.filter_map(|(from, key)| Some((from, self.id_of(&key.target)?, key.on_delete))));
-        let mut cascades: HashMap<_, Vec<_>> = HashMap::new();
-        for &(from, to, _) in keys.iter().filter(|(.., action)| action.may_cascade()) {
-            cascades.entry(to).or_default().push(from);
-        }
-        let deleted = reachable(&cascades, id);
-        keys.iter().any(|(from, to, action)| {
-            let keeps = !matches!(action, OnDelete::Cascade | OnDelete::SetNull) && deleted.contains(from);
-            deleted.contains(to) && (keeps || *action != OnDelete::Nothing && reads.contains(from))
-        })
     }
 
     /// The masked column about which the effect would tell something.

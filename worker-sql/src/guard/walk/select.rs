@@ -100,8 +100,11 @@ impl Walker<'_> {
         self.subqueries = subqueries;
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
         let first = self.operands.len();
+        let has_totals = self.has_totals(group_by);
         self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
-        self.note_totals(group_by);
+        if has_totals {
+            self.note_totals();
+        }
         self.sees_groups |= groups;
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
             self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());

@@ -10,6 +10,7 @@ use sqlparser::ast::*;
 use super::Walker;
 use super::window::Framing;
 use crate::guard::functions;
+use crate::guard::text::mentions;
 
 /// How the names begin of the places where an engine may sort by a value.
 const SORTS: [&str; 5] = ["ORDER BY", "GROUP BY", "PARTITION BY", "DISTINCT", "UNION,"];
@@ -59,11 +60,14 @@ impl Walker<'_> {
         }
     }
 
-    /// Notes a walked GROUP BY. A row of totals collects across the groups, in their order.
-    pub(super) fn note_totals(&mut self, group_by: &GroupByExpr) {
-        let GroupByExpr::Expressions(keys, modifiers) = group_by else { return };
-        let has_sets = |key: &Expr| matches!(key, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_));
-        if self.findings.sorted_by.is_some() && (!modifiers.is_empty() || keys.iter().any(has_sets)) {
+    /// Whether a view's GROUP BY, before it is walked, may give rows of totals.
+    pub(super) fn has_totals(&self, group_by: &GroupByExpr) -> bool {
+        self.in_view() && ["rollup", "cube", "grouping"].iter().any(|word| mentions(&group_by.to_string(), word))
+    }
+
+    /// Notes such a one once it is walked. A total collects across the groups, in their order.
+    pub(super) fn note_totals(&mut self) {
+        if self.findings.sorted_by.is_some() {
             self.shown_order.sorting_aggregates += 1;
         }
     }
