@@ -177,27 +177,21 @@ fn no_delete_succeeds_by_a_masked_order() {
     for database in loaded(MYSQLS, script) {
         let settings = format!("allowed_operations: [DELETE], {}", redacting(&["u.pin"]));
         let server = database.serve(&settings);
-        server.task("DELETE FROM u WHERE id = 1").ok();
+        server.task("DELETE FROM u WHERE org = 1").ok();
         assert_contains(server.task("DELETE FROM org WHERE id = 1").error(), "`u.pin`");
-        assert_contains(server.task("DELETE FROM u WHERE org = 1").error(), "depend on the order of its rows");
-        server.task("DELETE FROM u WHERE org = 1 ORDER BY id").ok();
+        database.execute("ALTER TABLE u DROP FOREIGN KEY u_ibfk_2");
+        for (action, is_refused) in [("RESTRICT", false), ("CASCADE", true), ("SET NULL", true)] {
+            database.execute(&format!(
+                "DROP TABLE IF EXISTS post; CREATE TABLE post (author int, FOREIGN KEY (author) REFERENCES u (id) ON DELETE {action})"
+            ));
+            let reply = database.serve(&settings).task("DELETE FROM org WHERE id = 1");
+            assert_eq!((reply.is_error, reply.text.contains("`u.pin`")), (is_refused, is_refused), "{action}");
+        }
         database.execute(
-            "ALTER TABLE u DROP FOREIGN KEY u_ibfk_2; CREATE TABLE shop (id int PRIMARY KEY);
-            CREATE TABLE post (id int PRIMARY KEY, author int, shop int, parent int,
-                CONSTRAINT by_author FOREIGN KEY (author) REFERENCES u (id), FOREIGN KEY (parent) REFERENCES post (id),
-                FOREIGN KEY (shop) REFERENCES shop (id) ON DELETE CASCADE)",
+            "CREATE TABLE s (id int UNIQUE, boss int, pin int PRIMARY KEY, FOREIGN KEY (boss) REFERENCES s (id))",
         );
-        let delete = || database.serve(&settings).task("DELETE FROM u WHERE org = 1");
-        delete().ok();
-        database.execute("ALTER TABLE post DROP FOREIGN KEY by_author; ALTER TABLE post ADD FOREIGN KEY (author) REFERENCES u (id) ON DELETE CASCADE");
-        assert_contains(delete().error(), "depend on the order of its rows");
-        database.execute(
-            "DROP TABLE post; CREATE TABLE reply (id int PRIMARY KEY, author int, parent int,
-                FOREIGN KEY (author) REFERENCES u (id) ON DELETE CASCADE)",
-        );
-        delete().ok();
-        database.execute("ALTER TABLE reply ADD FOREIGN KEY (parent) REFERENCES reply (id) ON DELETE CASCADE");
-        assert_contains(delete().error(), "depend on the order of its rows");
+        let server = database.serve(&format!("allowed_operations: [DELETE], {}", redacting(&["s.pin"])));
+        assert_contains(server.task("DELETE FROM s WHERE id > 0").error(), "depend on the order of its rows");
     }
 }
 
@@ -249,7 +243,6 @@ fn no_delete_counts_by_a_masked_order() {
         let sql = "DELETE FROM u WHERE org = 1";
         let count = |twin: usize| twins.databases[twin].value(&format!("BEGIN; {sql}; SELECT ROW_COUNT(); ROLLBACK"));
         assert_ne!(count(0), count(1));
-        assert_contains(twins.ask(Server::task, sql).error(), "depend on the order of its rows");
-        assert_eq!(twins.ask(Server::task, &format!("{sql} ORDER BY id")).ok()["affected"], 1);
+        assert_eq!(twins.ask(Server::task, sql).ok()["affected"], 1);
     }
 }

@@ -91,7 +91,7 @@ pub enum Refusal {
     ConvertingView(String),
     #[error(
         "foreign keys make this delete depend on the order of its rows, which could reveal the masked column `{0}`; \
-         delete one row by its key, or `ORDER BY` a primary key that is not masked"
+         delete from that table alone, which needs a primary key that is not masked"
     )]
     OrderedDelete(String),
     #[error(

@@ -251,7 +251,7 @@ impl Finder<'_> {
             let mut used = self.table.indexes.iter().filter(|it| it.clustered || it.columns.starts_with(&key.columns));
             let masked = used.find_map(|index| self.masked(&self.index_columns(index)));
             if let Some((masked, target)) = masked.zip(self.schema.id_of(&key.target))
-                && self.schema.deletes_by_order(self.id, &Default::default())
+                && self.schema.deletes_by_order(self.id)
             {
                 self.found.push((Delete(target), masked));
             }

@@ -1,6 +1,5 @@
 //! The catalog with the rules applied, indexed so that a query costs the same however many tables there are.
 
-mod cascades;
 mod constraints;
 mod effects;
 mod full_text;
@@ -22,7 +21,7 @@ pub(super) use sizes::{SizeLimit, limit_sizes};
 
 use super::dialect::same_ignoring_case;
 use super::text::{Parsed, parse};
-use super::{Catalog, Dialect, Guard, Mask, Operation, Refusal, RuleError, Rules, Table, TableName};
+use super::{Catalog, Dialect, Guard, Mask, OnDelete, Operation, Refusal, RuleError, Rules, Table, TableName};
 
 /// A position in `Catalog::tables`.
 pub(super) type TableId = usize;
@@ -149,6 +148,16 @@ impl Schema {
         let table = self.table(id);
         let used = table.policies.iter().flat_map(|policy| mentioned(table, policy));
         used.filter_map(move |at| self.protection(id)?.columns.get(at))
+    }
+
+    /// MySQL follows foreign keys row by row. So the outcome of a delete from the table can depend on the order of its rows,
+    /// unless deleting one changes nothing else, and none refers to another.
+    pub fn deletes_by_order(&self, id: TableId) -> bool {
+        let has_key = |(from, table): (TableId, &Table)| {
+            let mut keys = table.foreign_keys.iter().filter(|key| from == id || key.on_delete != OnDelete::Nothing);
+            keys.any(|key| self.id_of(&key.target) == Some(id))
+        };
+        self.dialect == Dialect::MySql && self.catalog.tables.iter().enumerate().any(has_key)
     }
 
     /// The masked column about which the effect would tell something.

@@ -105,6 +105,7 @@ impl Walker<'_> {
                     self.from(from, None, if self.dialect == MySql { Role::BareTarget } else { Role::Target })?;
                 forbid([(targets.sources.len() != 1, "DELETE from a join without saying from which table")])?;
                 self.target_table(&targets.sources[0])?;
+                order_by.extend(self.safe_order(&targets));
                 (targets.clone(), targets)
             }
             None => {

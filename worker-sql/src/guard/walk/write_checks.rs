@@ -1,6 +1,7 @@
 //! What a write's outcome could tell about masked values, and what else it could bring about.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use sqlparser::ast::{BinaryOperator, Expr, OrderByExpr, SqliteOnConflict, Value};
 
@@ -156,6 +157,23 @@ impl Walker<'_> {
         }
     }
 
+    /// Whether foreign keys could make a delete from these depend on a masked column's order. Returns that column.
+    fn deletes_in_masked_order(&self, targets: &Relation) -> Option<&Arc<str>> {
+        let mut tables = targets.sources.iter().filter_map(|source| source.table);
+        self.findings.ordered_by.as_ref().filter(|_| tables.any(|id| self.schema.deletes_by_order(id)))
+    }
+
+    /// What a DELETE from one table has to be sorted by, after its own ORDER BY.
+    pub(super) fn safe_order(&self, target: &Relation) -> Vec<OrderByExpr> {
+        let Some(id) =
+            self.deletes_in_masked_order(target).and(self.clear_key(target)).and_then(|_| target.sources[0].table)
+        else {
+            return Vec::new();
+        };
+        let key = self.schema.table(id).indexes.iter().filter(|index| index.primary).flat_map(|index| &index.columns);
+        key.map(|name| self.dialect.ident(name).into()).collect()
+    }
+
     /// Checks a walked DELETE.
     pub(super) fn require_safe_order(
         &self,
@@ -163,16 +181,8 @@ impl Walker<'_> {
         order_by: &[OrderByExpr],
         all: &Relation,
     ) -> Result<()> {
-        let mut tables = targets.sources.iter().filter_map(|source| source.table);
-        match &self.findings.ordered_by {
-            Some(column)
-                if !self.sorts_by_key(order_by, all)
-                    && tables.any(|id| self.schema.deletes_by_order(id, &self.findings.tables)) =>
-            {
-                Err(Refusal::OrderedDelete(column.to_string()))
-            }
-            _ => Ok(()),
-        }
+        let column = self.deletes_in_masked_order(targets).filter(|_| !self.sorts_by_key(order_by, all));
+        column.map_or(Ok(()), |column| Err(Refusal::OrderedDelete(column.to_string())))
     }
 
     /// SQLite replaces rows if the statement says so, and also if a constraint of the table does.
