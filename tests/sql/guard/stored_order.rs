@@ -246,3 +246,24 @@ fn no_delete_counts_by_a_masked_order() {
         assert_eq!(twins.ask(Server::task, sql).ok()["affected"], 1);
     }
 }
+
+#[test]
+fn neither_a_long_key_nor_an_updating_action_leaves_rows_in_a_masked_order() {
+    let script = "CREATE TABLE org (id int PRIMARY KEY, n int);
+        CREATE TABLE u (id int PRIMARY KEY, org int, boss int, pin int, KEY (org, pin), UNIQUE (id, org),
+            FOREIGN KEY (org) REFERENCES org (id) ON DELETE SET NULL, FOREIGN KEY (boss, org) REFERENCES u (id, org));
+        CREATE TABLE short (k varchar(255) PRIMARY KEY, pin int, KEY (pin)); CREATE TABLE wide (k varchar(760) PRIMARY KEY, pin int, KEY (pin))";
+    for database in loaded(MYSQLS, script) {
+        let masks = redacting(&["u.pin", "short.pin", "wide.pin"]);
+        let server = database.serve(&format!("allowed_operations: [SELECT, UPDATE, DELETE], {masks}"));
+        server.task("UPDATE org SET n = 2 WHERE id = 1").ok();
+        for sql in ["DELETE FROM org WHERE id = 1", "UPDATE org SET id = 2 WHERE id = 1"] {
+            assert_contains(server.task(sql).error(), "`u.pin`");
+        }
+        server.task("DELETE FROM short WHERE 1 = 1 ORDER BY k LIMIT 1").ok();
+        assert_contains(server.task("DELETE FROM wide WHERE 1 = 1 ORDER BY k LIMIT 1").error(), "LIMIT could reveal");
+        if database.engine == Engine::MariaDb {
+            server.task("DELETE FROM u WHERE id = 1 RETURNING id").ok();
+        }
+    }
+}

@@ -111,7 +111,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     if !setup.rules.allow_list.is_empty() {
         driver.rows(&no_index_dives(&driver.version))?;
     }
-    driver.rows("SET @heimdall_switch = @@optimizer_switch")?;
+    driver.rows("SET @heimdall_switch = @@optimizer_switch, @heimdall_sort = @@max_sort_length")?;
     Ok(Box::new(driver))
 }
 
@@ -307,8 +307,8 @@ impl Driver for MySqlDriver {
         // A batch would run whatever followed a semicolon. PREPARE takes one statement.
         let batch = if statement.params.is_empty() && !sql.contains(';') { sql.into() } else { self.bind(statement)? };
         let settings = statement.query.settings();
-        if self.is_switched && settings.is_empty() {
-            self.rows("SET optimizer_switch = @heimdall_switch")?;
+        if self.is_switched {
+            self.rows("SET optimizer_switch = @heimdall_switch, max_sort_length = @heimdall_sort")?;
         }
         self.is_switched = !settings.is_empty();
         self.queued.extend(settings.iter().map(|setting| format!("{setting};")));

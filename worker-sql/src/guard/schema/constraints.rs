@@ -11,7 +11,7 @@ use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use crate::guard::text::mentions;
-use crate::guard::{Index, Mask, Table, TableKind};
+use crate::guard::{Index, Mask, OnDelete, Table, TableKind};
 
 struct Finder<'s> {
     schema: &'s Schema,
@@ -245,15 +245,27 @@ impl Finder<'_> {
         }
     }
 
-    /// A cascade goes through the rows in the order of an index that begins with the key, and then of the primary key.
+    /// MySQL: a key's action goes through the rows in the order of an index that begins with the key, and then of the
+    /// primary key. That matters if it sets off the check or the action of another key.
     fn add_cascades(&mut self) {
-        for key in self.table.foreign_keys.iter().filter(|key| key.on_delete.may_cascade()) {
+        let schema = self.schema;
+        for key in self.table.foreign_keys.iter().filter(|_| schema.dialect == MySql) {
             let mut used = self.table.indexes.iter().filter(|it| it.clustered || it.columns.starts_with(&key.columns));
             let masked = used.find_map(|index| self.masked(&self.index_columns(index)));
-            if let Some((masked, target)) = masked.zip(self.schema.id_of(&key.target))
-                && self.schema.deletes_by_order(self.id)
+            let Some((masked, target)) = masked.zip(schema.id_of(&key.target)) else { continue };
+            let changed = self.named(&key.columns);
+            let is_referred = schema.catalog.tables.iter().flat_map(|table| &table.foreign_keys).any(|other| {
+                schema.id_of(&other.target) == Some(self.id)
+                    && self.named(&other.target_columns).iter().any(|at| changed.contains(at))
+            });
+            let sets_null = !matches!(key.on_delete, OnDelete::Nothing | OnDelete::Cascade);
+            if key.on_delete.may_cascade() && schema.deletes_by_order(self.id) || sets_null && is_referred {
+                self.found.push((Delete(target), masked.clone()));
+            }
+            for at in
+                key.target_columns.iter().filter(|_| is_referred).flat_map(|name| positions(schema.table(target), name))
             {
-                self.found.push((Delete(target), masked));
+                self.found.extend([Update, Null].map(|effect| (effect((target, at)), masked.clone())));
             }
         }
     }

@@ -61,6 +61,7 @@ impl Walker<'_> {
         // MySQL's semijoins lose or repeat rows beside a fence, or a condition with `RAND()`.
         let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
         let avoids_semijoins = has_fence && self.dialect == MySql && !schema.catalog.is_mariadb;
+        let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
         // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
@@ -73,6 +74,7 @@ impl Walker<'_> {
             (bans_index_scans, "SET LOCAL enable_sort = on"),
             (findings.avoid_automatic_indexes, "PRAGMA automatic_index = off"),
             (avoids_semijoins, "SET optimizer_switch = 'semijoin=off'"),
+            (sorts_texts, super::write_checks::SORT_LENGTH),
         ];
         // Constraints, triggers and functions quote the rows and tables that they meet.
         let scrub_errors = ((writes || findings.calls_user_functions) && guard.has_secrets())

@@ -105,7 +105,8 @@ impl Walker<'_> {
                     self.from(from, None, if self.dialect == MySql { Role::BareTarget } else { Role::Target })?;
                 forbid([(targets.sources.len() != 1, "DELETE from a join without saying from which table")])?;
                 self.target_table(&targets.sources[0])?;
-                order_by.extend(self.safe_order(&targets));
+                // With RETURNING it has to name one row anyway.
+                order_by.extend(self.safe_order(&targets).into_iter().filter(|_| returning.is_none()));
                 (targets.clone(), targets)
             }
             None => {

@@ -16,6 +16,10 @@ use crate::guard::text::parameter_index;
 use crate::guard::views::View;
 use crate::guard::{Operation, Refusal, Table, TableKind};
 
+/// MySQL sorts by only so many bytes of a text's weights, of which a character can take 16.
+pub(super) const SORT_LENGTH: &str = "SET max_sort_length = CAST(GREATEST(@@max_sort_length, 4096) AS UNSIGNED)";
+const LONGEST_SORTED_TEXT: usize = 256;
+
 impl Walker<'_> {
     /// Refuses a target of which it is not known what a write to it would meet.
     pub(super) fn check_target(&mut self, id: TableId, view: Option<&View>) -> Result<()> {
@@ -145,7 +149,13 @@ impl Walker<'_> {
     /// Whether the walked ORDER BY leaves no ties.
     pub(super) fn sorts_by_key(&self, order_by: &[OrderByExpr], from: &Relation) -> bool {
         let is_sorted = |column: &str| order_by.iter().any(|key| key.expr.to_string() == column);
-        self.dialect == MySql && self.clear_key(from).is_some_and(|key| key.iter().all(|(column, _)| is_sorted(column)))
+        let is_whole = |data_type: &str| {
+            let length = data_type.split(['(', ')']).nth(1).and_then(|length| length.parse::<usize>().ok());
+            !["char", "text", "binary", "blob"].iter().any(|it| data_type.contains(it))
+                || length.is_some_and(|length| length <= LONGEST_SORTED_TEXT)
+        };
+        let leaves_no_ties = |(column, data_type): &(&str, String)| is_sorted(column) && is_whole(data_type);
+        self.dialect == MySql && self.clear_key(from).is_some_and(|key| key.iter().all(leaves_no_ties))
     }
 
     pub(super) fn require_delete(&mut self, targets: &Relation) -> Result<()> {
