@@ -252,7 +252,7 @@ fn neither_a_long_key_nor_an_updating_action_leaves_rows_in_a_masked_order() {
     let script = "CREATE TABLE org (id int PRIMARY KEY, n int);
         CREATE TABLE u (id int PRIMARY KEY, org int, boss int, pin int, KEY (org, pin), UNIQUE (id, org),
             FOREIGN KEY (org) REFERENCES org (id) ON DELETE SET NULL, FOREIGN KEY (boss, org) REFERENCES u (id, org));
-        CREATE TABLE short (k varchar(255) PRIMARY KEY, pin int, KEY (pin)); CREATE TABLE wide (k varchar(760) PRIMARY KEY, pin int, KEY (pin))";
+        CREATE TABLE short (k varchar(255), kind enum('text'), pin int, PRIMARY KEY (k, kind), KEY (pin)); CREATE TABLE wide (k varchar(760) PRIMARY KEY, pin int, KEY (pin))";
     for database in loaded(MYSQLS, script) {
         let masks = redacting(&["u.pin", "short.pin", "wide.pin"]);
         let server = database.serve(&format!("allowed_operations: [SELECT, UPDATE, DELETE], {masks}"));
@@ -260,10 +260,23 @@ fn neither_a_long_key_nor_an_updating_action_leaves_rows_in_a_masked_order() {
         for sql in ["DELETE FROM org WHERE id = 1", "UPDATE org SET id = 2 WHERE id = 1"] {
             assert_contains(server.task(sql).error(), "`u.pin`");
         }
-        server.task("DELETE FROM short WHERE 1 = 1 ORDER BY k LIMIT 1").ok();
+        server.task("DELETE FROM short WHERE 1 = 1 ORDER BY k, kind LIMIT 1").ok();
         assert_contains(server.task("DELETE FROM wide WHERE 1 = 1 ORDER BY k LIMIT 1").error(), "LIMIT could reveal");
         if database.engine == Engine::MariaDb {
             server.task("DELETE FROM u WHERE id = 1 RETURNING id").ok();
         }
+    }
+}
+
+#[test]
+fn no_key_is_changed_in_a_masked_order() {
+    let script =
+        "CREATE TABLE org (id int PRIMARY KEY); CREATE TABLE u (pin int PRIMARY KEY, id int UNIQUE, org int, n int,
+        FOREIGN KEY (org) REFERENCES org (id)); CREATE TABLE post (author int, FOREIGN KEY (author) REFERENCES u (id))";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["u.pin"])));
+        server.task("UPDATE u SET n = 2 WHERE org = 1").ok();
+        assert_contains(server.task("UPDATE u SET id = 2 WHERE org = 1").error(), "changing a referenced key");
+        assert_contains(server.task("UPDATE org SET id = 2 WHERE id = 1").error(), "masked column `u.pin`");
     }
 }

@@ -91,7 +91,7 @@ pub enum Refusal {
     ConvertingView(String),
     #[error(
         "foreign keys make this delete depend on the order of its rows, which could reveal the masked column `{0}`; \
-         delete from that table alone, which needs a primary key that is not masked"
+         delete from that table alone and without RETURNING, which needs a primary key that is neither masked nor a long text"
     )]
     OrderedDelete(String),
     #[error(

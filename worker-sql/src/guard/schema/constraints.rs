@@ -246,7 +246,7 @@ impl Finder<'_> {
     }
 
     /// MySQL: a key's action goes through the rows in the order of an index that begins with the key, and then of the
-    /// primary key. That matters if it sets off the check or the action of another key.
+    /// primary key. An update can fail in several ways, and a delete if it sets off another key.
     fn add_cascades(&mut self) {
         let schema = self.schema;
         for key in self.table.foreign_keys.iter().filter(|_| schema.dialect == MySql) {
@@ -262,9 +262,7 @@ impl Finder<'_> {
             if key.on_delete.may_cascade() && schema.deletes_by_order(self.id) || sets_null && is_referred {
                 self.found.push((Delete(target), masked.clone()));
             }
-            for at in
-                key.target_columns.iter().filter(|_| is_referred).flat_map(|name| positions(schema.table(target), name))
-            {
+            for at in key.target_columns.iter().flat_map(|name| positions(schema.table(target), name)) {
                 self.found.extend([Update, Null].map(|effect| (effect((target, at)), masked.clone())));
             }
         }

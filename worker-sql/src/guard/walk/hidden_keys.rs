@@ -27,7 +27,7 @@ pub(super) fn feeds(table: &Table, at: usize, index: &Index) -> bool {
     feeds_key(table, at, &index.columns, index.expressions.as_deref())
 }
 
-fn feeds_key(table: &Table, at: usize, columns: &[String], expressions: Option<&str>) -> bool {
+pub(super) fn feeds_key(table: &Table, at: usize, columns: &[String], expressions: Option<&str>) -> bool {
     let (mut fed, mut pending) = (std::collections::BTreeSet::new(), vec![at]);
     while let Some(at) = pending.pop() {
         if fed.insert(at) {

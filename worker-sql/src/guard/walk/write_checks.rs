@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::{BinaryOperator, Expr, OrderByExpr, SqliteOnConflict, Value};
 
-use super::hidden_keys::feeds;
+use super::hidden_keys::{feeds, feeds_key};
 use super::row_order::conjuncts;
 use super::scope::{Relation, Source};
 use super::{Result, Subject, Walker};
@@ -14,7 +14,7 @@ use crate::guard::refusal::{MAYBE_NULL, forbid};
 use crate::guard::schema::{Effect, TableId};
 use crate::guard::text::parameter_index;
 use crate::guard::views::View;
-use crate::guard::{Operation, Refusal, Table, TableKind};
+use crate::guard::{ForeignKey, Operation, Refusal, Table, TableKind};
 
 /// MySQL sorts by only so many bytes of a text's weights, of which a character can take 16.
 pub(super) const SORT_LENGTH: &str = "SET max_sort_length = CAST(GREATEST(@@max_sort_length, 4096) AS UNSIGNED)";
@@ -88,6 +88,14 @@ impl Walker<'_> {
             Postgres | MySql => !matches!(value, Expr::Value(_)),
             _ => false,
         };
+        let refers = |key: &ForeignKey| {
+            self.schema.id_of(&key.target) == Some(id) && feeds_key(table, at, &key.target_columns, None)
+        };
+        let is_referred = || self.schema.catalog.tables.iter().flat_map(|table| &table.foreign_keys).any(refers);
+        if self.dialect == MySql && self.findings.ordered_by.is_some() && is_referred() {
+            // It follows foreign keys row by row.
+            self.shows_order = Some("changing a referenced key in several rows");
+        }
         if is_key && checks_each_row {
             self.shows_order = Some("setting a unique column in this way");
         }
@@ -150,8 +158,9 @@ impl Walker<'_> {
     pub(super) fn sorts_by_key(&self, order_by: &[OrderByExpr], from: &Relation) -> bool {
         let is_sorted = |column: &str| order_by.iter().any(|key| key.expr.to_string() == column);
         let is_whole = |data_type: &str| {
+            let name = data_type.split('(').next().unwrap_or_default();
             let length = data_type.split(['(', ')']).nth(1).and_then(|length| length.parse::<usize>().ok());
-            !["char", "text", "binary", "blob"].iter().any(|it| data_type.contains(it))
+            !["char", "text", "binary", "blob"].iter().any(|it| name.contains(it))
                 || length.is_some_and(|length| length <= LONGEST_SORTED_TEXT)
         };
         let leaves_no_ties = |(column, data_type): &(&str, String)| is_sorted(column) && is_whole(data_type);
