@@ -251,7 +251,8 @@ fn no_delete_counts_by_a_masked_order() {
 fn neither_a_long_key_nor_an_updating_action_leaves_rows_in_a_masked_order() {
     let script = "CREATE TABLE org (id int PRIMARY KEY, n int);
         CREATE TABLE u (id int PRIMARY KEY, org int, boss int, pin int, KEY (org, pin), UNIQUE (id, org),
-            FOREIGN KEY (org) REFERENCES org (id) ON DELETE SET NULL, FOREIGN KEY (boss, org) REFERENCES u (id, org));
+            FOREIGN KEY (org) REFERENCES org (id) ON DELETE SET NULL ON UPDATE CASCADE,
+            FOREIGN KEY (boss, org) REFERENCES u (id, org));
         CREATE TABLE short (k varchar(255), kind enum('text'), pin int, PRIMARY KEY (k, kind), KEY (pin)); CREATE TABLE wide (k varchar(760) PRIMARY KEY, pin int, KEY (pin))";
     for database in loaded(MYSQLS, script) {
         let masks = redacting(&["u.pin", "short.pin", "wide.pin"]);
@@ -270,12 +271,14 @@ fn neither_a_long_key_nor_an_updating_action_leaves_rows_in_a_masked_order() {
 
 #[test]
 fn no_key_is_changed_in_a_masked_order() {
-    let script =
-        "CREATE TABLE org (id int PRIMARY KEY); CREATE TABLE u (pin int PRIMARY KEY, id int UNIQUE, org int, n int,
-        FOREIGN KEY (org) REFERENCES org (id)); CREATE TABLE post (author int, FOREIGN KEY (author) REFERENCES u (id))";
+    let script = "SET foreign_key_checks = 0; CREATE TABLE post (author int, FOREIGN KEY (author) REFERENCES u (ID));
+        CREATE TABLE dept (id int PRIMARY KEY, n int); CREATE VIEW depts AS SELECT * FROM dept;
+        CREATE TABLE org (id int PRIMARY KEY); CREATE TABLE u (pin int PRIMARY KEY, id int UNIQUE, org int, n int,
+        dept int, FOREIGN KEY (org) REFERENCES org (id) ON UPDATE CASCADE, FOREIGN KEY (dept) REFERENCES dept (id))";
     for database in loaded(MYSQLS, script) {
         let server = database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["u.pin"])));
         server.task("UPDATE u SET n = 2 WHERE org = 1").ok();
+        server.task("UPDATE depts SET n = 2 WHERE id = 1").ok();
         assert_contains(server.task("UPDATE u SET id = 2 WHERE org = 1").error(), "changing a referenced key");
         assert_contains(server.task("UPDATE org SET id = 2 WHERE id = 1").error(), "masked column `u.pin`");
     }

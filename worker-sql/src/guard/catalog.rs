@@ -177,6 +177,8 @@ pub struct ForeignKey {
     pub target: TableName,
     pub target_columns: Vec<String>,
     pub on_delete: OnDelete,
+    /// MySQL: it is known to have no action on an update.
+    pub restricts_updates: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -19,6 +19,7 @@ pub fn complete(table: &mut Table, definition: Option<&str>) {
         let names: Vec<_> = key.columns.iter().map(|name| quoted(name, '`')).collect();
         let start = format!(" FOREIGN KEY ({})", names.join(", "));
         let says = |action| keys.iter().any(|line| line.contains(&start) && line.contains(action));
+        key.restricts_updates = says("") && !(says(" ON UPDATE CASCADE") || says(" ON UPDATE SET "));
         key.on_delete = match (says(" ON DELETE CASCADE"), says(" ON DELETE SET ")) {
             (true, true) => OnDelete::Unknown,
             (true, false) => OnDelete::Cascade,

@@ -262,7 +262,8 @@ impl Finder<'_> {
             if key.on_delete.may_cascade() && schema.deletes_by_order(self.id) || sets_null && is_referred {
                 self.found.push((Delete(target), masked.clone()));
             }
-            for at in key.target_columns.iter().flat_map(|name| positions(schema.table(target), name)) {
+            let followed = key.target_columns.iter().filter(|_| !key.restricts_updates);
+            for at in followed.flat_map(|name| positions(schema.table(target), name)) {
                 self.found.extend([Update, Null].map(|effect| (effect((target, at)), masked.clone())));
             }
         }

@@ -40,6 +40,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
     staff.indexes = vec![key("id"), index("staff_badge", "team badge", true)];
     staff.checks = vec!["bonus < pin".into()];
     let reference = ForeignKey {
+        restricts_updates: false,
         columns: names("code"),
         target: named("users"),
         target_columns: names("ssn"),

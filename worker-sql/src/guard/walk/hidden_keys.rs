@@ -5,6 +5,7 @@ use sqlparser::ast::{Expr, Value, Values};
 
 use super::scope::{Shape, Source};
 use super::{Result, Taint, Walker};
+use crate::guard::dialect::same_ignoring_case;
 use crate::guard::schema::{ColumnId, TableId, mentioned};
 use crate::guard::views::View;
 use crate::guard::{Dialect, ForeignKey, Index, Operation, Refusal, Table};
@@ -32,7 +33,10 @@ pub(super) fn feeds_key(table: &Table, at: usize, columns: &[String], expression
     while let Some(at) = pending.pop() {
         if fed.insert(at) {
             let uses = |sql: &str| mentioned(table, sql).any(|input| input == at);
-            if columns.contains(&table.columns[at].name) || expressions.is_some_and(uses) {
+            // A foreign key may spell it in another case.
+            if columns.iter().any(|name| same_ignoring_case(name, &table.columns[at].name))
+                || expressions.is_some_and(uses)
+            {
                 return true;
             }
             pending.extend((0..table.columns.len()).filter(|&other| table.columns[other].formula().is_some_and(uses)));
