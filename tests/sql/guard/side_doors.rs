@@ -83,3 +83,21 @@ fn a_row_policy_quotes_no_masked_value_and_may_read_a_view_of_its_table() {
         assert_eq!(server.read("SELECT * FROM mine JOIN orgs USING (org)").ok()["rows"], json!([[1]]));
     }
 }
+
+#[test]
+fn a_time_that_an_update_sets_by_itself_meets_no_masked_value() {
+    let columns = "id int, n int, pin datetime, at datetime ON UPDATE CURRENT_TIMESTAMP";
+    let script = format!(
+        "CREATE TABLE a ({columns}, KEY (at), UNIQUE (pin)); CREATE TABLE b ({columns}, UNIQUE (pin, at));
+        CREATE TABLE c ({columns}, CHECK (at < pin))"
+    );
+    for database in loaded(MYSQLS, &script) {
+        let server =
+            database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["a.pin", "b.pin", "c.pin"])));
+        server.task("UPDATE a SET n = 2 WHERE id = 1").ok();
+        for table in ["b", "c"] {
+            let reply = server.task(&format!("UPDATE {table} SET n = 2 WHERE id = 1"));
+            assert_contains(reply.error(), &format!("masked column `{table}.pin`"));
+        }
+    }
+}

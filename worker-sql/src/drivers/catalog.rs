@@ -5,7 +5,7 @@
 //! | Section | After the schema and the table |
 //! |---|---|
 //! | `tables` | `table`, `view`, `materialized` or `virtual`; definition; partitioning key |
-//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set |
+//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set; is stamped |
 //! | `generated` | the name of a generated column; its expression |
 //! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse |
 //! | `included` | the name of an index; a column that it holds beside its key |
@@ -206,6 +206,7 @@ impl Builder {
                 is_virtual: row.flag(14),
                 takes_any_type: row.flag(15),
                 character_set: row.optional(16),
+                is_stamped: row.flag(17),
             }),
             "generated" => {
                 if let Some(column) = table.columns.iter_mut().find(|column| column.name == name) {

@@ -131,6 +131,8 @@ pub struct Column {
     pub takes_any_type: bool,
     /// MySQL: that of a text.
     pub character_set: Option<String>,
+    /// MySQL: an update of any other column sets it to the time.
+    pub is_stamped: bool,
 }
 
 impl Column {

@@ -83,6 +83,9 @@ impl Causes {
             for input in column.formula().into_iter().flat_map(|sql| mentioned(table, sql)) {
                 self.add(Insert((id, input)), Insert((id, at)));
             }
+            for other in (0..table.columns.len()).filter(|_| column.is_stamped) {
+                self.add(Update((id, other)), Update((id, at)));
+            }
             for input in column.generated.iter().flat_map(|sql| mentioned(table, sql)) {
                 for cause in [Update((id, input)), Null((id, input))] {
                     self.add(cause, Lowest((id, at)));
