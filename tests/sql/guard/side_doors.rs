@@ -92,9 +92,18 @@ fn a_time_that_an_update_sets_by_itself_meets_no_masked_value() {
         CREATE TABLE c ({columns}, CHECK (at < pin))"
     );
     for database in loaded(MYSQLS, &script) {
-        let server =
-            database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["a.pin", "b.pin", "c.pin"])));
+        let server = database
+            .serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["a.pin", "a.at", "b.pin", "c.pin"])));
         server.task("UPDATE a SET n = 2 WHERE id = 1").ok();
+        assert_contains(server.task("UPDATE a SET at = '2020-01-01' WHERE id = 1").error(), "masked column `a.at`");
+        if database.engine == Engine::MariaDb {
+            database.execute(
+                "CREATE TABLE d (n int, pin int, s timestamp(6) AS ROW START, e timestamp(6) AS ROW END,
+                    PERIOD FOR SYSTEM_TIME (s, e), UNIQUE (pin, s)) WITH SYSTEM VERSIONING",
+            );
+            let server = database.serve(&format!("allowed_operations: [UPDATE], {}", redacting(&["d.pin"])));
+            assert_contains(server.task("UPDATE d SET n = 2 WHERE n = 1").error(), "masked column `d.pin`");
+        }
         for table in ["b", "c"] {
             let reply = server.task(&format!("UPDATE {table} SET n = 2 WHERE id = 1"));
             assert_contains(reply.error(), &format!("masked column `{table}.pin`"));

@@ -100,6 +100,8 @@ impl Finder<'_> {
         for at in 0..self.table.columns.len() {
             match self.schema.secret((self.id, at)) {
                 Some(secret) if secret.mask == Mask::Hash => self.add(&[Insert, Update], &[at], &secret.label),
+                // A stamp follows only a change of another column. Setting it is refused apart.
+                Some(_) if self.table.columns[at].is_stamped => {}
                 Some(secret) if self.schema.dialect == MySql => self.add(&[Update], &[at], &secret.label),
                 _ => {}
             }

@@ -52,6 +52,12 @@ impl Walker<'_> {
         if table.partly_known {
             return Err(Refusal::UnknownConstraints(self.schema.label(id)));
         }
+        let stamp =
+            self.schema.secret((id, at)).filter(|_| table.columns[at].is_stamped && operation == Operation::Update);
+        if let Some(secret) = stamp {
+            let written = format!("{}.{}", table.name, table.columns[at].name);
+            return Err(Refusal::RevealingWrite { written, column: secret.label.to_string() });
+        }
         let effect = if operation == Operation::Insert { Effect::Insert } else { Effect::Update };
         self.check_told(effect((id, at)), table, &table.columns[at].name)
     }
