@@ -110,3 +110,17 @@ fn a_time_that_an_update_sets_by_itself_meets_no_masked_value() {
         }
     }
 }
+
+#[test]
+fn a_redacted_column_carries_no_guess_to_another() {
+    let script = "CREATE TABLE u (id int, guess int); CREATE TABLE k (d int); CREATE TABLE o (pin int);
+        CREATE VIEW v AS SELECT u.id FROM u JOIN k ON u.guess = k.d JOIN o ON o.pin = k.d";
+    for database in loaded(&Engine::ALL, script) {
+        let insert = |masked: &[&str]| {
+            let settings = format!("allowed_operations: [INSERT], allow_list: [u, v], {}", redacting(masked));
+            database.serve(&settings).task("INSERT INTO u VALUES (1, 4711)")
+        };
+        insert(&["u.guess"]).ok();
+        assert_contains(insert(&["u.guess", "o.pin"]).error(), "writing `u.guess` could reveal");
+    }
+}

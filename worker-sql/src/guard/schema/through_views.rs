@@ -1,6 +1,6 @@
 //! The writes that put a guess where a view hashes it, or a view or a row policy compares it with a masked value.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
@@ -89,28 +89,36 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
 
 /// The columns that are compared with a masked one, each with that one.
 fn compared(schema: &Schema, walked: &[&Findings]) -> Vec<(ColumnId, Arc<str>)> {
-    let secret = |operand: Operand| schema.secret(operand.column()?);
-    let mut comparisons = Vec::from_iter(walked.iter().flat_map(|it| &it.comparisons));
-    // Each operand that meets a masked column, directly or by way of others.
-    let mut met = BTreeMap::new();
+    let comparisons = Vec::from_iter(walked.iter().flat_map(|it| &it.comparisons));
+    let columns = BTreeSet::from_iter(comparisons.iter().copied().flatten().filter_map(|it| it.column()));
+    let guesses_at = |source: ColumnId| {
+        let masked = &schema.secret(source)?.label;
+        Some(
+            met_by(schema, source, comparisons.clone())
+                .into_iter()
+                .filter_map(|it| Some((it.column()?, masked.clone()))),
+        )
+    };
+    columns.into_iter().filter_map(guesses_at).flatten().collect()
+}
+
+/// Each operand that meets a masked column, directly or by way of others.
+fn met_by(schema: &Schema, source: ColumnId, mut comparisons: Vec<&Vec<Operand>>) -> BTreeSet<Operand> {
+    let is_source = |operand: &Operand| operand.column() == Some(source);
+    let mut met = BTreeSet::new();
     for operands in &comparisons {
-        for (place, secret) in operands.iter().enumerate().filter_map(|(at, it)| Some((at, secret(*it)?))).take(2) {
-            let others = operands.iter().enumerate().filter(|&(at, _)| at != place);
-            met.extend(others.map(|(_, &operand)| (operand, secret.label.clone())));
+        // It meets itself only if it is there twice.
+        if let Some(place) = operands.iter().position(is_source) {
+            met.extend(operands.iter().enumerate().filter(|&(at, _)| at != place).map(|(_, &operand)| operand));
         }
     }
     // A guess also gets there by way of a third column, whose value stands in for it.
-    let carries = |met: &BTreeMap<Operand, Arc<str>>, operand: Operand| {
-        met.get(&operand.column().map_or(operand, Operand::Stored)).filter(|_| secret(operand).is_none()).cloned()
+    let carries = |met: &BTreeSet<Operand>, operand: Operand| match operand.column() {
+        Some(column) => met.contains(&Operand::Stored(column)) && schema.secret(column).is_none(),
+        None => met.contains(&operand),
     };
-    while let Some((at, masked)) = comparisons
-        .iter()
-        .enumerate()
-        .find_map(|(at, operands)| Some((at, operands.iter().find_map(|&it| carries(&met, it))?)))
-    {
-        for &operand in comparisons.swap_remove(at).iter().filter(|&&operand| secret(operand).is_none()) {
-            met.entry(operand).or_insert_with(|| masked.clone());
-        }
+    while let Some(at) = comparisons.iter().position(|operands| operands.iter().any(|&it| carries(&met, it))) {
+        met.extend(comparisons.swap_remove(at).iter().filter(|it| !is_source(it)));
     }
-    met.into_iter().filter_map(|(operand, masked)| Some((operand.column()?, masked))).collect()
+    met
 }
