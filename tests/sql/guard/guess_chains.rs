@@ -173,3 +173,17 @@ fn many_arrays_in_a_view_do_not_stall_a_write() {
     let script = format!("{TABLES} CREATE VIEW v AS SELECT {};", Vec::from_iter((0..40).map(column)).join(", "));
     check(&[Postgres], SETTINGS, &script, &[("INSERT INTO o (n) VALUES (1)", "")]);
 }
+
+#[test]
+fn a_masked_column_takes_no_guess_where_a_view_pairs_it_with_other_rows() {
+    for (view, refusal) in [
+        ("SELECT a.id AS x, b.id AS y FROM t a JOIN h ON h.top = a.pin JOIN t b ON b.pin = h.top", TELLS),
+        ("SELECT count(*) AS n FROM t JOIN h ON h.top = pin GROUP BY h.top", TELLS),
+        ("SELECT t.id, h.id AS label FROM t JOIN h ON h.top = pin", TELLS),
+        ("SELECT id FROM t WHERE pin > team", ""),
+        ("SELECT t.id FROM t JOIN h ON h.id = t.id WHERE pin > 5", ""),
+    ] {
+        let writes = [("INSERT INTO t (id, pin) VALUES (1, 1)", refusal), ("INSERT INTO t (id) VALUES (1)", "")];
+        check(&Engine::ALL, SETTINGS, &format!("{TABLES} CREATE VIEW v AS {view};"), &writes);
+    }
+}

@@ -45,7 +45,8 @@ fn what_a_view_compares_with_a_masked_column_cannot_be_chosen() {
         ("INSERT INTO o (pin) VALUES (1)", TELLS),
         ("INSERT INTO one VALUES (1)", TELLS),
         ("INSERT INTO o (id) VALUES (1)", ""),
-        ("INSERT INTO t (id, pin) VALUES (1, 1)", ""),
+        ("INSERT INTO t (pin) VALUES (1)", TELLS),
+        ("INSERT INTO t (id) VALUES (1)", ""),
         ("UPDATE t SET id = 2, status = 2, day = NULL WHERE id = 1", ""),
     ];
     check(&Engine::ALL, SETTINGS, script, &writes);

@@ -28,6 +28,23 @@ fn no_postgres_type_shows_a_hidden_table() {
 }
 
 #[test]
+fn no_regclass_within_another_type_names_a_hidden_table() {
+    let script = "CREATE TABLE secret (a int); CREATE DOMAIN rel AS regclass; CREATE TYPE pair AS (r rel, n int);
+        CREATE TYPE span AS RANGE (subtype = regclass); CREATE TYPE plain AS (m int);
+        CREATE TABLE a (rels rel[], p pair, s span, q plain); INSERT INTO a VALUES ('{a}', '(a,1)', '[a,a]', '(1)')";
+    for database in loaded(&[Engine::Postgres], script) {
+        let (server, oid) = (database.serve("allow_list: [a]"), database.value("SELECT 'secret'::regclass::oid"));
+        assert_eq!(server.read("SELECT p, (q).m FROM a").ok()["rows"], json!([["(a,1)", 1]]));
+        for (column, value) in [("rels", format!("{{{oid}}}")), ("p", format!("({oid},1)")), ("s", format!("[{oid},)"))]
+        {
+            let sql = format!("SELECT CASE WHEN false THEN {column} ELSE '{value}' END FROM a");
+            assert_contains(&database.value(&sql), "secret");
+            assert_contains(&server.read(&sql).ok()["rows"].to_string(), &oid);
+        }
+    }
+}
+
+#[test]
 fn an_entry_opens_no_schema_that_differs_in_case() {
     let script = r#"CREATE SCHEMA "Reports"; CREATE SCHEMA reports; CREATE TABLE "Reports".t (a int); CREATE TABLE reports.t (a int)"#;
     for database in loaded(&[Engine::Postgres], script) {

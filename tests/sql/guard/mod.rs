@@ -1,11 +1,13 @@
 //! The guard in front of real databases. Twins differ only in what is masked or hidden, so a reply that
 //! tells them apart has leaked something.
 
+mod added_functions;
 mod analytics;
 mod cases;
 mod chained_writes;
 mod changed_constraints;
 mod dives;
+mod failing_calls;
 mod fences;
 mod generated;
 mod generator;

@@ -112,6 +112,31 @@ fn a_time_that_an_update_sets_by_itself_meets_no_masked_value() {
 }
 
 #[test]
+fn the_times_of_a_rows_versions_meet_no_masked_value() {
+    let table = |name: &str, rule: &str| {
+        format!(
+            "CREATE TABLE {name} (n int, org int REFERENCES org_{name} (id) ON DELETE SET NULL, pin datetime(6),
+                s timestamp(6) AS ROW START, e timestamp(6) AS ROW END, PERIOD FOR SYSTEM_TIME (s, e), {rule}) WITH SYSTEM VERSIONING;"
+        )
+    };
+    let tables = [("plain", "UNIQUE (pin)"), ("ended", "CHECK (e > pin)"), ("started", "UNIQUE (pin, s)")];
+    let script =
+        tables.map(|(name, rule)| format!("CREATE TABLE org_{name} (id int PRIMARY KEY); {}", table(name, rule)));
+    for database in loaded(&[Engine::MariaDb], &script.concat()) {
+        let masks = redacting(&["plain.pin", "ended.pin", "started.pin"]);
+        let server = database.serve(&format!("allowed_operations: [UPDATE, DELETE], {masks}"));
+        for (write, table) in [
+            ("UPDATE # SET n = 2 WHERE n = 1", "ended"),
+            ("DELETE FROM # WHERE n = 1", "ended"),
+            ("DELETE FROM org_# WHERE id = 1", "started"),
+        ] {
+            server.task(&write.replace('#', "plain")).ok();
+            assert_contains(server.task(&write.replace('#', table)).error(), &format!("`{table}.pin`"));
+        }
+    }
+}
+
+#[test]
 fn a_redacted_column_carries_no_guess_to_another() {
     let script = "CREATE TABLE u (id int, guess int); CREATE TABLE k (d int); CREATE TABLE o (pin int);
         CREATE VIEW v AS SELECT u.id FROM u JOIN k ON u.guess = k.d JOIN o ON o.pin = k.d";
@@ -120,7 +145,7 @@ fn a_redacted_column_carries_no_guess_to_another() {
             let settings = format!("allowed_operations: [INSERT], allow_list: [u, v], {}", redacting(masked));
             database.serve(&settings).task("INSERT INTO u VALUES (1, 4711)")
         };
-        insert(&["u.guess"]).ok();
+        insert(&["u.id"]).ok();
         assert_contains(insert(&["u.guess", "o.pin"]).error(), "writing `u.guess` could reveal");
     }
 }

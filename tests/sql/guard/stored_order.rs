@@ -133,6 +133,42 @@ fn grants_by_column_hide_no_index_or_formula_from_the_masks() {
         let server = configured(&[entry("db", "mysql", &dsn, &redacting(&["t.ssn"]))]).start();
         let expected = Vec::from_iter((1..=12).map(|id| json!([id, "[REDACTED]"])));
         assert_eq!(server.read("SELECT id, tail FROM t").ok()["rows"], json!(expected));
+
+        database.execute(&format!(
+            "RENAME TABLE t TO old; CREATE TABLE t (id int, ssn int, tail int);
+            GRANT SELECT (id, ssn, tail) ON old TO {name}@'127.0.0.1'"
+        ));
+        assert_eq!(server.read("SELECT id, tail FROM old").ok()["rows"], json!(expected));
+    }
+}
+
+#[test]
+fn long_keys_that_begin_alike_keep_no_masked_order() {
+    let script = |twin| {
+        let pin = |id: i32| id * if twin { 37 } else { 53 } % 101;
+        let rows = Vec::from_iter((1..=12).map(|id| format!("(concat(repeat('k', 3000), {id}), {id}, {})", pin(id))));
+        format!(
+            "CREATE TABLE t (k text, id int, pin int PRIMARY KEY); INSERT INTO t VALUES {};
+            CREATE VIEW v AS SELECT k FROM t",
+            rows.join(", ")
+        )
+    };
+    for twins in MYSQLS.iter().filter_map(|&engine| Twins::new(engine, &redacting(&["t.pin"]), script)) {
+        let sql = "SELECT right(k, 2) FROM v";
+        assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+        twins.ask(Server::read, sql).ok();
+    }
+}
+
+#[test]
+fn no_stamp_that_a_key_refers_to_is_set_in_a_masked_order() {
+    let script = "CREATE TABLE u (pin int PRIMARY KEY, n int, at datetime ON UPDATE CURRENT_TIMESTAMP, UNIQUE (at))";
+    for database in loaded(MYSQLS, script) {
+        let settings = format!("allowed_operations: [UPDATE], {}", redacting(&["u.pin"]));
+        let update = || database.serve(&settings).task("UPDATE u SET n = 2 WHERE n = 1");
+        update().ok();
+        database.execute("CREATE TABLE seen (at datetime, FOREIGN KEY (at) REFERENCES u (at))");
+        assert_contains(update().error(), "changing a referenced key");
     }
 }
 

@@ -5,7 +5,8 @@
 //! | Section | After the schema and the table |
 //! |---|---|
 //! | `tables` | `table`, `view`, `materialized` or `virtual`; definition; partitioning key |
-//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set; is stamped |
+//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set; is stamped; ends the row |
+//! | `holds_names` | the name of a column |
 //! | `generated` | the name of a generated column; its expression |
 //! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse |
 //! | `included` | the name of an index; a column that it holds beside its key |
@@ -20,7 +21,7 @@
 //! `search_path`, `functions` (schema, name, type), `citext_functions`, `types`, `enums`, `composite_fields` (name, and the schema and name of its function)
 //! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
-//! `TARGET(expression)` narrows it to those that lead to or from some table names.
+//! `TARGET(expression)` narrows it to those that lead to or from some table names. `functions` is narrowed likewise.
 //! `births` is read apart, since only masks need it.
 //! `ONLY(expression)` marks where a query can be narrowed to some table names.
 
@@ -49,14 +50,15 @@ pub fn load(
     Ok(Catalog { tables: builder.tables.into_values().collect(), ..builder.catalog })
 }
 
-/// The foreign keys that lead to or from tables of these names, as in [`Catalog::incoming_keys`].
-pub fn incoming_keys(
+/// The rows of one section, narrowed by its `TARGET`.
+pub fn look_up(
     queries: &str,
+    name: &str,
     targets: &[TableName],
     literal: fn(&str) -> String,
     fetch: impl FnOnce(&str) -> Result<Vec<Vec<Value>>>,
 ) -> Result<Vec<Vec<String>>> {
-    let sql = narrowed(section(queries, "incoming_keys"), Some(targets), literal);
+    let sql = narrowed(section(queries, name), Some(targets), literal);
     Ok(fetch(&sql)?.into_iter().map(|row| Row(row).texts()).collect())
 }
 
@@ -207,12 +209,15 @@ impl Builder {
                 takes_any_type: row.flag(15),
                 character_set: row.optional(16),
                 is_stamped: row.flag(17),
+                ends_row: row.flag(18),
+                holds_names: false,
             }),
             "generated" => {
                 if let Some(column) = table.columns.iter_mut().find(|column| column.name == name) {
                     column.generated = Some(row.text(3));
                 }
             }
+            "holds_names" => table.columns.iter_mut().for_each(|column| column.holds_names |= column.name == name),
             "children" => table.children = name.parse().unwrap_or_default(),
             "keeps_prefixes" => table.keeps_prefixes = true,
             "other_engine" => table.has_other_engine = true,

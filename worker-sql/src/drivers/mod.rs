@@ -35,8 +35,11 @@ pub trait Driver {
     /// Ends the transaction, if one is open.
     fn rollback(&mut self) -> Result<()>;
 
-    /// The foreign keys that lead to or from tables of these names, as in [`Catalog::incoming_keys`].
-    fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>>;
+    /// Runs a query of our own.
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>>;
+
+    /// What the catalog's section `incoming_keys` or `functions` has for these names.
+    fn look_up(&mut self, section: &str, names: &[TableName]) -> Result<Vec<Vec<String>>>;
 
     /// [`Catalog::births`], which `catalog` leaves empty, for every table or for those of these names.
     fn births(&mut self, _only: Option<&[TableName]>) -> Result<Births> {

@@ -133,6 +133,10 @@ pub struct Column {
     pub character_set: Option<String>,
     /// MySQL: an update of any other column sets it to the time.
     pub is_stamped: bool,
+    /// MariaDB: an update or a delete sets it to the time in the row's old version.
+    pub ends_row: bool,
+    /// PostgreSQL: its type has a `regclass` or a `regtype` in it, at any depth.
+    pub holds_names: bool,
 }
 
 impl Column {

@@ -19,6 +19,8 @@ pub struct GuardedQuery {
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
     pub(super) plan: Option<String>,
+    pub(super) trial: Option<String>,
+    pub(super) open_calls: Vec<String>,
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
@@ -122,6 +124,17 @@ impl GuardedQuery {
     /// PostgreSQL: an EXPLAIN to run after the settings. If it shows an index scan in spite of them, nothing may run.
     pub fn plan_to_check(&self) -> Option<&str> {
         self.plan.as_deref()
+    }
+
+    /// A query to run first, whose result must not be shown. If it fails, the statement has to be checked again with
+    /// [`Request::trial_failed`](super::Request::trial_failed): its conditions would choose whether a view gets to that failure.
+    pub fn trial(&self) -> Option<&str> {
+        self.trial.as_deref()
+    }
+
+    /// The names under which it would call a function that the catalog lacks.
+    pub fn open_calls(&self) -> &[String] {
+        &self.open_calls
     }
 
     /// Those of a write that a lock on its targets leaves out. A table stands for its partitions and children too.

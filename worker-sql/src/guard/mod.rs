@@ -1,7 +1,8 @@
 //! Decides whether a statement may run, and rewrites it so that no masked value can show. It does no I/O.
 //!
 //! What a driver owes the guard:
-//! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::settings`] and [`GuardedQuery::plan_to_check`].
+//! - Run [`GuardedQuery::sql`], never the caller's text, after [`GuardedQuery::trial`],
+//!   [`GuardedQuery::settings`] and [`GuardedQuery::plan_to_check`].
 //! - On MySQL, use utf8mb4 and an `sql_mode` that leaves quoting and grammar alone. Where there is an allow-list,
 //!   have equalities estimated without index dives, and keep the primary key out of the other indexes' ranges.
 //! - On SQLite, register the functions that are named here.
@@ -9,7 +10,7 @@
 //! - Pass the parameters through [`GuardedQuery::check_lengths`].
 //! - Stop reading at the row cap, and pass every cell through [`GuardedQuery::mask`].
 //! - A [`Guard`] is only right for its catalog. Where there are masks, prove that the schema is unchanged
-//!   before a row is shown.
+//!   before a row is shown, and that no function has been added under one of [`GuardedQuery::open_calls`].
 
 mod catalog;
 mod dialect;
@@ -68,6 +69,8 @@ pub struct Request {
     pub text_parameters: u64,
     /// The bytes in the longest parameter.
     pub longest_parameter: usize,
+    /// Whether [`GuardedQuery::trial`] has failed. The statement then needs none.
+    pub trial_failed: bool,
 }
 
 impl Guard {

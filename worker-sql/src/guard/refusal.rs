@@ -82,7 +82,10 @@ pub enum Refusal {
          a key of several columns needs all of them from an `INSERT … SELECT` without a join"
     )]
     HiddenReference { written: String, view: String },
-    #[error("the condition of `{0}` could fail on a row that it leaves out, so it cannot be updated or deleted from")]
+    #[error(
+        "the condition of `{0}` could fail on a row that it leaves out, so it cannot be updated or deleted from; \
+         if it calls a function, the account must be able to call that too"
+    )]
     FailingView(String),
     #[error(
         "a conversion in `{0}` could fail on a row that it leaves out; update it, or delete from it, with no join, \

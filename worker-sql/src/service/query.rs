@@ -10,16 +10,25 @@ use crate::guard::{GuardedQuery, REDACTED, Request, StatementKind};
 
 const MOST_RELOADS: u32 = 3;
 
+enum Ending {
+    Ran(Summary),
+    /// Nothing ran, since the schema is no longer the guard's.
+    Stale,
+    /// Nothing ran: see [`GuardedQuery::trial`].
+    TrialFailed,
+}
+
 pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
     let those = |is_one: fn(&Param) -> bool| {
         query.params.iter().take(64).rev().fold(0, |bits, param| bits << 1 | u64::from(is_one(param)))
     };
-    let request = Request {
+    let mut request = Request {
         write: query.write,
         row_limit: (!query.write).then(|| query.max_rows.saturating_add(1)),
         integer_parameters: those(|param| matches!(param, Param::Integer(_) | Param::Bool(_))),
         text_parameters: those(|param| matches!(param, Param::Text(_))),
         longest_parameter: query.params.iter().map(length).max().unwrap_or_default(),
+        trial_failed: false,
     };
     let mut cached = attempt.schema.current();
     for _ in 0..=MOST_RELOADS {
@@ -31,8 +40,12 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
             Err(refusal) => return Err(DriverError::Other(refusal.to_string())),
         };
         match run_guarded(attempt, query, &snapshot, &guarded) {
-            Ok(None) => {}
-            Ok(Some(summary)) => return Ok(summary),
+            Ok(Ending::Ran(summary)) => return Ok(summary),
+            Ok(Ending::Stale) => {}
+            Ok(Ending::TrialFailed) => {
+                attempt.driver.rollback()?;
+                (request.trial_failed, cached) = (true, Some(snapshot));
+            }
             Err(DriverError::Server { code, kind, message }) => {
                 // It is reported only if it is not just the server's way of saying that a table has changed.
                 if is_stale(attempt, &snapshot, &guarded)? {
@@ -76,13 +89,12 @@ fn schema_changed() -> DriverError {
     DriverError::Other("the schema changed under this statement, so it was given up; try again".into())
 }
 
-/// `None` if the schema is no longer the guard's, in which case nothing ran.
 fn run_guarded(
     attempt: &mut Attempt<'_>,
     query: &Query,
     snapshot: &Snapshot,
     guarded: &GuardedQuery,
-) -> Result<Option<Summary>> {
+) -> Result<Ending> {
     let (wanted, given) = (guarded.parameters(), query.params.len());
     if wanted != given {
         return Err(DriverError::Other(format!("the statement takes {wanted} parameters, but `params` has {given}")));
@@ -104,9 +116,16 @@ fn run_guarded(
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?
             || !snapshot.knows_keys(attempt.driver, guarded)?
         {
-            return Ok(None);
+            return Ok(Ending::Stale);
         }
         held = pin.held;
+    }
+    if !snapshot.knows_functions(attempt.driver, guarded)? {
+        return Ok(Ending::Stale);
+    }
+    match guarded.trial().map(|sql| attempt.driver.rows(sql)) {
+        Some(Err(DriverError::Server { .. })) => return Ok(Ending::TrialFailed),
+        tried => drop(tried.transpose()?),
     }
 
     if query.write {
@@ -119,14 +138,16 @@ fn run_guarded(
         Err(DriverError::Enough) => 0,
         ran => ran?,
     };
-    if !held {
+    // No lock keeps a function from being added.
+    if !held || !guarded.open_calls().is_empty() {
         let mut other =
             attempt.abandoned.then(|| crate::drivers::connect(attempt.setup, attempt.cancel)).transpose()?;
         let driver = match &mut other {
             Some(other) => &mut **other,
             None => &mut *attempt.driver,
         };
-        if !snapshot.fits(driver, guarded.tables(), None)? || !snapshot.knows_keys(driver, guarded)? {
+        let fits = held || snapshot.fits(driver, guarded.tables(), None)? && snapshot.knows_keys(driver, guarded)?;
+        if !(fits && snapshot.knows_functions(driver, guarded)?) {
             return Err(schema_changed());
         }
     }
@@ -138,7 +159,7 @@ fn run_guarded(
         attempt.progress = Progress::Committing;
         attempt.driver.commit()?;
     }
-    Ok(Some(summary))
+    Ok(Ending::Ran(summary))
 }
 
 /// Only asked where nothing was written, since a write is never sent twice.

@@ -105,7 +105,18 @@ impl Snapshot {
     /// Whether the guard knows every foreign key that the statement could set off.
     pub fn knows_keys(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
         let (targets, known) = (query.reached_by_keys(), &self.guard.catalog().incoming_keys);
-        Ok(targets.is_empty() || driver.incoming_keys(targets)?.iter().all(|key| known.contains(key)))
+        Ok(targets.is_empty() || driver.look_up("incoming_keys", targets)?.iter().all(|key| known.contains(key)))
+    }
+
+    /// Whether the guard knows every function that the statement could call.
+    pub fn knows_functions(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
+        let spellings = query.open_calls().iter().flat_map(|name| [name.clone(), name.to_uppercase()]);
+        let names = Vec::from_iter(spellings.map(|name| TableName { name, ..TableName::default() }));
+        let is_known = |found: &Vec<String>| {
+            let mut known = self.guard.catalog().functions.iter();
+            known.any(|it| matches!(&found[..], [schema, name, ..] if *schema == it.schema && *name == it.name))
+        };
+        Ok(names.is_empty() || driver.look_up("functions", &names)?.iter().all(is_known))
     }
 
     /// Whether every table of these names, in any schema, is as the guard has it. A known stamp saves looking.

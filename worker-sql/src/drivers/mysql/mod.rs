@@ -56,8 +56,8 @@ struct MySqlDriver {
     own_schemas: String,
     /// Whether there are writes and masks, so that every constraint has to be known.
     needs_constraints: bool,
-    /// The tables that the masks name, in lower case. It has to be known whether the account sees all of them.
-    masked: Vec<String>,
+    /// The table and the column of each mask, in lower case. It has to be known whether the account sees all of such a table.
+    masked: Vec<[String; 2]>,
     spelling: Spelling,
     /// Statements that will travel with the next one.
     queued: String,
@@ -79,6 +79,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
             connected => Ok(connected?),
         }
     })?;
+    let plain = |name: &String| name.replace(['"', '`'], "").trim().to_lowercase();
     let mut driver = MySqlDriver {
         connection,
         waiter,
@@ -87,7 +88,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         version: String::new(),
         own_schemas: schema::own_schemas(setup),
         needs_constraints: setup.rules.allow_writes() && !setup.rules.masks.is_empty(),
-        masked: setup.rules.masks.iter().map(|rule| rule.table.replace(['"', '`'], "").trim().to_lowercase()).collect(),
+        masked: setup.rules.masks.iter().map(|rule| [&rule.table, &rule.column].map(plain)).collect(),
         spelling: Spelling::default(),
         queued: login.variables.iter().map(|(name, value)| format!("SET {name} = {value};")).collect(),
         is_switched: false,
@@ -182,12 +183,6 @@ impl MySqlDriver {
             }
             Ok(outcome)
         })
-    }
-
-    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
-        let mut rows = Vec::new();
-        self.send(sql, &mut rows)?;
-        Ok(rows)
     }
 
     /// The `CREATE TABLE` of each table that the account may see whole. A refusal ends a batch, so the rest is sent again.
@@ -353,12 +348,16 @@ impl Driver for MySqlDriver {
         if !catalog.is_mariadb {
             catalog.tables.iter_mut().for_each(schema::repair_names);
         }
-        let is_masked = |name: String| {
-            self.masked.iter().any(|rule| *rule == name || rule.ends_with(&format!(".{name}")) || rule.ends_with(".*"))
+        let may_be_masked = |table: &Table| {
+            let name = table.name.to_lowercase();
+            self.masked.iter().any(|[rule, column]| {
+                // A mask follows a table that is renamed.
+                let has_column = table.columns.iter().any(|it| it.name.to_lowercase() == *column);
+                has_column || *rule == name || rule.ends_with(&format!(".{name}")) || rule.ends_with(".*")
+            })
         };
-        let wanted = |table: &&mut Table| {
-            table.kind == TableKind::Table && (self.needs_constraints || is_masked(table.name.to_lowercase()))
-        };
+        let wanted =
+            |table: &&mut Table| table.kind == TableKind::Table && (self.needs_constraints || may_be_masked(table));
         let tables: Vec<_> = catalog.tables.iter_mut().filter(wanted).collect();
         let names: Vec<_> = tables.iter().map(|table| full_name(&table.schema, &table.name)).collect();
         for (table, sql) in tables.into_iter().zip(self.definitions(&names)?) {
@@ -367,8 +366,14 @@ impl Driver for MySqlDriver {
         Ok(catalog)
     }
 
-    fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
-        catalog::incoming_keys(&schema::queries(&self.version, &self.own_schemas), targets, schema::literal, |sql| {
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.send(sql, &mut rows)?;
+        Ok(rows)
+    }
+
+    fn look_up(&mut self, section: &str, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
+        catalog::look_up(&schema::queries(&self.version, &self.own_schemas), section, targets, schema::literal, |sql| {
             self.rows(sql)
         })
     }

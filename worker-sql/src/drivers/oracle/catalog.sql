@@ -70,4 +70,4 @@ SELECT owner, table_name, search_condition
 FROM all_constraints WHERE constraint_type = 'C' AND owner IN (OWN_SCHEMAS) AND ONLY(table_name)
 ORDER BY constraint_name
 --- functions
-SELECT owner, object_name FROM all_objects WHERE object_type = 'FUNCTION' AND owner IN (OWN_SCHEMAS)
+SELECT owner, object_name FROM all_objects WHERE object_type = 'FUNCTION' AND owner IN (OWN_SCHEMAS) AND TARGET(object_name)

@@ -99,12 +99,6 @@ impl Oracle {
         }
         Ok(())
     }
-
-    fn rows(&self, sql: &str) -> Result<Vec<Vec<Value>>> {
-        let mut rows = Vec::new();
-        self.query(sql, &[], &mut rows)?;
-        Ok(rows)
-    }
 }
 
 fn bound(param: &Param) -> Box<dyn ToDbValue> {
@@ -160,9 +154,16 @@ impl Driver for Oracle {
         catalog::load(&queries, only, literal, |sql| self.rows(sql))
     }
 
-    fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
-        catalog::incoming_keys(
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.query(sql, &[], &mut rows)?;
+        Ok(rows)
+    }
+
+    fn look_up(&mut self, section: &str, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
+        catalog::look_up(
             &include_str!("catalog.sql").replace("OWN_SCHEMAS", &self.own_schemas),
+            section,
             targets,
             literal,
             |sql| self.rows(sql),

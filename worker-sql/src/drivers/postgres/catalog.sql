@@ -25,6 +25,22 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamesp
   LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
 WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND USER_SCHEMA AND ONLY(c.relname)
 ORDER BY c.oid, a.attnum
+--- holds_names
+WITH RECURSIVE typed AS (
+  SELECT n.nspname, c.relname, a.attname, a.atttypid
+  FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND a.atttypid::int8 > 2000
+  WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND USER_SCHEMA AND ONLY(c.relname)
+), parts (whole, part) AS (
+  SELECT DISTINCT atttypid, atttypid FROM typed
+  UNION
+  SELECT p.whole, coalesce(a.atttypid, r.rngsubtype, nullif(t.typbasetype, 0), t.typelem)
+  FROM parts p JOIN pg_catalog.pg_type t ON t.oid = p.part
+    LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = t.typrelid AND a.attnum > 0
+    LEFT JOIN pg_catalog.pg_range r ON t.oid IN (r.rngtypid, MULTIRANGE)
+)
+SELECT nspname, relname, attname FROM typed
+WHERE atttypid IN (SELECT whole FROM parts WHERE part IN ('regclass'::pg_catalog.regtype::oid, 'regtype'::pg_catalog.regtype::oid))
 --- indexes
 SELECT n.nspname, c.relname, x.relname, a.attname,
   CASE WHEN k.place = 1 AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL)
@@ -111,7 +127,7 @@ SELECT pg_catalog.current_setting('server_version_num')::int >= 140000
 --- functions
 SELECT DISTINCT n.nspname, p.proname
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
-WHERE USER_SCHEMA AND NOT OF_CITEXT
+WHERE USER_SCHEMA AND NOT OF_CITEXT AND TARGET(p.proname)
 --- citext_functions
 SELECT DISTINCT p.proname FROM pg_catalog.pg_proc p WHERE OF_CITEXT
 --- types

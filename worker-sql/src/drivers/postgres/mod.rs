@@ -76,13 +76,6 @@ impl Postgres {
         self.waiter.wait(self.wire.exchange(sink))
     }
 
-    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
-        let mut rows = Vec::new();
-        self.wire.queue_query(sql, &[], &[])?;
-        self.exchange(&mut rows)?;
-        Ok(rows)
-    }
-
     /// A domain has the category of its base type.
     fn is_array(&mut self, wanted: Oid) -> Result<bool> {
         if let Some(known) = self.arrays.get(&wanted) {
@@ -127,6 +120,7 @@ impl Postgres {
             // CockroachDB stores rows by their primary key, and adds a hidden one where there is none.
             ("CLUSTERED", pick(cockroach, "i.indisprimary", "i.indisclustered")),
             ("NULLS_COLLIDE", pick(major >= 15 && !cockroach, "i.indnullsnotdistinct", "false")),
+            ("MULTIRANGE", pick(major >= 14 && !cockroach, "r.rngmultitypid", "r.rngtypid")),
             ("HIDDEN", pick(cockroach, "a.attishidden", "false")),
             ("pg_catalog.pg_get_partkeydef(c.oid)", pick(cockroach, "''", "pg_catalog.pg_get_partkeydef(c.oid)")),
         ] {
@@ -255,8 +249,15 @@ impl Driver for Postgres {
         Ok(catalog)
     }
 
-    fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
-        catalog::incoming_keys(&self.catalog_queries(), targets, literal, |sql| self.rows(sql))
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.wire.queue_query(sql, &[], &[])?;
+        self.exchange(&mut rows)?;
+        Ok(rows)
+    }
+
+    fn look_up(&mut self, section: &str, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
+        catalog::look_up(&self.catalog_queries(), section, targets, literal, |sql| self.rows(sql))
     }
 
     fn server(&mut self) -> Result<Server> {

@@ -91,12 +91,6 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
 }
 
 impl Sqlite {
-    fn rows(&self, sql: &str) -> Result<Vec<Vec<Value>>> {
-        let mut rows = Vec::new();
-        self.unless_cancelled(stream(&mut *self.connection.prepare_cached(sql)?, &mut rows))?;
-        Ok(rows)
-    }
-
     fn apply(&mut self, settings: &[&'static str]) -> Result<()> {
         if self.settings != settings {
             self.connection.execute_batch(&[&["PRAGMA automatic_index = on"], settings].concat().join(";"))?;
@@ -126,7 +120,7 @@ impl Sqlite {
     }
 
     /// A view of a table that is gone, or a virtual table of an unknown module, fails any query for its columns.
-    fn unreadable_tables(&self) -> Result<String> {
+    fn unreadable_tables(&mut self) -> Result<String> {
         let mut names = vec!["''".to_owned()];
         for row in self.rows("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND rootpage = 0")? {
             let name = Row(row).text(0);
@@ -189,8 +183,14 @@ impl Driver for Sqlite {
         Ok(catalog)
     }
 
-    fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
-        catalog::incoming_keys(include_str!("catalog.sql"), targets, literal, |sql| self.rows(sql))
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.unless_cancelled(stream(&mut *self.connection.prepare_cached(sql)?, &mut rows))?;
+        Ok(rows)
+    }
+
+    fn look_up(&mut self, section: &str, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
+        catalog::look_up(include_str!("catalog.sql"), section, targets, literal, |sql| self.rows(sql))
     }
 
     fn births(&mut self, only: Option<&[TableName]>) -> Result<Births> {

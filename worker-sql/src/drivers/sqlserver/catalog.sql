@@ -66,3 +66,4 @@ FROM sys.objects o JOIN sys.tables t ON t.history_table_id = o.object_id
 WHERE ONLY(o.name)
 --- functions
 SELECT SCHEMA_NAME(schema_id), name FROM sys.objects WHERE type IN ('FN', 'IF', 'TF', 'FS', 'FT', 'AF') AND is_ms_shipped = 0
+  AND TARGET(name)

@@ -88,12 +88,6 @@ impl SqlServer {
         self.waiter.wait(async { drain(self.client.simple_query(sql).await?, Some(wanted), sink).await.map(drop) })
     }
 
-    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
-        let mut rows = Vec::new();
-        self.batch(sql, 0, &mut rows)?;
-        Ok(rows)
-    }
-
     fn explain(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<()> {
         if !statement.params.is_empty() {
             return Err(DriverError::Other("SQL Server shows no plan for bound parameters; use literals".into()));
@@ -157,9 +151,16 @@ impl Driver for SqlServer {
         catalog::load(include_str!("catalog.sql"), only, |text| format!("N{}", literal(text)), |sql| self.rows(sql))
     }
 
-    fn incoming_keys(&mut self, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
-        catalog::incoming_keys(
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.batch(sql, 0, &mut rows)?;
+        Ok(rows)
+    }
+
+    fn look_up(&mut self, section: &str, targets: &[TableName]) -> Result<Vec<Vec<String>>> {
+        catalog::look_up(
             include_str!("catalog.sql"),
+            section,
             targets,
             |text| format!("N{}", literal(text)),
             |sql| self.rows(sql),

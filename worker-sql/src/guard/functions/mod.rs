@@ -16,6 +16,7 @@ static ORACLE: Names = LazyLock::new(|| names(include_str!("oracle.txt")));
 static STANDARD: Names = LazyLock::new(|| names(include_str!("standard.txt")));
 static TYPES: Names = LazyLock::new(|| names(include_str!("types.txt")));
 static MODEST: Names = LazyLock::new(|| names(include_str!("modest.txt")));
+static MYSQL_NEWER: Names = LazyLock::new(|| names(include_str!("mysql_newer.txt")));
 static UNITS: Names = LazyLock::new(|| names(include_str!("units.txt")));
 
 fn names(list: &'static str) -> HashSet<&'static str> {
@@ -34,6 +35,15 @@ pub(super) fn is_built_in(dialect: Dialect, name: &str) -> bool {
     // As in `CURRENT_DATE()` and `localtime(0)`.
     let is_clock = matches!(dialect, Dialect::Postgres | Dialect::MySql) && is_value_keyword(dialect, name);
     STANDARD.contains(name) || own.contains(name) || is_clock
+}
+
+/// MySQL and Oracle: whether every server has this built-in function. One that lacks it looks for a user's.
+pub(super) fn is_in_every_version(dialect: Dialect, name: &str) -> bool {
+    let is_in = |families: &[&str]| families.iter().any(|start| name.starts_with(start));
+    match dialect {
+        Dialect::MySql => !(MYSQL_NEWER.contains(name) || is_in(&["json_", "mbr", "percentile_", "regexp_", "st_"])),
+        _ => !is_in(&["any_value", "approx_", "json_", "standard_hash"]),
+    }
 }
 
 /// Whether its result cannot be much longer than its arguments.

@@ -123,6 +123,10 @@ impl Finder<'_> {
     fn add_check(&mut self, columns: &[usize]) {
         if let Some(masked) = self.masked(columns) {
             self.add(&[Update, Null], columns, &masked);
+            if columns.iter().any(|&at| self.table.columns[at].ends_row) {
+                self.add(&[Update, Null], &self.columns_in(""), &masked);
+                self.found.push((Delete(self.id), masked));
+            }
         }
     }
 

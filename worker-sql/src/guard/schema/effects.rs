@@ -85,6 +85,7 @@ impl Causes {
             }
             for other in (0..table.columns.len()).filter(|_| column.is_stamped) {
                 self.add(Update((id, other)), Update((id, at)));
+                self.add(Null((id, other)), Update((id, at)));
             }
             for input in column.generated.iter().flat_map(|sql| mentioned(table, sql)) {
                 for cause in [Update((id, input)), Null((id, input))] {

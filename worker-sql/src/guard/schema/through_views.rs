@@ -24,7 +24,8 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     for id in read {
         let Some(view) = view(id) else { continue };
         let under: Vec<_> = view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()).collect();
-        guesses.extend(compared(schema, &Vec::from_iter(under.iter().chain([&view]).map(|it| &it.findings))));
+        let walked = Vec::from_iter(under.iter().chain([&view]).map(|it| &it.findings));
+        guesses.extend(compared(schema, &walked));
         if !view.understood && matches!(schema.table(id).kind, TableKind::View { definition: Some(_) }) {
             // It is known only by its words, so any column of its tables may meet any other.
             let read = schema.named_under(id);
@@ -91,13 +92,13 @@ fn met_by_policies(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
 fn compared(schema: &Schema, walked: &[&Findings]) -> Vec<(ColumnId, Arc<str>)> {
     let comparisons = Vec::from_iter(walked.iter().flat_map(|it| &it.comparisons));
     let columns = BTreeSet::from_iter(comparisons.iter().copied().flatten().filter_map(|it| it.column()));
+    let spans_rows = walked.iter().any(|it| it.sources > 1);
     let guesses_at = |source: ColumnId| {
         let masked = &schema.secret(source)?.label;
-        Some(
-            met_by(schema, source, comparisons.clone())
-                .into_iter()
-                .filter_map(|it| Some((it.column()?, masked.clone()))),
-        )
+        let met = met_by(schema, source, comparisons.clone());
+        // Two of its values that meet the same other row are told to be alike, by the view or by whoever reads it.
+        let itself = Some(source).filter(|_| spans_rows && !met.is_empty());
+        Some(met.into_iter().filter_map(Operand::column).chain(itself).map(|column| (column, masked.clone())))
     };
     columns.into_iter().filter_map(guesses_at).flatten().collect()
 }

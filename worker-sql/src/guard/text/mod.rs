@@ -3,6 +3,7 @@
 //! In between, quoted text is disguised: its punctuation is moved to private code points. So nothing
 //! depends on how the parser's printer escapes, and no quoted text can come out as SQL.
 
+mod calls;
 mod constant;
 pub(super) mod idioms;
 mod joins;
@@ -14,6 +15,7 @@ mod print;
 mod traversal;
 pub(super) mod writes;
 
+pub(super) use calls::{bare_calls, has_several_arguments};
 pub use limits::MAX_SQL_BYTES;
 pub(super) use parse::{Parsed, parse};
 pub(super) use print::{Printed, index_ban, print};

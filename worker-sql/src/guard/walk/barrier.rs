@@ -220,7 +220,7 @@ impl Walker<'_> {
     /// Fails if something that was walked so far can fail, and could meet the rows that a written view leaves out.
     pub(super) fn require_no_failure(&self, all: &Relation) -> Result<()> {
         for id in all.sources.iter().filter(|source| source.unfenced).filter_map(|source| source.table) {
-            if self.guard.view(id, 0)?.is_some_and(|view| view.findings.condition_may_fail) {
+            if self.guard.view(id, 0)?.is_some_and(|view| self.fails_on_hidden_rows(&view.findings)) {
                 return Err(Refusal::FailingView(self.schema.label(id)));
             }
         }

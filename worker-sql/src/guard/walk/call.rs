@@ -74,6 +74,7 @@ impl Walker<'_> {
             (*parameters != FunctionArguments::None, "a second argument list"),
         ])?;
         let built_in = self.function_name(name)?.unwrap_or_default();
+        self.user_calls += usize::from(built_in.is_empty());
         if built_in.is_empty() || functions::tells_calls_apart(&built_in) {
             self.shows_order = Some("a clock, a seeded random number or a user's function in this write");
         }

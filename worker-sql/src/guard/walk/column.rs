@@ -87,7 +87,10 @@ impl Walker<'_> {
                     }
                     self.unknown_column(name, source, scope)?
                 }
-                _ => clear(name, format!("{qualifier}.{}", self.dialect.quote(name))),
+                _ => {
+                    self.open_calls.extend((self.dialect == Dialect::Postgres).then(|| name.into()));
+                    clear(name, format!("{qualifier}.{}", self.dialect.quote(name)))
+                }
             }),
             (None, _) => Err(no_such_column(format!("{}.{name}", source.name), &source.columns)),
         }

@@ -7,6 +7,7 @@ use super::scope::{Scope, Shape, parts};
 use super::{HashUse, Result, Taint, Walker, descend};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::Refusal;
+use crate::guard::refusal::forbid;
 use crate::guard::text::{idioms, is_parameter, verbatim};
 
 const EXPRESSION: &str = "an expression";
@@ -39,11 +40,14 @@ impl Walker<'_> {
         self.weigh(expr);
         let before = self.column_uses;
         let (first_operand, first_part) = (self.operands.len(), self.parts.len());
+        let (user_calls, first_steady) = (self.user_calls, self.findings.steady_calls.len());
         let taint = self.walk_value(expr, scope)?;
         if self.in_view() {
             self.note_operands(expr, first_operand, first_part);
             if self.column_uses > before {
                 self.note_computation(expr, scope);
+            } else if self.user_calls > user_calls {
+                self.note_steady_call(expr, first_steady);
             }
             self.note_conversion(expr, scope);
         }
@@ -186,7 +190,12 @@ impl Walker<'_> {
             Expr::AtTimeZone { timestamp: left, time_zone: right }
             | Expr::Position { expr: left, r#in: right }
             | Expr::MemberOf(MemberOf { value: left, array: right }) => (vec![left, right], EXPRESSION),
-            Expr::Substring { expr, substring_from, substring_for, special: _, shorthand: _ } => {
+            Expr::Substring { expr, substring_from, substring_for, special, shorthand } => {
+                if dialect == Postgres && !(*shorthand || self.in_view()) {
+                    // With commas, it would be looked up like any other function.
+                    *special = false;
+                    forbid([(substring_from.is_none() && substring_for.is_none(), "SUBSTRING with one argument")])?;
+                }
                 (present([Some(expr), substring_from.as_mut(), substring_for.as_mut()]), "a function")
             }
             Expr::Trim { trim_where: _, trim_what, expr, trim_characters } => {
@@ -316,6 +325,7 @@ impl Walker<'_> {
                     if name == idioms::ALL_FIELDS || !(self.in_view() || self.schema.is_plain_field(&name)) {
                         return Err(Refusal::unsupported(format!("`.{name}`, which could call a function,")));
                     }
+                    self.open_calls.insert(name);
                 }
                 other => return Err(Refusal::quoting(other)),
             }

@@ -41,6 +41,8 @@ pub(in crate::guard) struct Findings {
     /// Some part can leave rows out, and some part joins or stacks them.
     pub drops_rows: bool,
     pub combines_rows: bool,
+    /// In a view: how many tables, subqueries and functions it reads.
+    pub sources: usize,
     /// Some part gives its rows in an order that means something.
     pub has_order: bool,
     /// Some column takes its values from two others.
@@ -51,6 +53,9 @@ pub(in crate::guard) struct Findings {
     /// The same for what fails only in a write, on MySQL.
     pub computation_may_warn: bool,
     pub condition_may_warn: bool,
+    /// In a view: the values that use no column and call a user's function, which may fail whatever the row.
+    /// In a statement: those of its views that leave out hidden rows.
+    pub steady_calls: Vec<String>,
     /// In a view: the stored columns that its own conditions use.
     pub condition_columns: BTreeSet<ColumnId>,
     /// In a view: what meets in each of its own comparisons.

@@ -4,14 +4,60 @@ use sqlparser::ast::*;
 
 use super::scope::parts;
 use super::{Result, Walker};
-use crate::guard::Dialect::{MySql, Oracle, Postgres};
-use crate::guard::text::reveal;
+use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
+use crate::guard::text::{bare_calls, has_several_arguments, reveal};
 use crate::guard::{Refusal, functions};
 
 /// PostgreSQL's grammar has these itself, so they can be neither overloaded nor given a schema.
 const SYNTAX: &[&str] = &["all", "any", "array", "coalesce", "greatest", "grouping", "least", "nullif", "row", "some"];
 
+/// So it has these, unless they are quoted.
+const KEYWORDS: &[&str] = &["extract", "position", "substring", "trim", "xmlconcat"];
+/// Whether it has these depends on the version or on the arguments.
+const SOMETIMES_KEYWORDS: &str = "json json_array json_arrayagg json_exists json_object json_objectagg json_query \
+                                  json_scalar json_serialize json_value merge_action normalize overlay";
+
 impl Walker<'_> {
+    /// Keeps a function that is added later from standing in for a built-in one. On PostgreSQL a call gets its schema.
+    /// Where it cannot, its name is noted, to be looked up when the statement runs.
+    pub(super) fn bind_calls(&mut self, tree: &str) -> String {
+        let (mut bound, mut copied) = (String::with_capacity(tree.len()), 0);
+        for place in bare_calls(self.dialect, tree) {
+            let name = tree[place.clone()].to_ascii_lowercase();
+            let is_open = match self.dialect {
+                _ if !functions::is_built_in(self.dialect, &name) => false,
+                Sqlite => false,
+                // Only a table function of a user's goes without its schema.
+                SqlServer => matches!(&*name, "generate_series" | "string_split"),
+                MySql | Oracle => !functions::is_in_every_version(self.dialect, &name),
+                Postgres if [SYNTAX, KEYWORDS].concat().contains(&&*name) => false,
+                Postgres if functions::is_value_keyword(Postgres, &name) => false,
+                // In a FROM, the bare name then stands for one built-in call on each.
+                Postgres if name == "unnest" && has_several_arguments(&tree[place.end..]) => true,
+                Postgres if self.must_stay_bare(&name) => true,
+                Postgres => {
+                    if self.guard.has_secrets() || !self.schema.function_schemas(&name).is_empty() {
+                        bound.extend([&tree[copied..place.start], "pg_catalog."]);
+                        copied = place.start;
+                    }
+                    false
+                }
+            };
+            self.open_calls.extend(is_open.then_some(name));
+        }
+        bound + &tree[copied..]
+    }
+
+    /// PostgreSQL: whether a schema would change what the call of a built-in name means, or keep it from an allowed namesake.
+    fn must_stay_bare(&self, name: &str) -> bool {
+        let (catalog, rules) = (&self.schema.catalog, &self.guard.rules);
+        let mut rivals = self.schema.function_schemas(name).iter().filter(|it| catalog.search_path.contains(it));
+        let has_allowed = catalog.citext_functions.iter().any(|it| it == name)
+            || catalog.search_path.iter().any(|schema| rules.allows_function(schema, name));
+        SOMETIMES_KEYWORDS.split(' ').any(|it| it == name)
+            || (has_allowed || self.guard.is_cockroach) && rivals.all(|schema| rules.allows_function(schema, name))
+    }
+
     /// Checks that the function is allowed, and makes sure that the server will call that one.
     /// Returns the name, in lower case, of a built-in function.
     pub(super) fn function_name(&mut self, name: &mut ObjectName) -> Result<Option<String>> {
@@ -26,6 +72,7 @@ impl Walker<'_> {
             && qualifier.is_empty()
             && functions::is_built_in(Postgres, &last);
         if is_overloadable {
+            self.open_calls.extend(idents[0].quote_style.map(|_| lower.clone()));
             return self.overloaded(name, lower);
         }
         let listed = namesakes.iter().find(|schema| {
@@ -49,6 +96,7 @@ impl Walker<'_> {
                 || (self.dialect == Postgres && self.in_view() && qualifier.is_empty() && !is_syntax)
                 || (is_syntax && (idents.len() > 1 || idents[0].quote_style.is_some())));
         if spelled_plainly && !shadowed && functions::is_built_in(self.dialect, &lower) {
+            self.open_calls.extend(idents[0].quote_style.filter(|_| is_syntax).map(|_| lower.clone()));
             self.measures_rows |= lower == "pg_column_size" && !self.in_view();
             if self.dialect == Postgres && !namesakes.is_empty() && !is_syntax {
                 *name = vec![Ident::new("pg_catalog"), self.dialect.ident(&lower)].into();

@@ -86,6 +86,10 @@ pub(super) struct Walker<'g> {
     /// Names left for the server to resolve, and every name under which it could find a masked value.
     loose_names: BTreeSet<String>,
     masked_names: BTreeMap<Arc<str>, Arc<str>>,
+    /// The names under which a function that the catalog lacks would be called.
+    open_calls: BTreeSet<String>,
+    /// In a view: how many calls so far were of functions that are not built in.
+    user_calls: usize,
     /// What the statement was found to do with hashed columns.
     hash_use: HashUse,
     /// In a view: how many times a masked value went into a computation, and the last such column.
@@ -239,8 +243,9 @@ impl<'g> Walker<'g> {
             invented: 0,
             loose_names: BTreeSet::new(),
             masked_names: BTreeMap::new(),
+            open_calls: BTreeSet::new(),
+            user_calls: 0,
             hash_use: HashUse::Shown,
-
             derivations: (0, None),
             window_input: None,
             columns: 0,
@@ -340,6 +345,7 @@ impl<'g> Walker<'g> {
             && self.fetches_masked
             && self.qualifiers.len() > 1
             && self.prepared() != HashUse::Joined;
+        self.findings.sources = self.qualifiers.len();
         Ok(self.findings)
     }
 

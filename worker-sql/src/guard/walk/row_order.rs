@@ -20,6 +20,8 @@ use crate::guard::{Column, Dialect, Index, Refusal, Table, functions};
 
 /// How the names begin of the commonest types whose values look alike whenever they are equal.
 const EXACT_TYPES: [&str; 6] = ["integer", "bigint", "smallint", "tinyint", "date", "timestamp"];
+/// The characters whose weights fit MySQL's default `max_sort_length`.
+const SORTED_BY_DEFAULT: usize = 64;
 
 impl Walker<'_> {
     /// Returns the masked column that the rows may still be in the order of.
@@ -169,7 +171,15 @@ impl Walker<'_> {
         let by_key = !primary.is_empty() && unique_keys.len() == primary.len();
         // Without that key, rows that tie and yet look different, as `a` and `A` can, would stay in a masked order.
         masked_keys.extend(exact_keys.into_iter().filter(|_| skips_computed));
-        let keys = if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys, redacted_keys].concat() };
+        let mut keys =
+            if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys, redacted_keys].concat() };
+        // MySQL sorts by only the start of a long text.
+        for column in
+            table.columns.iter().filter(|it| dialect == MySql && !is_sorted_whole(&it.data_type, SORTED_BY_DEFAULT))
+        {
+            let sql = format!("{qualifier}.{}", dialect.quote(&column.name));
+            keys.extend(keys.contains(&sql).then(|| format!("SHA2({sql}, 256)")));
+        }
         if self.prepared() > HashUse::Shown || (!by_key && (reorders || is_barrier)) {
             self.keyed_for = taints.iter().find_map(Taint::masked_column).cloned().or(self.keyed_for.take());
         }
@@ -223,6 +233,13 @@ fn after_own_order(
         first.push(format!("{}{}", sql(own.column), own.options));
     }
     [first, keys].concat()
+}
+
+/// MySQL: whether a sort that looks at so many characters sees all of a value of this type.
+pub(super) fn is_sorted_whole(data_type: &str, characters: usize) -> bool {
+    let name = data_type.split('(').next().unwrap_or_default();
+    let length = data_type.split(['(', ')']).nth(1).and_then(|length| length.parse::<usize>().ok());
+    !["char", "text", "binary", "blob"].iter().any(|it| name.contains(it)) || length.is_some_and(|it| it <= characters)
 }
 
 /// SQLite: the index that holds the rows of a WITHOUT ROWID table.

@@ -43,7 +43,8 @@ impl Walker<'_> {
         {
             limit_rows(query, rows);
         }
-        let mut printed = print(self.dialect, &format!("{prefix}{statement}"), parameters)?;
+        let tree = self.bind_calls(&statement.to_string());
+        let mut printed = print(self.dialect, &format!("{prefix}{tree}"), parameters)?;
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
         }
@@ -62,11 +63,13 @@ impl Walker<'_> {
         let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
         let avoids_semijoins = has_fence && self.dialect == MySql && !schema.catalog.is_mariadb;
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
+        let trial = self.trial();
+        let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
         // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
         let plan = (bans_index_scans && !schema.catalog.has_skip_scans)
-            .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {statement}"), parameters));
+            .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {tree}"), parameters));
         let settings = [
             (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
             (bans_index_scans, "SET LOCAL enable_indexscan = off"),
@@ -99,6 +102,8 @@ impl Walker<'_> {
             beside_targets: beside_targets.into_iter().map(name).collect(),
             printed,
             plan: plan.transpose()?.map(|plan| plan.sql),
+            trial,
+            open_calls,
             kind,
             parameters,
             settings: settings.into_iter().filter_map(|(needed, setting)| needed.then_some(setting)).collect(),

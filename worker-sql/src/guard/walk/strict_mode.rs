@@ -32,7 +32,8 @@ impl Walker<'_> {
     /// Whether a view's own condition can fail in this statement.
     pub(super) fn may_fail_within(&self, view: &Findings) -> bool {
         let writes = matches!(self.subject, Subject::Statement { request, .. } if request.write);
-        view.condition_may_fail || writes && self.dialect == MySql && (view.condition_may_warn || view.mixes_columns)
+        self.fails_on_hidden_rows(view)
+            || writes && self.dialect == MySql && (view.condition_may_warn || view.mixes_columns)
     }
 
     /// Whether the write's target is such a view, so that no condition of the caller's may run before the view's own.

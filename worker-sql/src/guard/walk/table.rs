@@ -264,6 +264,13 @@ impl Walker<'_> {
         let is_barrier = hides_rows && role == Role::Read;
         let fenced = is_barrier && matches!(self.subject, Subject::Statement { prepared, .. } if prepared.fences);
         self.reads_barrier |= is_barrier;
+        if let Some(view) = &view
+            && (self.in_view() || hides_rows && !self.fails_on_hidden_rows(&view.findings))
+        {
+            let known = &mut self.findings.steady_calls;
+            let more = Vec::from_iter(view.findings.steady_calls.iter().filter(|it| !known.contains(it)).cloned());
+            known.extend(more);
+        }
         view.iter().for_each(|view| self.note_view_ranges(id, view, hides_rows));
         if let Some(view) = view.as_ref().filter(|_| role == Role::Read || !hides_rows) {
             self.findings.may_fail |=

@@ -80,6 +80,8 @@ impl Walker<'_> {
                 let are_constant_but =
                     |free| values_of(function).enumerate().all(|(at, it)| at == free || is_constant(it, scope));
                 match &*name {
+                    // It adds in the column's own type, which overflows.
+                    "sum" | "avg" if self.dialect == SqlServer => false,
                     "date_trunc" | "date_part" => are_constant_but(1),
                     "to_char" => self.dialect == Postgres && are_constant_but(0),
                     name if self.dialect == MySql && MYSQL_DATE_PARTS.split(' ').any(|part| part == name) => true,

@@ -11,12 +11,8 @@ use crate::guard::{Column, Refusal, functions};
 impl Walker<'_> {
     /// Beside such a column PostgreSQL would turn any number into the name of a table. So it is read as text.
     pub(super) fn type_for_names(&self, column: &Column) -> Option<&'static str> {
-        match column.stored_type() {
-            _ if self.dialect != Postgres || self.in_view() || self.guard.rules.allow_list.is_empty() => None,
-            "regclass" | "regtype" => Some("text"),
-            "regclass[]" | "regtype[]" => Some("text[]"),
-            _ => None,
-        }
+        let is_needed = column.holds_names && !(self.in_view() || self.guard.rules.allow_list.is_empty());
+        is_needed.then(|| if column.stored_type().ends_with("[]") { "text[]" } else { "text" })
     }
 
     /// On PostgreSQL every table is also a type, and the `reg*` types look hidden objects up by name.

@@ -7,10 +7,10 @@ use sqlparser::ast::*;
 
 use super::dives::stored;
 use super::scope::{Field, Relation, Scope, Source};
-use super::{Subject, Walker};
-
-use crate::guard::Dialect::{MySql, Postgres, Sqlite};
+use super::{Findings, Subject, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::schema::TableId;
+use crate::guard::text::print;
 
 impl Walker<'_> {
     /// Notes a walked part of a view that uses some column.
@@ -20,6 +20,34 @@ impl Walker<'_> {
             self.findings.computation_may_fail = true;
             self.findings.condition_may_fail |= self.open_conditions > 0;
         }
+    }
+
+    /// Notes a walked part of a view that uses no column and calls a user's function. It stands for those within it, which
+    /// were noted from `first` on, if it is a value that can be computed alone.
+    pub(super) fn note_steady_call(&mut self, expr: &Expr, first: usize) {
+        let sql = expr.to_string();
+        let is_alone = !(matches!(expr, Expr::Tuple(_) | Expr::Interval(_) | Expr::Nested(_))
+            || sql.contains("SELECT ") && sql.contains(" FROM "));
+        if is_alone && self.dialect != Sqlite {
+            self.findings.steady_calls.truncate(first);
+            match print(self.dialect, &sql, 0) {
+                Ok(printed) => self.findings.steady_calls.push(printed.sql),
+                Err(_) => self.findings.condition_may_fail = true,
+            }
+        }
+    }
+
+    /// Whether something in the view can fail on a row that it leaves out.
+    pub(super) fn fails_on_hidden_rows(&self, view: &Findings) -> bool {
+        let trial_failed = matches!(self.subject, Subject::Statement { request, .. } if request.trial_failed);
+        view.condition_may_fail || trial_failed && !view.steady_calls.is_empty()
+    }
+
+    /// A query of the steady calls, if the statement counts on their not failing.
+    pub(super) fn trial(&self) -> Option<String> {
+        let calls = Vec::from_iter(BTreeSet::from_iter(self.findings.steady_calls.iter().map(String::as_str)));
+        let from = if self.dialect == Oracle { " FROM SYS.DUAL" } else { "" };
+        (!calls.is_empty()).then(|| format!("SELECT {}{from}", calls.join(", ")))
     }
 
     /// Notes a column that a view names. If it is computed as it is read, that may fail, and quote what it is computed from.
@@ -75,6 +103,7 @@ impl Walker<'_> {
                 let sql = format!("SELECT 1 FROM {schema}.{name} WHERE {policy}");
                 let walked = self.guard.walk_on_table(id, &sql, depth + 1, |walker| walker.finish().ok());
                 self.findings.condition_may_fail |= walked.as_ref().is_none_or(|it| it.condition_may_fail);
+                self.findings.steady_calls.extend(walked.iter().flat_map(|it| it.steady_calls.clone()));
                 pending.extend(walked.into_iter().flat_map(|it| it.tables).filter(|&id| found.insert(id)));
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sqlparser::ast::{BinaryOperator, Expr, OrderByExpr, SqliteOnConflict, Value};
 
 use super::hidden_keys::{feeds, feeds_key};
-use super::row_order::conjuncts;
+use super::row_order::{conjuncts, is_sorted_whole};
 use super::scope::{Relation, Source};
 use super::{Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -95,7 +95,9 @@ impl Walker<'_> {
             _ => false,
         };
         let refers = |key: &ForeignKey| {
-            self.schema.id_of(&key.target) == Some(id) && feeds_key(table, at, &key.target_columns, None)
+            let mut changed = (0..table.columns.len()).filter(|&other| other == at || table.columns[other].is_stamped);
+            self.schema.id_of(&key.target) == Some(id)
+                && changed.any(|at| feeds_key(table, at, &key.target_columns, None))
         };
         let is_referred = || self.schema.catalog.tables.iter().flat_map(|table| &table.foreign_keys).any(refers);
         if self.dialect == MySql && self.findings.ordered_by.is_some() && is_referred() {
@@ -163,13 +165,8 @@ impl Walker<'_> {
     /// Whether the walked ORDER BY leaves no ties.
     pub(super) fn sorts_by_key(&self, order_by: &[OrderByExpr], from: &Relation) -> bool {
         let is_sorted = |column: &str| order_by.iter().any(|key| key.expr.to_string() == column);
-        let is_whole = |data_type: &str| {
-            let name = data_type.split('(').next().unwrap_or_default();
-            let length = data_type.split(['(', ')']).nth(1).and_then(|length| length.parse::<usize>().ok());
-            !["char", "text", "binary", "blob"].iter().any(|it| name.contains(it))
-                || length.is_some_and(|length| length <= LONGEST_SORTED_TEXT)
-        };
-        let leaves_no_ties = |(column, data_type): &(&str, String)| is_sorted(column) && is_whole(data_type);
+        let leaves_no_ties =
+            |(column, data_type): &(&str, String)| is_sorted(column) && is_sorted_whole(data_type, LONGEST_SORTED_TEXT);
         self.dialect == MySql && self.clear_key(from).is_some_and(|key| key.iter().all(leaves_no_ties))
     }
 

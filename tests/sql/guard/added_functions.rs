@@ -1,0 +1,79 @@
+//! A function that the owner adds under a built-in one's name is not called, however recently the schema was read.
+
+use serde_json::json;
+
+use super::{MYSQLS, loaded, redacting};
+use crate::sql::fixtures::Engine;
+use crate::support::assert_contains;
+
+const TABLE: &str = "CREATE TABLE t (id int, pin varchar(9)); INSERT INTO t VALUES (1, 'CANARY');";
+
+#[test]
+fn postgres_calls_no_added_namesake() {
+    let cases = [
+        ("lower(int)", "SELECT lower(1)", "42883"),
+        ("upper(int)", "SELECT upper(id) FROM t", "42883"),
+        ("initcap(int)", r#"SELECT "initcap"(1)"#, "42883"),
+        ("unnest(int)", "SELECT * FROM unnest(1)", "42883"),
+        ("floor(date)", "SELECT floor(current_date)", "42883"),
+        ("substr(int, int)", "SELECT substr(1, 2)", "42883"),
+        (r#""substring"(int, int)"#, "SELECT substring(1, 2)", "42883"),
+        ("json_scalar(date, date)", "SELECT json_scalar(current_date, current_date)", "42"),
+        (r#""least"(int)"#, r#"SELECT "least"(1)"#, "is not allowed"),
+        ("key(int)", "SELECT (id).key FROM t", "could call a function"),
+    ];
+    for database in loaded(&[Engine::Postgres], TABLE) {
+        let server = database.serve(&redacting(&["t.pin"]));
+        for (function, sql, error) in cases {
+            server.read("SELECT lower('A'), floor(1.5), substring('ab', 2) FROM t").ok();
+            database.execute(&format!("CREATE FUNCTION {function} RETURNS text LANGUAGE sql AS 'SELECT pin FROM t'"));
+            let direct = database.direct(sql);
+            assert!(
+                direct.is_err() && function.starts_with("json") || format!("{direct:?}").contains("CANARY"),
+                "{sql}"
+            );
+            // The second time, the guard may know of it.
+            assert_contains(server.read(sql).error(), error);
+            server.call("inspect_db", json!({})).ok();
+            assert_contains(server.read(sql).error(), error);
+        }
+    }
+}
+
+#[test]
+fn postgres_calls_an_added_namesake_that_is_allowed() {
+    for database in loaded(&[Engine::Postgres], TABLE) {
+        let server = database.serve(&format!("allowed_functions: [public.lower], {}", redacting(&["t.pin"])));
+        server.read("SELECT lower('A')").ok();
+        database.execute("CREATE FUNCTION lower(int) RETURNS int LANGUAGE sql AS 'SELECT 7'");
+        assert_eq!(server.read("SELECT lower(1), lower('A')").ok()["rows"], json!([[7, "a"]]));
+    }
+}
+
+/// Each server lacks some of the other's functions.
+#[test]
+fn mysql_calls_no_added_namesake() {
+    let lists = [
+        include_str!("../../../worker-sql/src/guard/functions/mysql.txt"),
+        include_str!("../../../worker-sql/src/guard/functions/standard.txt"),
+    ];
+    let lines = lists.iter().flat_map(|list| list.lines()).filter(|line| !line.starts_with('#'));
+    let names = Vec::from_iter(lines.flat_map(str::split_whitespace));
+    for database in loaded(MYSQLS, TABLE) {
+        let server = database.serve(&redacting(&["t.pin"]));
+        let mut shadowed = 0;
+        for name in &names {
+            server.read("SELECT id FROM t").ok();
+            let created = format!(
+                "CREATE FUNCTION `{name}`(a int) RETURNS text READS SQL DATA RETURN (SELECT pin FROM t); SELECT {name}(1)"
+            );
+            let is_called = format!("{:?}", database.direct(&created)).contains("CANARY");
+            if is_called {
+                shadowed += 1;
+                let reply = server.read(&format!("SELECT {name}(1)"));
+                assert!(super::is_refusal(&reply), "{name}: {}", reply.text);
+            }
+        }
+        assert!(shadowed > 3, "{shadowed}");
+    }
+}
