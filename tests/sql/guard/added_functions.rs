@@ -43,10 +43,13 @@ fn postgres_calls_no_added_namesake() {
 #[test]
 fn postgres_calls_an_added_namesake_that_is_allowed() {
     for database in loaded(&[Engine::Postgres], TABLE) {
-        let server = database.serve(&format!("allowed_functions: [public.lower], {}", redacting(&["t.pin"])));
+        let server =
+            database.serve(&format!("allowed_functions: [public.lower, substring], {}", redacting(&["t.pin"])));
         server.read("SELECT lower('A')").ok();
         database.execute("CREATE FUNCTION lower(int) RETURNS int LANGUAGE sql AS 'SELECT 7'");
         assert_eq!(server.read("SELECT lower(1), lower('A')").ok()["rows"], json!([[7, "a"]]));
+        database.execute(r#"CREATE FUNCTION "substring"(int, int) RETURNS int LANGUAGE sql AS 'SELECT 8'"#);
+        assert_eq!(server.read("SELECT substring(1, 2)").ok()["rows"], json!([[8]]));
     }
 }
 
@@ -75,5 +78,14 @@ fn mysql_calls_no_added_namesake() {
             }
         }
         assert!(shadowed > 3, "{shadowed}");
+
+        let (plain, accented) =
+            if database.engine == Engine::MySql { ("nvl", "nvĺ") } else { ("is_uuid", "is_uuíd") };
+        database.execute(&format!(
+            "DROP FUNCTION `{plain}`; CREATE FUNCTION `{accented}`(a int) RETURNS text READS SQL DATA RETURN (SELECT pin FROM t)"
+        ));
+        let sql = format!("SELECT {plain}(1)");
+        assert_eq!(database.value(&sql), "CANARY");
+        assert_contains(database.serve(&redacting(&["t.pin"])).read(&sql).error(), "could take a call");
     }
 }

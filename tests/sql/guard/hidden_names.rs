@@ -35,6 +35,9 @@ fn no_regclass_within_another_type_names_a_hidden_table() {
     for database in loaded(&[Engine::Postgres], script) {
         let (server, oid) = (database.serve("allow_list: [a]"), database.value("SELECT 'secret'::regclass::oid"));
         assert_eq!(server.read("SELECT p, (q).m FROM a").ok()["rows"], json!([["(a,1)", 1]]));
+        let cast = format!("SELECT '[{oid},)'::span");
+        assert_contains(&database.value(&cast), "secret");
+        assert_contains(server.read(&cast).error(), "is not available");
         for (column, value) in [("rels", format!("{{{oid}}}")), ("p", format!("({oid},1)")), ("s", format!("[{oid},)"))]
         {
             let sql = format!("SELECT CASE WHEN false THEN {column} ELSE '{value}' END FROM a");

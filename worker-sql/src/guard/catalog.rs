@@ -135,7 +135,7 @@ pub struct Column {
     pub is_stamped: bool,
     /// MariaDB: an update or a delete sets it to the time in the row's old version.
     pub ends_row: bool,
-    /// PostgreSQL: its type has a `regclass` or a `regtype` in it, at any depth.
+    /// PostgreSQL: its type holds one such as `regclass`, whose values can show a table's name, at any depth.
     pub holds_names: bool,
 }
 

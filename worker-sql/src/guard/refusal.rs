@@ -84,7 +84,7 @@ pub enum Refusal {
     HiddenReference { written: String, view: String },
     #[error(
         "the condition of `{0}` could fail on a row that it leaves out, so it cannot be updated or deleted from; \
-         if it calls a function, the account must be able to call that too"
+         if it calls a function, the account must be able to call that by its name, in a read"
     )]
     FailingView(String),
     #[error(

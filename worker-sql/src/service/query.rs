@@ -30,9 +30,10 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
         longest_parameter: query.params.iter().map(length).max().unwrap_or_default(),
         trial_failed: false,
     };
-    let mut cached = attempt.schema.current();
+    let (mut cached, mut is_fresh) = (attempt.schema.current(), false);
     for _ in 0..=MOST_RELOADS {
-        let is_fresh = cached.is_none();
+        is_fresh |= cached.is_none();
+        request.trial_failed &= cached.is_some();
         let snapshot = cached.take().map_or_else(|| schema::reload(attempt), Ok)?;
         let guarded = match snapshot.check(&query.sql, request) {
             Ok(guarded) => guarded,
@@ -104,7 +105,18 @@ fn run_guarded(
     let params = guarded.bindings().iter().filter_map(|index| query.params.get(*index)).collect();
     let statement = Statement { query: guarded, params };
 
-    attempt.driver.begin(query.write, attempt.timeout)?;
+    // A trial must change nothing.
+    attempt.driver.begin(query.write && guarded.trial().is_none(), attempt.timeout)?;
+    if let Some(trial) = guarded.trial() {
+        match attempt.driver.rows(trial) {
+            Err(DriverError::Server { .. }) => return Ok(Ending::TrialFailed),
+            tried => drop(tried?),
+        }
+        if query.write {
+            attempt.driver.rollback()?;
+            attempt.driver.begin(true, attempt.timeout)?;
+        }
+    }
     let mut held = true;
     // A plan shows what views and row policies are now, which may be hidden tables. A write is not tried twice.
     // What can fail or sway a plan must not meet the hidden rows of a table that has become a view.
@@ -122,10 +134,6 @@ fn run_guarded(
     }
     if !snapshot.knows_functions(attempt.driver, guarded)? {
         return Ok(Ending::Stale);
-    }
-    match guarded.trial().map(|sql| attempt.driver.rows(sql)) {
-        Some(Err(DriverError::Server { .. })) => return Ok(Ending::TrialFailed),
-        tried => drop(tried.transpose()?),
     }
 
     if query.write {

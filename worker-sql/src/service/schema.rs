@@ -116,7 +116,15 @@ impl Snapshot {
             let mut known = self.guard.catalog().functions.iter();
             known.any(|it| matches!(&found[..], [schema, name, ..] if *schema == it.schema && *name == it.name))
         };
-        Ok(names.is_empty() || driver.look_up("functions", &names)?.iter().all(is_known))
+        let found = if names.is_empty() { Vec::new() } else { driver.look_up("functions", &names)? };
+        let is_asked = |found: &&String| query.open_calls().iter().any(|name| name.eq_ignore_ascii_case(found));
+        // MySQL takes no heed of accents in the name of a function.
+        if let Some(name) = found.iter().filter_map(|row| row.get(1)).find(|name| !is_asked(name)) {
+            return Err(DriverError::Other(format!(
+                "the server could take a call in this statement for the user's function `{name}`; use another function"
+            )));
+        }
+        Ok(found.iter().all(is_known))
     }
 
     /// Whether every table of these names, in any schema, is as the guard has it. A known stamp saves looking.

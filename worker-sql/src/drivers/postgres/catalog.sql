@@ -34,13 +34,10 @@ WITH RECURSIVE typed AS (
 ), parts (whole, part) AS (
   SELECT DISTINCT atttypid, atttypid FROM typed
   UNION
-  SELECT p.whole, coalesce(a.atttypid, r.rngsubtype, nullif(t.typbasetype, 0), t.typelem)
-  FROM parts p JOIN pg_catalog.pg_type t ON t.oid = p.part
-    LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = t.typrelid AND a.attnum > 0
-    LEFT JOIN pg_catalog.pg_range r ON t.oid IN (r.rngtypid, MULTIRANGE)
+  NEXT_PARTS
 )
 SELECT nspname, relname, attname FROM typed
-WHERE atttypid IN (SELECT whole FROM parts WHERE part IN ('regclass'::pg_catalog.regtype::oid, 'regtype'::pg_catalog.regtype::oid))
+WHERE atttypid IN (SELECT whole FROM parts JOIN pg_catalog.pg_type t ON t.oid = part WHERE t.typname IN NAMING_TYPES)
 --- indexes
 SELECT n.nspname, c.relname, x.relname, a.attname,
   CASE WHEN k.place = 1 AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL)
@@ -138,15 +135,13 @@ WITH RECURSIVE parts (whole, part) AS (
     LEFT JOIN pg_catalog.pg_class c ON c.oid = CASE WHEN e.oid IS NULL THEN t.typrelid ELSE e.typrelid END
   WHERE USER_SCHEMA AND (c.oid IS NULL OR c.relkind = 'c')
   UNION
-  SELECT p.whole, coalesce(a.atttypid, nullif(t.typbasetype, 0), t.typelem)
-  FROM parts p JOIN pg_catalog.pg_type t ON t.oid = p.part
-    LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = t.typrelid AND a.attnum > 0
+  NEXT_PARTS
 )
 SELECT w.typname
 FROM parts p JOIN pg_catalog.pg_type w ON w.oid = p.whole JOIN pg_catalog.pg_type t ON t.oid = p.part
   LEFT JOIN pg_catalog.pg_class c ON c.oid = t.typrelid
 GROUP BY w.typname
-HAVING pg_catalog.bool_and(coalesce(c.relkind = 'c', t.typname NOT IN ('regclass', 'regtype')))
+HAVING pg_catalog.bool_and(coalesce(c.relkind = 'c', t.typname NOT IN NAMING_TYPES))
 --- composite_fields
 SELECT DISTINCT f.name, f.schema, f.function FROM (
   SELECT a.attname::text AS name, '' AS schema, '' AS function

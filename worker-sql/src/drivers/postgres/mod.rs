@@ -24,6 +24,12 @@ const TOO_COSTLY: &str = "the planner rates this statement so costly that it cou
 const OF_CITEXT: &str = "(p.oid IN (SELECT d.objid FROM pg_catalog.pg_depend d \
     JOIN pg_catalog.pg_extension x ON x.oid = d.refobjid WHERE d.deptype = 'e' AND x.extname = 'citext'))";
 
+/// One step down from each of the `parts` to the types that it is made of.
+const NEXT_PARTS: &str = "SELECT p.whole, coalesce(a.atttypid, r.rngsubtype, nullif(t.typbasetype, 0), t.typelem) \
+    FROM parts p JOIN pg_catalog.pg_type t ON t.oid = p.part \
+    LEFT JOIN pg_catalog.pg_attribute a ON a.attrelid = t.typrelid AND a.attnum > 0 \
+    LEFT JOIN pg_catalog.pg_range r ON t.oid IN (r.rngtypid, MULTIRANGE)";
+
 struct Postgres {
     wire: Wire,
     waiter: Waiter,
@@ -120,6 +126,8 @@ impl Postgres {
             // CockroachDB stores rows by their primary key, and adds a hidden one where there is none.
             ("CLUSTERED", pick(cockroach, "i.indisprimary", "i.indisclustered")),
             ("NULLS_COLLIDE", pick(major >= 15 && !cockroach, "i.indnullsnotdistinct", "false")),
+            ("NAMING_TYPES", "('regclass', 'regtype', 'regprocedure', 'regoperator')"),
+            ("NEXT_PARTS", NEXT_PARTS),
             ("MULTIRANGE", pick(major >= 14 && !cockroach, "r.rngmultitypid", "r.rngtypid")),
             ("HIDDEN", pick(cockroach, "a.attishidden", "false")),
             ("pg_catalog.pg_get_partkeydef(c.oid)", pick(cockroach, "''", "pg_catalog.pg_get_partkeydef(c.oid)")),

@@ -47,7 +47,7 @@ impl Walker<'_> {
             if self.column_uses > before {
                 self.note_computation(expr, scope);
             } else if self.user_calls > user_calls {
-                self.note_steady_call(expr, first_steady);
+                self.note_steady_call(expr, first_steady, scope);
             }
             self.note_conversion(expr, scope);
         }
@@ -191,8 +191,11 @@ impl Walker<'_> {
             | Expr::Position { expr: left, r#in: right }
             | Expr::MemberOf(MemberOf { value: left, array: right }) => (vec![left, right], EXPRESSION),
             Expr::Substring { expr, substring_from, substring_for, special, shorthand } => {
-                if dialect == Postgres && !(*shorthand || self.in_view()) {
-                    // With commas, it would be looked up like any other function.
+                // With commas, PostgreSQL looks it up like any other function.
+                let is_looked_up = dialect == Postgres && !(*shorthand || self.in_view());
+                if is_looked_up && self.must_stay_bare("substring") {
+                    self.open_calls.insert("substring".into());
+                } else if is_looked_up {
                     *special = false;
                     forbid([(substring_from.is_none() && substring_for.is_none(), "SUBSTRING with one argument")])?;
                 }

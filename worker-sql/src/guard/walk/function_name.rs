@@ -49,7 +49,7 @@ impl Walker<'_> {
     }
 
     /// PostgreSQL: whether a schema would change what the call of a built-in name means, or keep it from an allowed namesake.
-    fn must_stay_bare(&self, name: &str) -> bool {
+    pub(super) fn must_stay_bare(&self, name: &str) -> bool {
         let (catalog, rules) = (&self.schema.catalog, &self.guard.rules);
         let mut rivals = self.schema.function_schemas(name).iter().filter(|it| catalog.search_path.contains(it));
         let has_allowed = catalog.citext_functions.iter().any(|it| it == name)

@@ -95,6 +95,9 @@ impl Walker<'_> {
             };
             source.columns.push(Bound { field: Field::new(&own_name, taint), sql, hidden: true });
         }
+        if self.in_view() && is_users && self.column_uses == uses_before {
+            self.note_steady_source(factor);
+        }
         if let (Sqlite, "generate_series") = (self.dialect, &*name.to_lowercase()) {
             *factor = super::table::written(self.series(factor)?);
         } else if is_users {

@@ -24,16 +24,29 @@ impl Walker<'_> {
 
     /// Notes a walked part of a view that uses no column and calls a user's function. It stands for those within it, which
     /// were noted from `first` on, if it is a value that can be computed alone.
-    pub(super) fn note_steady_call(&mut self, expr: &Expr, first: usize) {
+    pub(super) fn note_steady_call(&mut self, expr: &Expr, first: usize, scope: &Scope) {
         let sql = expr.to_string();
-        let is_alone = !(matches!(expr, Expr::Tuple(_) | Expr::Interval(_) | Expr::Nested(_))
-            || sql.contains("SELECT ") && sql.contains(" FROM "));
-        if is_alone && self.dialect != Sqlite {
+        if matches!(expr, Expr::Tuple(_) | Expr::Interval(_) | Expr::Nested(_)) || reads_rows(&sql) {
+            self.note_computation(expr, scope);
+        } else {
             self.findings.steady_calls.truncate(first);
-            match print(self.dialect, &sql, 0) {
-                Ok(printed) => self.findings.steady_calls.push(printed.sql),
-                Err(_) => self.findings.condition_may_fail = true,
-            }
+            self.add_steady_call(&sql);
+        }
+    }
+
+    /// The same for a walked function in a FROM.
+    pub(super) fn note_steady_source(&mut self, factor: &TableFactor) {
+        match factor.to_string() {
+            sql if reads_rows(&sql) => self.findings.condition_may_fail = true,
+            sql => self.add_steady_call(&format!("(SELECT count(*) FROM {sql})")),
+        }
+    }
+
+    fn add_steady_call(&mut self, sql: &str) {
+        match print(self.dialect, sql, 0) {
+            _ if self.dialect == Sqlite => {}
+            Ok(printed) => self.findings.steady_calls.push(printed.sql),
+            Err(_) => self.findings.condition_may_fail = true,
         }
     }
 
@@ -108,4 +121,9 @@ impl Walker<'_> {
             }
         }
     }
+}
+
+/// Such a text may name a table that the account cannot read, or a CTE.
+fn reads_rows(sql: &str) -> bool {
+    sql.contains("SELECT ") && sql.contains(" FROM ")
 }
