@@ -78,3 +78,39 @@ fn a_dsn_does_not_open_a_system_database() {
         assert_contains(server.read("SELECT count(*) FROM user").error(), "is not available");
     }
 }
+
+#[test]
+fn an_entry_does_not_pass_to_a_hidden_namesake() {
+    let view = "CREATE VIEW public.users AS SELECT id FROM app.users WHERE id = 1";
+    let script = format!(
+        "CREATE SCHEMA app; CREATE TABLE app.users (id int, pin text); INSERT INTO app.users VALUES (1, 'CANARY'), (2, ''); {view};
+        CREATE SCHEMA old; CREATE TABLE app.logs (a int); CREATE TABLE old.logs (a int);"
+    );
+    for path in ["public", "public, app"] {
+        for database in loaded(&[Engine::Postgres], &script) {
+            database.execute(&format!("ALTER DATABASE {} SET search_path = {path}", database.name));
+            let server = database.serve("allow_list: [users, logs]");
+            assert_eq!(server.read("SELECT * FROM users").ok()["rows"], json!([[1]]));
+            database.execute("DROP VIEW public.users; DROP TABLE app.logs");
+            for table in ["users", "app.users", "old.logs"] {
+                assert_contains(server.read(&format!("SELECT * FROM {table}")).error(), "readable tables: none");
+            }
+            database.execute(view);
+            assert_eq!(server.read("SELECT * FROM users").ok()["rows"], json!([[1]]));
+        }
+    }
+}
+
+#[test]
+fn a_new_table_that_comes_first_on_the_search_path_takes_its_name() {
+    let script = "CREATE SCHEMA app; CREATE TABLE app.users (id int); INSERT INTO app.users VALUES (1), (2)";
+    for settings in ["", "allow_list: [users]"] {
+        for database in loaded(&[Engine::Postgres], script) {
+            database.execute(&format!("ALTER DATABASE {} SET search_path = public, app", database.name));
+            let server = database.serve(settings);
+            assert_eq!(server.read("SELECT count(*) FROM users").ok()["rows"], json!([[2]]));
+            database.execute("CREATE VIEW public.users AS SELECT id FROM app.users WHERE id = 1");
+            assert_eq!(server.read("SELECT count(*) FROM users").ok()["rows"], json!([[1]]));
+        }
+    }
+}

@@ -99,3 +99,37 @@ fn no_error_quotes_a_row_that_a_view_leaves_out() {
     assert_contains(database.serve("allow_list: [v, t]").read(sql).error(), "CANARY");
     assert_eq!(database.serve("allow_list: [v]").read(sql).ok()["rows"], json!([]));
 }
+
+#[test]
+fn neither_a_count_nor_an_upsert_tests_a_row_that_a_policy_leaves_out() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, org int, pay int); INSERT INTO t VALUES (1, 1, 5), (7, 2, 259);
+        CREATE VIEW v WITH (security_invoker) AS SELECT * FROM t; GRANT INSERT, UPDATE ON t, v TO PUBLIC",
+    );
+    let settings = "allowed_operations: [SELECT, INSERT, UPDATE]";
+    let (server, as_reader) = serve_as_reader(&database, settings);
+    let upsert = |table, pay| {
+        format!("INSERT INTO {table} VALUES (7, 1) ON CONFLICT (id) DO UPDATE SET org = 2 WHERE {table}.pay > {pay}")
+    };
+    let plan = |table| format!("EXPLAIN (ANALYZE) SELECT id FROM {table} WHERE id = 7");
+    server.task(&upsert("t", 258)).ok();
+    server.read(&plan("t")).ok();
+
+    database.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY mine ON t USING (org = 1)");
+    for table in ["t", "v"] {
+        assert_eq!(
+            [258, 259].map(|pay| database.direct(&format!("{as_reader} {}", upsert(table, pay))).is_ok()),
+            [false, true]
+        );
+        let counted = database.direct(&format!("{as_reader} {}", plan(table)));
+        assert_contains(&format!("{counted:?}"), "Rows Removed by Filter: 1");
+        for reply in [server.task(&upsert(table, 259)), server.read(&plan(table))] {
+            assert_contains(reply.error(), "rows that a row policy leaves out");
+        }
+    }
+    server.read("EXPLAIN SELECT id FROM t WHERE id = 7").ok();
+    server.task("INSERT INTO t VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET pay = 6").ok();
+    // No policy binds a superuser.
+    database.serve(settings).read(&plan("t")).ok();
+}

@@ -15,6 +15,7 @@
 //! | `on_delete` | the name of a foreign key that acts on a delete; `CASCADE`, `SET NULL` or `SET DEFAULT` |
 //! | `checks`, `policies` | text |
 //! | `parents` | schema; table |
+//! | `row_security` | whether it applies to the account |
 //! | `children` | how many |
 //! | `births` | the fields of a [`Birth`] |
 //!
@@ -218,6 +219,7 @@ impl Builder {
                 }
             }
             "holds_names" => table.columns.iter_mut().for_each(|column| column.holds_names |= column.name == name),
+            "row_security" => (table.has_row_security, table.restricts_account) = (true, row.flag(2)),
             "children" => table.children = name.parse().unwrap_or_default(),
             "keeps_prefixes" => table.keeps_prefixes = true,
             "other_engine" => table.has_other_engine = true,

@@ -67,6 +67,9 @@ pub struct Table {
     pub checks: Vec<String>,
     /// The text of each row policy. Only the names in it matter, and an empty text means that it is unknown.
     pub policies: Vec<String>,
+    /// PostgreSQL: row security is on, and it applies to the account. Under a view it may apply to the view's owner.
+    pub has_row_security: bool,
+    pub restricts_account: bool,
     /// The tables that this one is a partition of, or inherits from.
     pub parents: Vec<TableName>,
     /// The text of the partitioning key, if the table is partitioned. Only the names in it matter.

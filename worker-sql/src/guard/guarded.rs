@@ -25,6 +25,7 @@ pub struct GuardedQuery {
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
     pub(super) may_probe: bool,
+    pub(super) needs_pin: bool,
     pub(super) unnamed: Vec<usize>,
     pub(super) bounds: Vec<Bound>,
 }
@@ -160,6 +161,11 @@ impl GuardedQuery {
     /// could if it does more than count and compare, or on MySQL if it has any condition.
     pub fn may_probe(&self) -> bool {
         self.may_probe
+    }
+
+    /// Whatever the rules: whether a new row policy would bar the statement, or a new table take a name that it uses.
+    pub fn needs_pin(&self) -> bool {
+        self.needs_pin
     }
 
     /// The columns whose headings must not be shown, since the server would make them from the guard's own text.

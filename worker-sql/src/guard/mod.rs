@@ -113,6 +113,16 @@ impl Guard {
         self.schema.id_of(table).is_some_and(|id| self.schema.is_visible(id))
     }
 
+    /// The table that an entry of the allow-list opens, if it is no `schema.*`.
+    pub fn opened_by(&self, entry: &str) -> Option<TableName> {
+        let table = self.schema.table(*self.schema.allowed_by(entry).first()?);
+        Some(TableName { schema: table.schema.clone(), name: table.name.clone() })
+    }
+
+    pub fn has_table_named(&self, entry: &str) -> bool {
+        !self.schema.matching(entry).is_empty()
+    }
+
     /// On PostgreSQL a column's type may be a hidden table.
     pub fn shown_type<'c>(&self, column: &'c Column) -> &'c str {
         let name = column.data_type.trim_end_matches("[]").rsplit('.').next().unwrap_or_default().trim_matches('"');

@@ -71,6 +71,8 @@ pub enum Refusal {
     HiddenRows(String),
     #[error("an upsert or REPLACE could change rows that `{0}` leaves out; use UPDATE, and INSERT if no row matched")]
     HiddenConflict(String),
+    #[error("{what} could reveal rows that a row policy leaves out; {advice}")]
+    RowSecurity { what: &'static str, advice: &'static str },
     #[error(
         "writing `{written}` could collide with a row that `{view}` leaves out, and so reveal it; \
          leave the column to its default, or ask the operator to list the table"
@@ -131,6 +133,7 @@ impl Refusal {
         matches!(self, Self::Table { .. } | Self::Column { .. } | Self::Type(_) | Self::Ambiguous(_))
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
+            || matches!(self, Self::RowSecurity { .. })
             || matches!(self, Self::MaskedView(_) | Self::JoinedView | Self::Revealing { what: MAYBE_NULL, .. })
     }
 

@@ -4,6 +4,7 @@ mod drift;
 mod export;
 mod inspect;
 mod lookalikes;
+mod opened;
 mod outbox;
 mod output;
 mod query;

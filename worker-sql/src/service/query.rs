@@ -123,7 +123,7 @@ fn run_guarded(
     let rules = &attempt.setup.rules;
     let may_show_hidden =
         (guarded.kind() != StatementKind::Query || guarded.may_probe()) && !rules.allow_list.is_empty();
-    if (!rules.masks.is_empty() || may_show_hidden) && !guarded.tables().is_empty() {
+    if (!rules.masks.is_empty() || may_show_hidden || guarded.needs_pin()) && !guarded.tables().is_empty() {
         let pin = attempt.driver.pin(&statement)?;
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?
             || !snapshot.knows_keys(attempt.driver, guarded)?

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heimdall_proto::sql::{self as wire, Baseline, Engine};
 
-use super::drift;
 use super::lookalikes::Lookalikes;
 use super::session::Attempt;
+use super::{drift, opened};
 use crate::drivers::{Driver, DriverError, Result};
 use crate::guard::{
     Catalog, Dialect, Guard, GuardedQuery, Mask, MaskRule, Operation, Refusal, Request, Rules, Table, TableName,
@@ -65,24 +65,29 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
     attempt.driver.rollback()?;
 
     let is_cockroach = attempt.driver.is_cockroach();
-    let build = |catalog, masks| {
-        let guard = build_guard(setup.engine, catalog, &setup.rules, masks)?;
+    let build = |catalog, rules: &wire::Rules| {
+        let guard = build_guard(setup.engine, catalog, rules)?;
         Result::Ok(if is_cockroach { guard.for_cockroach() } else { guard })
     };
-    let mut guard = build(catalog, setup.rules.masks.clone())?;
+    let mut guard = build(catalog, &setup.rules)?;
     let mut lookalikes = Lookalikes::default();
-    if !setup.rules.masks.is_empty() {
+    let has_masks = !setup.rules.masks.is_empty();
+    if has_masks || !setup.rules.allow_list.is_empty() {
         let _judging = lock(&schema.judging);
         let inherited = setup.baseline.as_ref();
         let known = schema.baseline_after(inherited.map_or(0, |baseline| baseline.version));
         let mut baseline = known.or_else(|| inherited.cloned()).unwrap_or_default();
-        let followed = drift::followed_masks(&baseline, &guard, dialect(setup.engine));
-        if !followed.is_empty() {
-            guard = build(guard.catalog().clone(), [&setup.rules.masks[..], &followed].concat())?;
+        let allow_list = opened::kept_entries(&mut baseline, &guard, &setup.rules.allow_list);
+        let followed = if has_masks { drift::followed_masks(&baseline, &guard, dialect(setup.engine)) } else { vec![] };
+        if !followed.is_empty() || allow_list != setup.rules.allow_list {
+            let masks = [&setup.rules.masks[..], &followed].concat();
+            guard = build(guard.catalog().clone(), &wire::Rules { allow_list, masks, ..setup.rules.clone() })?;
         }
-        drift::remember(&mut baseline, &guard);
+        if has_masks {
+            drift::remember(&mut baseline, &guard);
+            lookalikes = Lookalikes::new(&guard, dialect(setup.engine));
+        }
         *lock(&schema.baseline) = baseline;
-        lookalikes = Lookalikes::new(&guard, dialect(setup.engine));
     }
     let snapshot = Arc::new(Snapshot { guard, lookalikes, stamps: Mutex::default(), passed: Mutex::default() });
     *lock(&schema.current) = Some(Arc::clone(&snapshot));
@@ -172,7 +177,7 @@ fn dialect(engine: Engine) -> Dialect {
     }
 }
 
-fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules, masks: Vec<wire::MaskRule>) -> Result<Guard> {
+fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> Result<Guard> {
     let operation = |operation: &wire::Operation| match operation {
         wire::Operation::Select => Operation::Select,
         wire::Operation::Insert => Operation::Insert,
@@ -187,7 +192,7 @@ fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules, masks: Vec
     let rules = Rules {
         operations: rules.operations.iter().map(operation).collect(),
         allow_list: rules.allow_list.clone(),
-        masks: masks.into_iter().map(mask_rule).collect(),
+        masks: rules.masks.iter().cloned().map(mask_rule).collect(),
         functions: rules.functions.clone(),
     };
     Guard::new(dialect(engine), catalog, rules).map_err(|error| DriverError::Other(error.to_string()))

@@ -82,6 +82,10 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamesp
   JOIN pg_catalog.pg_policy p ON p.polrelid = c.oid AND p.polqual IS NOT NULL
 WHERE c.relrowsecurity AND USER_SCHEMA AND ONLY(c.relname)
 ORDER BY c.oid, p.polname
+--- row_security
+SELECT n.nspname, c.relname, BINDS_ACCOUNT
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relrowsecurity AND USER_SCHEMA AND ONLY(c.relname)
 --- checks
 SELECT n.nspname, c.relname, pg_catalog.pg_get_constraintdef(k.oid)
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

@@ -129,6 +129,7 @@ impl Postgres {
             ("NAMING_TYPES", "('regclass', 'regtype', 'regprocedure', 'regoperator')"),
             ("NEXT_PARTS", NEXT_PARTS),
             ("MULTIRANGE", pick(major >= 14 && !cockroach, "r.rngmultitypid", "r.rngtypid")),
+            ("BINDS_ACCOUNT", pick(cockroach, "true", "pg_catalog.row_security_active(c.oid)")),
             ("HIDDEN", pick(cockroach, "a.attishidden", "false")),
             ("pg_catalog.pg_get_partkeydef(c.oid)", pick(cockroach, "''", "pg_catalog.pg_get_partkeydef(c.oid)")),
         ] {
@@ -193,7 +194,8 @@ impl Driver for Postgres {
             ),
         });
         self.wire.queue_own_query(&format!(
-"SELECT c.oid, c.xmin, c.relnamespace::pg_catalog.regnamespace{} FROM pg_catalog.pg_class c WHERE c.relname IN ({})",
+            "SELECT c.oid, c.xmin, c.relnamespace::pg_catalog.regnamespace, pg_catalog.row_security_active(c.oid){} \
+             FROM pg_catalog.pg_class c WHERE c.relname IN ({})",
             versions.chain(below).collect::<String>(),
             catalog::name_list(named, literal),
         ))?;

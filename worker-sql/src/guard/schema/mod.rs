@@ -204,7 +204,7 @@ impl Schema {
     }
 
     /// The tables that `name` or `schema.name` in the configuration could mean, in any case.
-    fn matching(&self, entry: &str) -> Vec<TableId> {
+    pub fn matching(&self, entry: &str) -> Vec<TableId> {
         let entry = entry.trim().replace(['"', '`'], "");
         let mut ids: Vec<_> = self.named(&entry).collect();
         if let Some((schema, name)) = entry.split_once('.') {

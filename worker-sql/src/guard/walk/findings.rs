@@ -35,6 +35,8 @@ pub(in crate::guard) struct Findings {
     pub avoid_automatic_indexes: bool,
     /// A view that may be built on hidden tables, or a table whose row policy may be.
     pub conceals: Option<TableId>,
+    /// Row security may leave out some rows of a table.
+    pub has_row_security: bool,
     pub calls_user_functions: bool,
     /// Some part can fail on some row.
     pub may_fail: bool,

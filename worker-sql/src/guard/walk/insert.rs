@@ -8,7 +8,7 @@ use super::scope::{Bound, Field, Relation, Scope, Shape, Source, find, parts};
 use super::table::rowid_position;
 use super::table::{Request, Role};
 use super::{Result, Taint, Walker};
-use crate::guard::Dialect::{MySql, SqlServer, Sqlite};
+use crate::guard::Dialect::{MySql, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::schema::Effect;
 use crate::guard::schema::Protection;
@@ -60,7 +60,8 @@ impl Walker<'_> {
 
         let request = Request::aliased(table_alias.take().map(|alias| alias.alias));
         let ordered_by = self.findings.ordered_by.take();
-        let (target, sql) = self.stored_table(self.find_table(&parts(name)?)?, request, Role::BareTarget)?;
+        let id = self.use_table(&parts(name)?)?;
+        let (target, sql) = self.stored_table(id, request, Role::BareTarget)?;
         // New rows come in the order of their source, not of the table.
         self.findings.ordered_by = ordered_by;
         *name = Ident::new(sql).into();
@@ -202,6 +203,19 @@ impl Walker<'_> {
         };
         self.require(Operation::Update)?;
         self.require_all_rows(targets)?;
+        if selection.is_some() && self.dialect == Postgres {
+            // It runs on the row that is in the way before the policies do.
+            self.needs_pin = true;
+            for id in targets.sources.iter().filter_map(|source| source.table) {
+                let under_view = self.guard.view(id, 0)?.is_some();
+                if self.schema.table(id).restricts_account || under_view && self.findings.has_row_security {
+                    return Err(Refusal::RowSecurity {
+                        what: "the WHERE of DO UPDATE",
+                        advice: "leave it out, or use UPDATE",
+                    });
+                }
+            }
+        }
         self.assignments(assignments, targets, scope)?;
         self.all_clear(selection, scope, "WHERE")
     }

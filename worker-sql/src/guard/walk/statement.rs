@@ -63,7 +63,7 @@ impl Walker<'_> {
         let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
         let avoids_semijoins = has_fence && self.dialect == MySql && !schema.catalog.is_mariadb;
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
-        let trial = self.trial();
+        let (trial, needs_pin) = (self.trial(), self.needs_pin || self.analyzes && self.dialect == Postgres);
         let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
@@ -103,6 +103,7 @@ impl Walker<'_> {
             printed,
             plan: plan.transpose()?.map(|plan| plan.sql),
             trial,
+            needs_pin,
             open_calls,
             kind,
             parameters,
@@ -149,6 +150,7 @@ impl Walker<'_> {
             return Err(Refusal::quoting(&explain));
         };
         self.explains = true;
+        self.analyzes = analyze || options.iter().flatten().any(|option| self.dialect.name(&option.name) == "analyze");
         let words = |flags: &[(bool, &str)]| {
             flags.iter().filter(|flag| flag.0).map(|flag| format!("{} ", flag.1)).collect::<String>()
         };
@@ -187,6 +189,9 @@ impl Walker<'_> {
         }
         if let Some(&parent) = self.findings.tables.iter().find(|&&id| self.schema.has_hidden_descendant(id)) {
             return Err(Refusal::HiddenPlan(self.schema.label(parent)));
+        }
+        if self.analyzes && self.findings.has_row_security {
+            return Err(Refusal::RowSecurity { what: "the counts of EXPLAIN ANALYZE", advice: "use plain EXPLAIN" });
         }
         // These engines put a function's body into the plan.
         let inlines = self.findings.calls_user_functions && !matches!(self.dialect, Sqlite | MySql);

@@ -100,7 +100,7 @@ impl Walker<'_> {
                 return Ok(Source::default());
             }
         }
-        let id = self.find_table(&name)?;
+        let id = self.use_table(&name)?;
         let role = self.role_of(id, request.alias.as_ref(), role);
         let (source, sql) = self.stored_table(id, request, role)?;
         *factor = written(sql);
@@ -161,6 +161,14 @@ impl Walker<'_> {
         }
         request.picks_by_storage = sample.is_some() || !partitions.is_empty();
         Ok((parts(name)?, request))
+    }
+
+    /// Finds a table, and notes if a new one could come before it on the search path.
+    pub(super) fn use_table(&mut self, name: &[Ident]) -> Result<TableId> {
+        let id = self.find_table(name)?;
+        self.needs_pin |=
+            name.len() == 1 && self.schema.catalog.search_path.first() != Some(&self.schema.table(id).schema);
+        Ok(id)
     }
 
     /// A hidden table and a missing one get the same answer.
@@ -373,6 +381,8 @@ impl Walker<'_> {
                 self.findings.conceals = Some(id);
             }
         }
+        let table = self.schema.table(id);
+        self.findings.has_row_security |= table.restricts_account || table.has_row_security && self.in_view();
         let depth = match self.subject {
             Subject::View { depth, .. } => depth,
             Subject::Statement { .. } => 0,
@@ -394,6 +404,8 @@ impl Walker<'_> {
         ours.avoid_index_scans |= theirs.avoid_index_scans;
         ours.avoid_automatic_indexes |= theirs.avoid_automatic_indexes;
         ours.drops_rows |= theirs.drops_rows || !view.understood;
+        ours.has_row_security |= theirs.has_row_security
+            || !view.understood && self.schema.tables_under(id).any(|it| self.schema.table(it).has_row_security);
         ours.has_order |= theirs.has_order;
         ours.read_by = ours.read_by.take().or(theirs.read_by.clone());
         ours.sorted_by = ours.sorted_by.take().or(theirs.sorted_by.clone());
