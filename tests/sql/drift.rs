@@ -298,3 +298,29 @@ fn on_sqlite_a_like_stays_clear_only_with_proof() {
         assert_eq!(is_masked_after(&database, &script, &change), is_masked);
     }
 }
+
+#[test]
+fn without_any_rule_a_statement_means_what_it_does_after_a_migration() {
+    let script = "CREATE TABLE u (id int, org int); CREATE TABLE o (id int, total int);
+        INSERT INTO u VALUES (1, 1); INSERT INTO o VALUES (1, 5);";
+    let add = "ALTER TABLE o ADD org int DEFAULT 2";
+    for (change, sql, expected) in [
+        (add, "SELECT * FROM u JOIN o USING (id)", json!([[1, 1, 5, 2]])),
+        (add, "SELECT count(*) FROM u NATURAL JOIN o", json!([[0]])),
+        (add, "SELECT count(*) FROM u WHERE EXISTS (SELECT 1 FROM o WHERE org = 2)", json!([[1]])),
+        (add, "DELETE FROM u WHERE id IN (SELECT id FROM o WHERE org = 1)", json!(0)),
+        ("ALTER TABLE o DROP total", "SELECT * FROM u JOIN o USING (id)", json!([[1, 1]])),
+        ("ALTER TABLE u DROP org; ALTER TABLE o ADD org int DEFAULT 2", "SELECT org FROM u, o", json!([[2]])),
+    ] {
+        for database in Database::on_each_engine() {
+            database.execute(script);
+            let server = database.serve("allowed_operations: [SELECT, DELETE]");
+            server.read("SELECT id FROM u").ok();
+            database.execute(change);
+            match sql.starts_with("DELETE") {
+                true => assert_eq!(server.task(sql).ok()["affected"], expected),
+                false => assert_eq!(server.read(sql).ok()["rows"], expected, "{sql}"),
+            }
+        }
+    }
+}

@@ -114,3 +114,14 @@ fn a_new_table_that_comes_first_on_the_search_path_takes_its_name() {
         }
     }
 }
+
+#[test]
+fn an_entry_for_a_schema_does_not_pass_to_one_in_another_case() {
+    let script = r#"CREATE SCHEMA "App"; CREATE SCHEMA app; CREATE TABLE "App".t (a int); CREATE TABLE app.t (a int)"#;
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allow_list: [App.*]");
+        server.read(r#"SELECT * FROM "App".t"#).ok();
+        database.execute(r#"DROP SCHEMA "App" CASCADE"#);
+        assert_contains(server.read("SELECT * FROM app.t").error(), "readable tables: none");
+    }
+}

@@ -31,11 +31,12 @@ fn a_row_policy_shows_in_no_plan_or_error() {
             ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id > 0);",
         );
         let (server, as_reader) = serve_as_reader(&database, settings);
-        assert_contains(&server.read("EXPLAIN SELECT id FROM t").ok().text, "id > 0");
+        assert_eq!(server.read("SELECT id FROM t").ok()["rows"], json!([[1]]));
+        database.serve(settings).read("EXPLAIN SELECT id FROM t").ok();
         database.execute(&format!("ALTER POLICY p ON t USING ({policy})"));
         assert_contains(&format!("{:?}", database.direct(&format!("{as_reader}{sql}"))), secret);
         let reply = server.read(sql);
-        assert_contains(reply.error(), if sql.starts_with("EXPLAIN") { "row policies" } else { "withheld" });
+        assert_contains(reply.error(), if sql.starts_with("EXPLAIN") { "row polic" } else { "withheld" });
         assert!(!reply.text.contains(secret), "{}", reply.text);
     }
 }
@@ -101,7 +102,7 @@ fn no_error_quotes_a_row_that_a_view_leaves_out() {
 }
 
 #[test]
-fn neither_a_count_nor_an_upsert_tests_a_row_that_a_policy_leaves_out() {
+fn neither_a_plan_nor_an_upsert_tests_a_row_that_a_policy_leaves_out() {
     let Some(database) = Database::create(Engine::Postgres) else { return };
     database.execute(
         "CREATE TABLE t (id int PRIMARY KEY, org int, pay int); INSERT INTO t VALUES (1, 1, 5), (7, 2, 259);
@@ -112,7 +113,7 @@ fn neither_a_count_nor_an_upsert_tests_a_row_that_a_policy_leaves_out() {
     let upsert = |table, pay| {
         format!("INSERT INTO {table} VALUES (7, 1) ON CONFLICT (id) DO UPDATE SET org = 2 WHERE {table}.pay > {pay}")
     };
-    let plan = |table| format!("EXPLAIN (ANALYZE) SELECT id FROM {table} WHERE id = 7");
+    let plan = |table| format!("EXPLAIN ANALYZE SELECT id FROM {table} WHERE id = 7");
     server.task(&upsert("t", 258)).ok();
     server.read(&plan("t")).ok();
 
@@ -128,7 +129,7 @@ fn neither_a_count_nor_an_upsert_tests_a_row_that_a_policy_leaves_out() {
             assert_contains(reply.error(), "rows that a row policy leaves out");
         }
     }
-    server.read("EXPLAIN SELECT id FROM t WHERE id = 7").ok();
+    assert_contains(server.read("EXPLAIN SELECT id FROM t WHERE org = 2").error(), "rows that a row policy leaves out");
     server.task("INSERT INTO t VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET pay = 6").ok();
     // No policy binds a superuser.
     database.serve(settings).read(&plan("t")).ok();

@@ -163,7 +163,7 @@ impl GuardedQuery {
         self.may_probe
     }
 
-    /// Whatever the rules: whether a new row policy would bar the statement, or a new table take a name that it uses.
+    /// Whatever the rules: whether the text would mean something else, or be refused, had its tables changed.
     pub fn needs_pin(&self) -> bool {
         self.needs_pin
     }

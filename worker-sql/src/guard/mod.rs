@@ -113,7 +113,7 @@ impl Guard {
         self.schema.id_of(table).is_some_and(|id| self.schema.is_visible(id))
     }
 
-    /// The table that an entry of the allow-list opens, if it is no `schema.*`.
+    /// The first table that an entry of the allow-list opens.
     pub fn opened_by(&self, entry: &str) -> Option<TableName> {
         let table = self.schema.table(*self.schema.allowed_by(entry).first()?);
         Some(TableName { schema: table.schema.clone(), name: table.name.clone() })

@@ -133,7 +133,8 @@ impl Refusal {
         matches!(self, Self::Table { .. } | Self::Column { .. } | Self::Type(_) | Self::Ambiguous(_))
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
-            || matches!(self, Self::RowSecurity { .. })
+            || matches!(self, Self::RowSecurity { .. } | Self::FailingView(_) | Self::ConvertingView(_))
+            || matches!(self, Self::HiddenPlan(_) | Self::OpaqueView(_) | Self::HiddenConflict(_) | Self::HiddenRows(_))
             || matches!(self, Self::MaskedView(_) | Self::JoinedView | Self::Revealing { what: MAYBE_NULL, .. })
     }
 

@@ -6,7 +6,7 @@ use super::output::Output;
 use super::schema::{self, Snapshot};
 use super::session::{Attempt, Progress};
 use crate::drivers::{DENIED, DriverError, Result, Statement};
-use crate::guard::{GuardedQuery, REDACTED, Request, StatementKind};
+use crate::guard::{GuardedQuery, REDACTED, Request};
 
 const MOST_RELOADS: u32 = 3;
 
@@ -118,11 +118,9 @@ fn run_guarded(
         }
     }
     let mut held = true;
-    // A plan shows what views and row policies are now, which may be hidden tables. A write is not tried twice.
     // What can fail or sway a plan must not meet the hidden rows of a table that has become a view.
     let rules = &attempt.setup.rules;
-    let may_show_hidden =
-        (guarded.kind() != StatementKind::Query || guarded.may_probe()) && !rules.allow_list.is_empty();
+    let may_show_hidden = guarded.may_probe() && !rules.allow_list.is_empty();
     if (!rules.masks.is_empty() || may_show_hidden || guarded.needs_pin()) && !guarded.tables().is_empty() {
         let pin = attempt.driver.pin(&statement)?;
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?
@@ -172,8 +170,7 @@ fn run_guarded(
 
 /// Only asked where nothing was written, since a write is never sent twice.
 fn is_stale(attempt: &mut Attempt<'_>, snapshot: &Snapshot, guarded: &GuardedQuery) -> Result<bool> {
-    let has_secrets = !(attempt.setup.rules.masks.is_empty() && attempt.setup.rules.allow_list.is_empty());
-    if !has_secrets || guarded.tables().is_empty() || attempt.progress != Progress::NothingWritten {
+    if guarded.tables().is_empty() || attempt.progress != Progress::NothingWritten {
         return Ok(false);
     }
     attempt.driver.rollback()?;

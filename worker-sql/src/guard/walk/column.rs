@@ -106,6 +106,8 @@ impl Walker<'_> {
         let (dialect, name) = (self.dialect, self.dialect.name(ident));
         let mut open = None;
         for (depth, level) in scope.levels().enumerate() {
+            // A new column of a nearer table would take the name.
+            self.needs_pin |= depth > 0;
             let named = || level.aliases.iter().filter(|output| dialect.same_name(&output.field.name, &name));
             let alias = named().find(|output| output.column.is_none());
             let candidates = match (find(dialect, &level.from.columns, &name), alias) {
@@ -159,6 +161,7 @@ impl Walker<'_> {
         if dialect == Dialect::Postgres
             && let Ok(source) = self.named_source(std::slice::from_ref(ident), scope)
         {
+            self.needs_pin = true;
             return self.whole_row(source);
         }
         match open {

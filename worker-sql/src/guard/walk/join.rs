@@ -120,7 +120,10 @@ impl Walker<'_> {
                     };
                     names.iter().map(name).collect::<Result<_>>()?
                 }
-                JoinConstraint::Natural => self.common_names(&left, &right)?,
+                JoinConstraint::Natural => {
+                    self.needs_pin = true;
+                    self.common_names(&left, &right)?
+                }
                 JoinConstraint::UsingAlias(..) => return Err(Refusal::unsupported("an alias for USING")),
             };
             *constraint = self.merge(&mut left, right, names, kept)?;

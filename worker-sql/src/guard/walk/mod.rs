@@ -181,9 +181,7 @@ pub(super) struct Walker<'g> {
     /// PostgreSQL: only while a SELECT with groups or DISTINCT is walked, outside its FROM, its WHERE and its subqueries.
     subqueries: Option<repeated_keys::Subqueries>,
     bounds: Vec<Bound>,
-    /// Whether it is an EXPLAIN, and one that runs the query.
     explains: bool,
-    analyzes: bool,
     /// See [`GuardedQuery::needs_pin`](super::GuardedQuery::needs_pin).
     needs_pin: bool,
     writes: bool,
@@ -304,7 +302,6 @@ impl<'g> Walker<'g> {
             subqueries: None,
             bounds: Vec::new(),
             explains: false,
-            analyzes: false,
             needs_pin: false,
             writes: false,
         }

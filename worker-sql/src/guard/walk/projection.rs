@@ -254,6 +254,7 @@ impl Walker<'_> {
             || repeats_names
             || self.schema.has_masks()
             || sources.iter().any(|source| source.qualifier.is_none());
+        self.needs_pin |= needs_spelling;
         if needs_spelling && sources.iter().all(|source| self.can_spell_out(source)) {
             return Ok(spelled_out(shown(columns)).collect());
         }

@@ -63,7 +63,7 @@ impl Walker<'_> {
         let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
         let avoids_semijoins = has_fence && self.dialect == MySql && !schema.catalog.is_mariadb;
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
-        let (trial, needs_pin) = (self.trial(), self.needs_pin || self.analyzes && self.dialect == Postgres);
+        let (trial, needs_pin) = (self.trial(), self.needs_pin || self.explains || writes);
         let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
@@ -150,7 +150,6 @@ impl Walker<'_> {
             return Err(Refusal::quoting(&explain));
         };
         self.explains = true;
-        self.analyzes = analyze || options.iter().flatten().any(|option| self.dialect.name(&option.name) == "analyze");
         let words = |flags: &[(bool, &str)]| {
             flags.iter().filter(|flag| flag.0).map(|flag| format!("{} ", flag.1)).collect::<String>()
         };
@@ -190,8 +189,9 @@ impl Walker<'_> {
         if let Some(&parent) = self.findings.tables.iter().find(|&&id| self.schema.has_hidden_descendant(id)) {
             return Err(Refusal::HiddenPlan(self.schema.label(parent)));
         }
-        if self.analyzes && self.findings.has_row_security {
-            return Err(Refusal::RowSecurity { what: "the counts of EXPLAIN ANALYZE", advice: "use plain EXPLAIN" });
+        // Its estimates come from all rows, and its counts too.
+        if self.findings.has_row_security {
+            return Err(Refusal::RowSecurity { what: "a plan", advice: "run the query itself" });
         }
         // These engines put a function's body into the plan.
         let inlines = self.findings.calls_user_functions && !matches!(self.dialect, Sqlite | MySql);

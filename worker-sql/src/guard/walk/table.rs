@@ -163,11 +163,12 @@ impl Walker<'_> {
         Ok((parts(name)?, request))
     }
 
-    /// Finds a table, and notes if a new one could come before it on the search path.
+    /// Finds a table, and notes if a new one could come before it on the search path, here or in the allow-list.
     pub(super) fn use_table(&mut self, name: &[Ident]) -> Result<TableId> {
         let id = self.find_table(name)?;
+        let by_name_alone = name.len() == 1 || self.guard.rules.allow_list.iter().any(|entry| !entry.contains('.'));
         self.needs_pin |=
-            name.len() == 1 && self.schema.catalog.search_path.first() != Some(&self.schema.table(id).schema);
+            by_name_alone && self.schema.catalog.search_path.first() != Some(&self.schema.table(id).schema);
         Ok(id)
     }
 
