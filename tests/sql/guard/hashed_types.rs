@@ -1,7 +1,11 @@
 //! A value has one hash, whatever its type and the shape of the query.
 
+use serde_json::json;
+
 use super::fences::HASHED_CODE;
+use super::{MYSQLS, loaded};
 use crate::sql::fixtures::{Database, Engine};
+use crate::support::assert_contains;
 
 #[test]
 fn a_value_has_one_hash() {
@@ -14,11 +18,14 @@ fn a_value_has_one_hash() {
         ("flag", "true"),
         ("ratio", "1"),
         ("bytea[]", "'{a}'"),
+        ("address", "'(a,)'"),
+        ("address", "'(,)'"),
     ];
     let mysql = [
         ("enum('draw', 'win')", "'win'"),
         ("enum('image', 'text')", "'text'"),
         ("int(5) zerofill", "12"),
+        ("decimal(8,2) zerofill", "12"),
         ("bit(9)", "5"),
         ("bit(1)", "1"),
         ("point", "POINT(1, 1)"),
@@ -29,7 +36,7 @@ fn a_value_has_one_hash() {
             database.execute(
                 "CREATE TYPE withdrawal AS ENUM ('a'); CREATE DOMAIN image_url AS text; CREATE DOMAIN realm AS text;
                 CREATE DOMAIN octets AS bytea; CREATE DOMAIN picture AS octets; CREATE DOMAIN flag AS bool;
-                CREATE DOMAIN ratio AS float8;",
+                CREATE DOMAIN ratio AS float8; CREATE TYPE address AS (street text, flat text);",
             );
         }
         let server = database.serve(HASHED_CODE);
@@ -39,9 +46,63 @@ fn a_value_has_one_hash() {
             ));
             let hash = |items| server.read(&format!("SELECT {items} FROM t")).ok()["rows"][0][0].clone();
             assert_eq!(hash("code").as_str().map(str::len), Some(64));
-            for items in ["DISTINCT code", "code, replace('a', 'b', 'c')"] {
+            for items in [
+                "DISTINCT code",
+                "code, replace('a', 'b', 'c')",
+                "(SELECT code FROM t)",
+                "code FROM t UNION ALL SELECT NULL",
+            ] {
                 assert_eq!(hash(items), hash("code"), "{engine:?}: {items} of {data_type}");
             }
         }
     }
+}
+
+#[test]
+fn only_null_is_null() {
+    let postgres = "CREATE TYPE address AS (street text, flat text); CREATE TABLE t (code address);
+        INSERT INTO t VALUES ('(a,)'), ('(,)')";
+    let mysql =
+        "SET sql_mode = ''; CREATE TABLE t (code date NOT NULL); INSERT INTO t VALUES ('0000-00-00'), ('2020-01-01')";
+    for database in loaded(&[Engine::Postgres], postgres).chain(loaded(MYSQLS, mysql)) {
+        assert_eq!(database.value("SELECT count(*) FROM t WHERE code IS NULL"), "1");
+        let server = database.serve(HASHED_CODE);
+        for (test, count) in [("code IS NULL", 0), ("code IS NOT NULL", 2), ("NOT code IS NULL", 2)] {
+            assert_eq!(server.read(&format!("SELECT count(*) FROM t WHERE {test}")).ok()["rows"], json!([[count]]));
+        }
+    }
+}
+
+#[test]
+fn a_recursion_cuts_no_value_to_the_first_one() {
+    let script = "CREATE TABLE t (code varchar(2), next text); INSERT INTO t VALUES ('ab', 'abc')";
+    let rule = |column| format!("{{ table: t, column: {column}, action: hash }}");
+    let recursion = |column| {
+        format!(
+            "WITH RECURSIVE r (n, h) AS (SELECT 0, code FROM t UNION ALL SELECT 1, t.{column} FROM r, t WHERE n = 0)
+            SELECT count(DISTINCT h) FROM r"
+        )
+    };
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&format!("masking: {{ salt: s, rules: [{}, {}] }}", rule("code"), rule("next")));
+        assert_eq!(server.read(&recursion("code")).ok()["rows"], json!([[1]]));
+        assert_contains(server.read(&recursion("next")).error(), "hashed columns of different types");
+    }
+}
+
+#[test]
+fn no_error_quotes_the_bytes_of_a_hashed_text() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute(&format!(
+        r"\c postgres
+        DROP DATABASE {0}; CREATE DATABASE {0} ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0;
+        \c {0}
+        CREATE TABLE t (code text, clear text); INSERT INTO t VALUES (E'ren\xe9e@x', E'ren\xe9e@x');",
+        database.name
+    ));
+    let server = database.serve(HASHED_CODE);
+    assert_contains(server.read("SELECT clear FROM t").error(), "0xe9 0x65");
+    let reply = server.read("SELECT code FROM t");
+    assert_contains(reply.error(), "not valid in its encoding");
+    assert!(!reply.text.contains("0x"), "{}", reply.text);
 }

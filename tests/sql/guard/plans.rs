@@ -134,3 +134,17 @@ fn neither_a_plan_nor_an_upsert_tests_a_row_that_a_policy_leaves_out() {
     // No policy binds a superuser.
     database.serve(settings).read(&plan("t")).ok();
 }
+
+#[test]
+fn no_plan_shows_a_masked_value_that_a_view_uses() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, code varchar(70)); INSERT INTO t VALUES (2, 'CANARY');
+        CREATE TABLE o (n int); INSERT INTO o VALUES (1), (0);
+        CREATE VIEW tests AS SELECT id, code IS NULL AS missing FROM t; CREATE VIEW clear AS SELECT id FROM t";
+    for database in super::loaded(super::MYSQLS, script) {
+        let server = database.serve(super::fences::HASHED_CODE);
+        let sql = "EXPLAIN FORMAT=JSON SELECT * FROM tests JOIN o ON n = missing WHERE id = 2";
+        assert_contains(&database.value(sql), "CANARY");
+        assert_contains(server.read(sql).error(), "EXPLAIN could reveal the masked column `t.code`");
+        server.read("EXPLAIN FORMAT=JSON SELECT * FROM clear WHERE id = 2").ok();
+    }
+}

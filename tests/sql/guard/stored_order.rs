@@ -319,3 +319,26 @@ fn no_key_is_changed_in_a_masked_order() {
         assert_contains(server.task("UPDATE org SET id = 2 WHERE id = 1").error(), "masked column `u.pin`");
     }
 }
+
+#[test]
+fn sqlite_builds_no_index_on_columns_that_a_query_does_not_name() {
+    let fillers = String::from_iter((0..63).map(|at| format!("c{at} int, ")));
+    for columns in
+        ["dept int, pay int, id int, shown AS (id + 1)", &format!("dept int, {fillers}pay int, id int, shown int")]
+    {
+        let script = |twin| {
+            format!(
+                "CREATE TABLE d (k int); CREATE TABLE u ({columns}); CREATE VIEW v AS SELECT dept, shown + 1 AS shown FROM u;
+                INSERT INTO d VALUES (1); INSERT INTO u (id, dept, pay) VALUES {}; {}",
+                rows(twin),
+                if columns.contains(" AS ") { "" } else { "UPDATE u SET shown = id" }
+            )
+        };
+        let Some(twins) = Twins::new(Engine::Sqlite, &redacting(&["u.pay"]), script) else { return };
+        for table in ["u", "v"] {
+            let sql = format!("SELECT shown FROM d CROSS JOIN {table} ON dept = k");
+            assert_ne!(twins.databases[0].direct(&sql), twins.databases[1].direct(&sql));
+            twins.ask(Server::read, &sql).ok();
+        }
+    }
+}

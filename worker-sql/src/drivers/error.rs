@@ -61,6 +61,7 @@ pub(super) const DUPLICATE: &str = "a unique key would be duplicated";
 pub(super) const FOREIGN_KEY: &str = "a foreign key would be violated";
 pub(super) const NOT_NULL: &str = "a required column would be NULL";
 pub(super) const BAD_VALUE: &str = "a value is invalid or out of range for its type";
+const BAD_TEXT: &str = "a text is not valid in its encoding, or has no form in another";
 pub(super) const DIVISION: &str = "division by zero";
 pub(super) const CONFLICT: &str = "it conflicted with another transaction; try again";
 pub const DENIED: &str = "the database account lacks a privilege";
@@ -68,12 +69,19 @@ pub(super) const INVALID: &str = "the statement is not valid: check its syntax, 
 pub(super) const READ_ONLY: &str = "it would write in a read-only transaction";
 pub(super) const UNKNOWN: &str = "the statement failed";
 
+/// The codes with which PostgreSQL and MySQL quote the bytes of any text that they cannot send in UTF-8.
+pub fn is_about_encoding(code: &str) -> bool {
+    ["22021", "22P05", "error 1300", "error 1366", "error 1977", "error 3854"].contains(&code)
+}
+
 /// The meaning of a standard SQLSTATE, or of its class.
 pub(super) fn kind_of_state(state: &str) -> &'static str {
     const KINDS: &[(&str, &str)] = &[
         ("0A", "the database does not support this"),
         ("21", "a subquery or row has the wrong number of rows or columns"),
         ("22012", DIVISION),
+        ("22021", BAD_TEXT),
+        ("22P05", BAD_TEXT),
         ("22", BAD_VALUE),
         ("23502", NOT_NULL),
         ("23503", FOREIGN_KEY),

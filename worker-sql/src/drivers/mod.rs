@@ -15,7 +15,7 @@ use std::time::Duration;
 use heimdall_proto::sql::{Column, Engine, Kind, Param, Setup, Value};
 use tokio_util::sync::CancellationToken;
 
-pub use self::error::{DENIED, DriverError};
+pub use self::error::{DENIED, DriverError, is_about_encoding};
 use crate::guard::{Births, Catalog, GuardedQuery, TableName};
 
 pub type Result<T> = std::result::Result<T, DriverError>;

@@ -24,6 +24,7 @@ pub struct GuardedQuery {
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
+    pub(super) fetches_hashed: bool,
     pub(super) may_probe: bool,
     pub(super) needs_pin: bool,
     pub(super) unnamed: Vec<usize>,
@@ -176,6 +177,11 @@ impl GuardedQuery {
     /// Whether the server's message could quote a masked value or name a hidden table.
     pub fn scrub_errors(&self) -> bool {
         self.scrub_errors
+    }
+
+    /// Whether the server has to carry a hashed value.
+    pub fn fetches_hashed(&self) -> bool {
+        self.fetches_hashed
     }
 
     /// Whether even the kind of error must be withheld: a write meets its rows in the order of a masked

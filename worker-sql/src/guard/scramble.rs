@@ -50,7 +50,7 @@ pub fn unscramble(stand_in: &str) -> Cow<'_, str> {
 pub(super) fn scrambled(dialect: Dialect, column: &str, data_type: &str) -> String {
     match dialect {
         Dialect::Sqlite => format!("{SCRAMBLE_FUNCTION}({column})"),
-        _ => format!("CASE WHEN {column} IS NOT NULL THEN {} END", stand_in(dialect, column, data_type, true).0),
+        _ => unless_null(dialect, column, &stand_in(dialect, column, data_type, true).0),
     }
 }
 
@@ -70,7 +70,13 @@ pub(super) fn padded(dialect: Dialect, column: &str, data_type: &str, is_compare
         ),
         Dialect::Sqlite => return format!("{SCRAMBLE_FUNCTION}({column}, 'padded')"),
     };
-    format!("CASE WHEN {column} IS NOT NULL THEN {padded} END")
+    unless_null(dialect, column, &padded)
+}
+
+fn unless_null(dialect: Dialect, column: &str, value: &str) -> String {
+    // PostgreSQL's `IS NOT NULL` is false for a composite value with a NULL field.
+    let test = if dialect == Dialect::Postgres { "IS DISTINCT FROM NULL" } else { "IS NOT NULL" };
+    format!("CASE WHEN {column} {test} THEN {value} END")
 }
 
 /// Also returns the value's text, which must be what the driver would have shown.

@@ -5,7 +5,7 @@ use heimdall_proto::sql::{Param, Query, Summary};
 use super::output::Output;
 use super::schema::{self, Snapshot};
 use super::session::{Attempt, Progress};
-use crate::drivers::{DENIED, DriverError, Result, Statement};
+use crate::drivers::{DENIED, DriverError, Result, Statement, is_about_encoding};
 use crate::guard::{GuardedQuery, REDACTED, Request};
 
 const MOST_RELOADS: u32 = 3;
@@ -59,7 +59,8 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
                 // A row policy can bring in a hidden table. Searching the message for such names would confirm
                 // them to a caller who has the server quote a guess.
                 let may_name_hidden = kind == DENIED && !attempt.setup.rules.allow_list.is_empty();
-                let shown = match guarded.scrub_errors() || may_name_hidden {
+                let may_quote_hashed = is_about_encoding(&code) && guarded.fetches_hashed();
+                let shown = match guarded.scrub_errors() || may_name_hidden || may_quote_hashed {
                     _ if guarded.scrub_error_kinds() => {
                         "an error, which is withheld, since it could show protected data".into()
                     }

@@ -105,6 +105,7 @@ impl Walker<'_> {
                 self.derived(|walker| fields.iter().try_for_each(|field| walker.use_clear(&field.taint, "a row")))?
             }
         };
+        self.keep_text(&taint)?;
         // In a view, which row it picks may depend on a masked value.
         Ok(match &self.derivations {
             (count, Some(column)) if *count > before => Taint::Redacted(column.clone()),
@@ -116,6 +117,7 @@ impl Walker<'_> {
         if let Some(hashed) = self.comparison(expr, scope)? {
             // So that the server cannot bind a neighbouring operator to one of the hashed values.
             if hashed {
+                self.test_whole_value(expr);
                 *expr = Expr::Nested(Box::new(std::mem::replace(expr, Expr::value(Value::Null))));
             }
             return Ok(());

@@ -152,6 +152,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn note_use(&mut self, column: &Bound) {
+        self.note_fetch(&column.field);
         if !self.fenced_sources.is_empty() {
             self.used_columns.insert(column.sql.clone());
         }

@@ -13,6 +13,10 @@ pub(in crate::guard) struct Findings {
     /// Those that may be under a view which is not followed.
     pub named_under: BTreeSet<TableId>,
     pub masked: Option<Arc<str>>,
+    /// A view passes on, tests or counts a masked column, such as this one.
+    pub fetched_by_view: Option<Arc<str>>,
+    /// SQLite takes a column that is used for all those of a masked table.
+    pub fetches_whole_row: bool,
     /// The server computes on this masked column, so its errors, plans and row order may depend on it.
     pub computes_on: Option<Arc<str>>,
     /// Rows may come in the order of this masked column.

@@ -233,6 +233,9 @@ impl Walker<'_> {
             [&column.field, &other.field].into_iter().for_each(|field| self.note_virtual(field, true));
             let compared =
                 self.derived(|walker| walker.use_equality(&column.field.taint, &other.field.taint).map(drop))?;
+            if kept != Kept::Left {
+                self.note_mixed(&column.field.taint, &other.field.taint);
+            }
             let kinds = (self.kind(&column.field), self.kind(&other.field));
             self.findings.may_fail |= !self.can_join(kinds.0, kinds.1);
             self.findings.condition_may_warn |= !self.can_join(kinds.0, kinds.1);

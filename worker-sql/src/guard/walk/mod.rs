@@ -18,6 +18,7 @@ mod fence;
 mod findings;
 mod flat;
 mod function_name;
+mod hashed_types;
 mod heading;
 mod hidden_keys;
 mod insert;
@@ -113,6 +114,9 @@ pub(super) struct Walker<'g> {
     /// A hashed column that it has to fetch, and whether one is in a select list.
     fetches_hashed: Option<Arc<str>>,
     shows_hashed: bool,
+    /// The types behind each hashed column's label, and whether some column takes values of two.
+    hashed_types: HashMap<Arc<str>, BTreeSet<&'g str>>,
+    mixes_hashed_types: bool,
     /// Whether one would have to become a key of a GROUP BY, if its table were read through a subquery.
     groups_by_hashed: bool,
     /// What the statement was found to need of these.
@@ -261,6 +265,8 @@ impl<'g> Walker<'g> {
             fetches_masked: false,
             fetches_hashed: None,
             shows_hashed: false,
+            hashed_types: HashMap::new(),
+            mixes_hashed_types: false,
             groups_by_hashed: false,
             blanks_rows: 0,
             groups_texts: false,
@@ -345,9 +351,11 @@ impl<'g> Walker<'g> {
         // The index that SQLite builds for a join is sorted by every column that the query fetches.
         // Where hashed columns are joined, it is built from their scrambled values.
         self.findings.avoid_automatic_indexes |= self.dialect == Dialect::Sqlite
-            && self.fetches_masked
             && self.qualifiers.len() > 1
-            && self.prepared() != HashUse::Joined;
+            && (self.findings.fetches_whole_row || self.fetches_masked && self.prepared() != HashUse::Joined);
+        if self.in_view() && self.fetches_masked {
+            self.findings.fetched_by_view = self.findings.masked.clone();
+        }
         self.findings.sources = self.qualifiers.len();
         Ok(self.findings)
     }

@@ -196,6 +196,7 @@ impl Walker<'_> {
                     let what = "a recursive CTE that moves values between masked and clear columns";
                     return Err(Refusal::Revealing { what, column: column.to_string() });
                 }
+                self.require_one_width(&shape)?;
             }
             if self.ctes[at].used && self.in_view() {
                 let later = std::mem::take(&mut self.ctes[at].later);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sqlparser::ast::*;
 
 use super::ordering::is_groupable;
-use super::scope::Source;
+use super::scope::{Field, Source};
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -73,6 +73,15 @@ impl Walker<'_> {
             Postgres | SqlServer | Oracle => return Ok(Some(column.clone())),
         }
         Ok(None)
+    }
+
+    /// SQLite notes the columns that a query uses in 64 bits. The last stands for all the rest, and a generated column sets them all.
+    pub(super) fn note_fetch(&mut self, field: &Field) {
+        if let (Sqlite, Some((id, at))) = (self.dialect, field.origin)
+            && (at >= 63 || self.schema.table(id).columns[at].generated.is_some())
+        {
+            self.findings.fetches_whole_row |= self.schema.protection(id).is_some();
+        }
     }
 
     /// PostgreSQL computes the columns of a UNION ALL as it scans, and yet uses every index through it.

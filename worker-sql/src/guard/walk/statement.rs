@@ -65,6 +65,7 @@ impl Walker<'_> {
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
         let (trial, needs_pin) = (self.trial(), self.needs_pin || self.explains || writes);
         let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
+        let fetches_hashed = self.fetches_hashed.is_some();
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
         // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
@@ -115,6 +116,7 @@ impl Walker<'_> {
             masks,
             scrub_errors,
             scrub_error_kinds: findings.ordered_by.is_some(),
+            fetches_hashed,
             may_probe: findings.may_fail || findings.dives.has_conditions,
             unnamed: unnamed.collect(),
             bounds,
@@ -202,7 +204,9 @@ impl Walker<'_> {
         // PostgreSQL tells in which child, and in how many blocks, it found the rows.
         let stored = self.findings.tables.iter().find_map(|&id| self.schema.protection(id)?.stored_by.as_ref());
         let told = skipped.filter(|_| may_skip).or(stored.filter(|_| self.dialect == Postgres));
-        match self.findings.computes_on.as_ref().or(self.keyed_for.as_ref()).or(told) {
+        // No stand-in reaches into a view. MySQL would print the values of a row that a key names, and PostgreSQL their width.
+        let used = self.findings.computes_on.as_ref().or(self.findings.fetched_by_view.as_ref());
+        match used.or(self.keyed_for.as_ref()).or(told) {
             Some(column) => Err(Refusal::Revealing { what: "EXPLAIN", column: column.to_string() }),
             None => Ok(()),
         }

@@ -208,6 +208,7 @@ impl Walker<'_> {
             let redacted = taints.iter_mut().zip(&view.unhinted).filter(|(_, it)| matches!(it, Taint::Redacted(_)));
             redacted.for_each(|(taint, unhinted)| *taint = unhinted.clone());
         }
+        self.note_hashed_types(table, &taints);
         let masked = taints.iter().find_map(Taint::masked_column).cloned();
         self.findings.masked = self.findings.masked.take().or(masked.clone());
 
@@ -400,6 +401,8 @@ impl Walker<'_> {
             ours.named_under.extend(self.schema.tables_under(id));
         }
         ours.masked = ours.masked.take().or(theirs.masked.clone());
+        ours.fetched_by_view = ours.fetched_by_view.take().or(theirs.fetched_by_view.clone());
+        ours.fetches_whole_row |= theirs.fetches_whole_row;
         ours.computes_on = ours.computes_on.take().or(theirs.computes_on.clone());
         ours.avoid_index_only_scans |= theirs.avoid_index_only_scans;
         ours.avoid_index_scans |= theirs.avoid_index_scans;

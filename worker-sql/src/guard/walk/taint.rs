@@ -96,8 +96,12 @@ impl Walker<'_> {
     pub(super) fn stack(&mut self, top: &Taint, bottom: &Taint) -> Result<Taint> {
         use Taint::*;
         Ok(match (top, bottom) {
-            (Null, other) | (other, Null) => other.clone(),
+            (Null, other) | (other, Null) => {
+                self.keep_text(other)?;
+                other.clone()
+            }
             (Hashed(_), Hashed(_)) => {
+                self.note_mixed(top, bottom);
                 // As text, so that the server does not convert one to the other's type.
                 self.use_identity(top, "a UNION", HashUse::Grouped)?;
                 top.clone()

@@ -1,0 +1,67 @@
+//! Where a hashed column's type would change its hash, or show through it.
+
+use std::sync::Arc;
+
+use sqlparser::ast::{BinaryOperator, Expr, Value};
+
+use super::{HashUse, Result, Shape, Taint, Walker};
+use crate::guard::Dialect::{MySql, Oracle, Postgres};
+use crate::guard::{Refusal, Table};
+
+impl<'g> Walker<'g> {
+    pub(super) fn note_hashed_types(&mut self, table: &'g Table, taints: &[Taint]) {
+        for (column, taint) in table.columns.iter().zip(taints) {
+            if let Taint::Hashed(label) = taint {
+                self.hashed_types.entry(label.clone()).or_default().insert(&column.data_type);
+            }
+        }
+    }
+
+    fn types_of(&self, label: &Arc<str>) -> impl Iterator<Item = &'g str> {
+        self.hashed_types.get(label).into_iter().flatten().copied()
+    }
+
+    /// One column takes the values of both.
+    pub(super) fn note_mixed(&mut self, one: &Taint, other: &Taint) {
+        if let (Taint::Hashed(one), Taint::Hashed(other)) = (one, other) {
+            let types = std::collections::BTreeSet::from_iter(self.types_of(one).chain(self.types_of(other)));
+            self.mixes_hashed_types |= types.len() > 1;
+        }
+    }
+
+    /// These engines cut a later round's values to the width of the first, or fail on them.
+    pub(super) fn require_one_width(&self, recursion: &Shape) -> Result<()> {
+        let may_cut = self.mixes_hashed_types && matches!(self.dialect, MySql | Oracle) && !self.in_view();
+        match recursion.fields.iter().map(|field| &field.taint).find(|taint| matches!(taint, Taint::Hashed(_))) {
+            Some(Taint::Hashed(column)) if may_cut => Err(Refusal::Revealing {
+                what: "a recursion over hashed columns of different types",
+                column: column.to_string(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// In a scalar subquery, or stacked with NULL, MySQL turns bits into a number and drops the zeros of `ZEROFILL`.
+    pub(super) fn keep_text(&mut self, taint: &Taint) -> Result<()> {
+        let Taint::Hashed(label) = taint else { return Ok(()) };
+        let changes = self.types_of(label).any(|it| it.starts_with("bit") || it.ends_with("zerofill"));
+        if changes && self.dialect == MySql && !self.in_view() {
+            self.use_identity(taint, "a subquery", HashUse::Grouped)?;
+        }
+        Ok(())
+    }
+
+    /// `IS NULL` also holds for MySQL's zero date, and PostgreSQL applies it to each field of a composite value.
+    pub(super) fn test_whole_value(&self, test: &mut Expr) {
+        let null = || Box::new(Expr::value(Value::Null));
+        *test = match (self.dialect, &*test) {
+            _ if self.in_view() => return,
+            (MySql, Expr::IsNull(it)) => {
+                Expr::BinaryOp { left: it.clone(), op: BinaryOperator::Spaceship, right: null() }
+            }
+            (Postgres, Expr::IsNull(it)) => Expr::IsNotDistinctFrom(it.clone(), null()),
+            (Postgres, Expr::IsNotNull(it)) => Expr::IsDistinctFrom(it.clone(), null()),
+            _ => return,
+        };
+    }
+}
