@@ -232,7 +232,8 @@ pub struct Summary {
     pub rows: u64,
     /// There were more than `max_rows`.
     pub truncated: bool,
-    pub affected: u64,
+    /// `None` for a read, and for a SELECT whose CTEs write: the server does not count their rows.
+    pub affected: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

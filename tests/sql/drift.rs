@@ -324,3 +324,23 @@ fn without_any_rule_a_statement_means_what_it_does_after_a_migration() {
         }
     }
 }
+
+#[test]
+fn a_write_waits_its_turn_beside_a_migration() {
+    for database in [Engine::MariaDb, Engine::MySql].into_iter().filter_map(Database::create) {
+        database.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)");
+        let server = database.serve("allow_list: [t], allowed_operations: [SELECT, UPDATE]");
+        let mut written = 0;
+        std::thread::scope(|scope| {
+            let script = String::from_iter((0..20).map(|at| format!("ALTER TABLE t COMMENT '{at}'; DO SLEEP(0.01);")));
+            let database = &database;
+            let migration = scope.spawn(move || database.execute(&script));
+            while !migration.is_finished() {
+                let reply = server.task("UPDATE t SET n = n + 1 WHERE id = 1");
+                assert!(!reply.is_error, "{}", reply.text);
+                written += 1;
+            }
+        });
+        assert_eq!(database.value("SELECT n FROM t"), written.to_string());
+    }
+}

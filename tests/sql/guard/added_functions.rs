@@ -89,3 +89,15 @@ fn mysql_calls_no_added_namesake() {
         assert_contains(database.serve(&redacting(&["t.pin"])).read(&sql).error(), "could take a call");
     }
 }
+
+#[test]
+fn mariadb_calls_no_added_cube() {
+    for database in loaded(&[Engine::MariaDb], TABLE) {
+        let server = database.serve(&redacting(&["t.pin"]));
+        server.read("SELECT id FROM t").ok();
+        database.execute("CREATE FUNCTION `cube`(x int) RETURNS int RETURN 1");
+        let sql = "SELECT count(*) FROM t GROUP BY CUBE(id)";
+        assert_eq!(database.value(sql), "1");
+        assert_contains(server.read(sql).error(), "is not allowed");
+    }
+}

@@ -125,3 +125,17 @@ fn an_entry_for_a_schema_does_not_pass_to_one_in_another_case() {
         assert_contains(server.read("SELECT * FROM app.t").error(), "readable tables: none");
     }
 }
+
+#[test]
+fn a_hidden_table_does_not_take_a_types_name() {
+    let script =
+        "CREATE TYPE status AS ENUM ('a'); CREATE SCHEMA o; CREATE TABLE o.status (a int); CREATE TABLE t (a int)";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allow_list: [t]");
+        let reply = server.read("SELECT 'a'::status, 'a'::public.status, status 'a', '{a}'::status[]").ok();
+        assert_eq!(reply["rows"][0], serde_json::json!(["a", "a", "a", "{a}"]));
+        for name in ["o.status", "o.missing", "missing.status"] {
+            assert_contains(server.read(&format!("SELECT NULL::{name}")).error(), "is not available");
+        }
+    }
+}

@@ -292,3 +292,20 @@ fn a_users_function_runs_only_once_it_is_allowed() {
     assert_eq!(server.read("SELECT upper('a')").ok()["rows"], json!([["A"]]));
     assert_contains(server.read("SELECT upper(1)").error(), "does not exist");
 }
+
+#[test]
+fn a_huge_first_value_leaves_no_rows_for_the_next_statement() {
+    let rows = Vec::from_iter((1..=13).map(|id| format!("({id}, 'CANARY')"))).join(", ");
+    let script = format!("CREATE TABLE t (id int PRIMARY KEY, code varchar(9)); INSERT INTO t VALUES {rows}");
+    let huge = |bytes| format!("CASE id WHEN 2 THEN repeat('x', {bytes}) ELSE '12345678' END");
+    for database in super::loaded(super::MYSQLS, &script) {
+        let server = database.serve(super::fences::HASHED_CODE);
+        // The rows after it look like the heading of another result.
+        let heading = "'b', 'c', 'd', 'e', 'f', unhex('2D00FF000000FD0000000000')";
+        let reply = server.read(&format!("SELECT {}, {heading}, code FROM t", huge(1 << 24)));
+        assert_contains(reply.error(), "select a short column first");
+        assert_eq!(server.read("SELECT 1").ok()["rows"], json!([[1]]));
+        let sql = format!("SELECT id, {} FROM t", huge(1 << 24));
+        assert_eq!(server.call("read_db", json!({"sql": sql, "save_as": "all.csv"})).ok()["row_count"], 13);
+    }
+}

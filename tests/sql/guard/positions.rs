@@ -118,7 +118,9 @@ fn a_whole_row_does_not_weigh_its_redacted_values() {
             let sql =
                 format!("SELECT to_jsonb(t), row_number() OVER (ORDER BY g) FROM {table} t, generate_series(1, 999) g");
             let sql = format!("EXPLAIN (ANALYZE, TIMING off, SUMMARY off, COSTS off) {sql} WHERE id = 1");
-            server.read(&sql).ok()["rows"].clone()
+            let reply = server.read(&sql);
+            assert_eq!(reply.is_error, table == "v", "{}", reply.text);
+            reply.text
         }))
     });
     assert_eq!(plans[0], plans[1]);

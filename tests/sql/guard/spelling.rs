@@ -127,3 +127,40 @@ fn an_upsert_takes_a_select_without_a_from() {
         assert_eq!(database.value("SELECT s FROM k"), "b");
     }
 }
+
+#[test]
+fn an_index_hint_costs_mysql_no_condition() {
+    let rows = |count, each| Vec::from_iter((1..=count).map(|id| format!("({id}, {})", id % each + 1))).join(", ");
+    let script = format!(
+        "CREATE TABLE o (id int PRIMARY KEY, cid int, card varchar(20), KEY (cid, card)); INSERT INTO o (id, cid) VALUES {};
+        CREATE TABLE c (id int PRIMARY KEY, grp int); INSERT INTO c VALUES {}",
+        rows(60, 13),
+        rows(15, 5)
+    );
+    for database in loaded(MYSQLS, &script) {
+        let sql = "WITH x AS (SELECT grp + 1 AS g FROM c) SELECT count(*) FROM o WHERE cid IN (SELECT g FROM x)";
+        assert_eq!(database.serve(&redacting(&["o.card"])).read(sql).ok()["rows"], json!([[25]]));
+    }
+}
+
+#[test]
+fn a_boolean_parameter_is_one_in_json() {
+    for database in loaded(MYSQLS, "CREATE TABLE t (flag bool); INSERT INTO t VALUES (true), (false)") {
+        let sql = "SELECT JSON_ARRAY($1, $2, $3) FROM t WHERE flag = $1 --";
+        let reply = database.serve("").call("read_db", json!({"sql": sql, "params": [true, false, 1]}));
+        assert_eq!(reply.ok()["rows"], json!([["[true, false, 1]"]]));
+    }
+}
+
+#[test]
+fn postgres_says_how_to_give_a_parameter_its_type() {
+    for database in loaded(&[Engine::Postgres], "CREATE TABLE t (note text); INSERT INTO t VALUES ('a')") {
+        let server = database.serve("");
+        let read = |first| {
+            let sql = format!("SELECT note FROM t WHERE {first} IS NULL OR note = $1");
+            server.call("read_db", json!({"sql": sql, "params": ["a"]}))
+        };
+        assert_contains(read("$1").error(), "as in `$1::text`");
+        assert_eq!(read("$1::text").ok()["rows"], json!([["a"]]));
+    }
+}

@@ -168,3 +168,13 @@ fn a_write_can_read_a_view_and_its_own_source_but_not_their_masks() {
         assert_eq!(server.task("DELETE o FROM o JOIN adults a ON a.id = o.id WHERE 1 = 1").ok()["affected"], 1);
     }
 }
+
+#[test]
+fn the_rows_of_a_select_are_not_given_as_those_that_its_cte_wrote() {
+    for database in super::loaded(&[Engine::Postgres], "CREATE TABLE t (a int); INSERT INTO t VALUES (1), (2), (3)") {
+        let server = database.serve("allowed_operations: [SELECT, DELETE]");
+        assert_eq!(server.task("WITH one AS (SELECT 1) DELETE FROM t WHERE a = 1").ok()["affected"], 1);
+        let reply = server.task("WITH d AS (DELETE FROM t WHERE a > 1 RETURNING a) SELECT count(*) FROM d").ok();
+        assert_eq!((&reply["affected"], &reply["rows"]), (&serde_json::Value::Null, &serde_json::json!([[2]])));
+    }
+}

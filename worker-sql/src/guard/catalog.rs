@@ -16,7 +16,7 @@ pub struct Catalog {
     pub functions: Vec<UserFunction>,
     /// PostgreSQL: the enums, domains, ranges and other types that users and extensions have
     /// defined. The row types of tables, and arrays of them, are left out.
-    pub types: Vec<String>,
+    pub types: Vec<TableName>,
     /// PostgreSQL: the fields of composite types, and with their function those of its result. None shares its name with a
     /// function or an array type, because `(value).name` calls or casts where there is no such field.
     pub composite_fields: Vec<(String, Option<UserFunction>)>,

@@ -46,6 +46,8 @@ pub enum StatementKind {
     Explain,
     Write {
         returns_rows: bool,
+        /// False for a SELECT whose CTEs write.
+        is_counted: bool,
     },
 }
 

@@ -64,8 +64,9 @@ pub struct Request {
     pub write: bool,
     /// The most rows that the driver will fetch. It becomes a LIMIT where the query's shape allows.
     pub row_limit: Option<u64>,
-    /// Which of the first 64 parameters are known to be integers, and texts. The lowest bit is the first.
+    /// Which of the first 64 parameters are known to be integers, booleans among those, and texts. The lowest bit is the first.
     pub integer_parameters: u64,
+    pub boolean_parameters: u64,
     pub text_parameters: u64,
     /// The bytes in the longest parameter.
     pub longest_parameter: usize,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::export::Export;
 use super::outbox::{Outbox, PIECE_BYTES};
 use crate::drivers::{DriverError, Result, Sink};
-use crate::guard::{GuardedQuery, OutputMask, REDACTED};
+use crate::guard::{GuardedQuery, OutputMask, REDACTED, StatementKind};
 
 pub struct Output<'a> {
     outbox: &'a mut Outbox,
@@ -38,7 +38,8 @@ impl<'a> Output<'a> {
             Some(export) => export.finish(self.outbox)?,
             None => self.send_rows()?,
         }
-        Ok(Summary { rows, truncated, affected: if self.query.write { affected.max(self.seen) } else { 0 } })
+        let is_counted = matches!(self.guarded.kind(), StatementKind::Write { is_counted: true, .. });
+        Ok(Summary { rows, truncated, affected: is_counted.then(|| affected.max(self.seen)) })
     }
 
     fn send_rows(&mut self) -> Result<()> {

@@ -26,6 +26,7 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
         write: query.write,
         row_limit: (!query.write).then(|| query.max_rows.saturating_add(1)),
         integer_parameters: those(|param| matches!(param, Param::Integer(_) | Param::Bool(_))),
+        boolean_parameters: those(|param| matches!(param, Param::Bool(_))),
         text_parameters: those(|param| matches!(param, Param::Text(_))),
         longest_parameter: query.params.iter().map(length).max().unwrap_or_default(),
         trial_failed: false,

@@ -132,7 +132,7 @@ impl Snapshot {
         Ok(found.iter().all(is_known))
     }
 
-    /// Whether every table of these names, in any schema, is as the guard has it. A known stamp saves looking.
+    /// Whether these tables, and their namesakes on the search path, are as the guard has them. A known stamp saves looking.
     pub fn fits(&self, driver: &mut dyn Driver, tables: &[TableName], stamp: Option<String>) -> Result<bool> {
         if !self.lookalikes.are_unchanged(driver, tables)? {
             return Ok(false);
@@ -150,8 +150,12 @@ impl Snapshot {
 }
 
 fn named<'a>(catalog: &'a Catalog, names: &[TableName]) -> BTreeMap<(&'a str, &'a str), &'a Table> {
-    let names: HashSet<_> = names.iter().map(|name| &name.name).collect();
-    let tables = catalog.tables.iter().filter(|table| names.contains(&table.name));
+    let places: HashSet<_> = names.iter().map(|it| (&it.schema, &it.name)).collect();
+    let names: HashSet<_> = names.iter().map(|it| &it.name).collect();
+    let tables = catalog.tables.iter().filter(|it| {
+        names.contains(&it.name)
+            && (places.contains(&(&it.schema, &it.name)) || catalog.search_path.contains(&it.schema))
+    });
     tables.map(|table| ((table.schema.as_str(), table.name.as_str()), table)).collect()
 }
 

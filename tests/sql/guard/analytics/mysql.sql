@@ -59,3 +59,4 @@ SELECT id MOD (2) AS b, TIMESTAMPDIFF(SQL_TSI_DAY, created_at, '2025-01-01') AS 
 SELECT top, sample.view FROM (SELECT 1 top, 2 view) sample
 SELECT COUNT(*) AS n FROM products a STRAIGHT_JOIN products b RIGHT JOIN orders o ON o.id = b.id + 1000
 SELECT STRAIGHT_JOIN COUNT(*) AS n FROM products a JOIN products b RIGHT JOIN orders o ON o.id = b.id + 1000
+SELECT CAST(price AS UNSIGNED INT) AS a, CAST(price AS SIGNED INT) AS b FROM products ORDER BY id

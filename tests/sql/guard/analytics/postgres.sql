@@ -83,3 +83,10 @@ WITH RECURSIVE "Walk" AS MATERIALIZED (SELECT 1 AS n UNION ALL SELECT n % 2 + 1 
 SELECT id, (place).*, (jsonb_each('{"a": 1}')).* FROM events ORDER BY id
 SELECT id, (SELECT 1) cycle FROM products WHERE id = ANY (VALUES (1), (2)) AND id <> ALL (VALUES (2)) ORDER BY id
 SELECT N'a ' = 'a' AS same, length(N'a ') AS n, 'ab' LIKE N'a%' AS starts, N'b' COLLATE "C" < 'c' AS less
+SELECT (price + 1)::text, count(*) FROM products GROUP BY ROLLUP ((price + 1)::text) ORDER BY 1, 2
+SELECT (id / 2) * 2, count(*) FROM products GROUP BY GROUPING SETS ((id / 2) * 2, ()) ORDER BY 1, 2
+SELECT id, name LIKE 'A!%' ESCAPE '!' AS a, name SIMILAR TO '(A|B)%' AS b FROM products ORDER BY 1
+SELECT interval FROM (SELECT id AS interval FROM products) p WHERE interval + 1 IN (2, 3) ORDER BY interval DESC
+SELECT o.id, o.user_id, grouping(o.user_id) AS g, count(DISTINCT account_id) FROM orders o GROUP BY o.id, ROLLUP (o.user_id) ORDER BY 1, 2
+SELECT o.id, o.user_id, count(DISTINCT account_id) FROM orders o, products p GROUP BY GROUPING SETS ((o.id, p.id), (o.id)) ORDER BY 1, 2, 3
+SELECT o.id, o.user_id, count(DISTINCT account_id) FROM orders o, products p GROUP BY (o.id, p.id) ORDER BY 1, 2, 3

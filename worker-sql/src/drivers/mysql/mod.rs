@@ -1,22 +1,21 @@
 //! MySQL and MariaDB. Results always come by the text protocol, which is exact for every type.
 
 mod definition;
+mod results;
 mod schema;
 
 use std::time::Duration;
 
-use futures::TryStreamExt;
-use heimdall_proto::sql::{Column, DATABASE, Kind, Login, Param, Setup, TlsMode, Value};
-use sqlx::mysql::{MySql, MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
-use sqlx::{
-    AssertSqlSafe, Column as _, Connection, Either, Executor, Row as _, SqlSafeStr, Statement as _, Type, TypeInfo,
-};
+use heimdall_proto::sql::{Column, DATABASE, Login, Param, Setup, TlsMode, Value};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
+use sqlx::{AssertSqlSafe, Connection, Executor, SqlSafeStr, Statement as _};
 use tokio_util::sync::CancellationToken;
 
+use self::results::{Mark, Outcome, column};
 use super::catalog::{self, Row};
 use super::waiter::Waiter;
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement};
-use super::{error, gateway, quoted, server_timeout_millis, value_from_text};
+use super::{error, gateway, quoted, server_timeout_millis};
 use crate::guard::{Births, Catalog, Spelling, StatementKind, Table, TableKind, TableName};
 
 /// Under these the server would read a statement differently from the guard. Some are shorthands for others.
@@ -147,42 +146,17 @@ fn options(login: &Login) -> MySqlConnectOptions {
     options
 }
 
-/// What a batch of statements came to.
-struct Outcome {
-    affected: u64,
-    had_rows: bool,
-}
-
 impl MySqlDriver {
-    fn send(&mut self, sql: &str, sink: &mut dyn Sink) -> Result<Outcome> {
+    fn send(&mut self, sql: &str, mark: Option<Mark>, sink: &mut dyn Sink) -> Result<Outcome> {
         let batch = std::mem::take(&mut self.queued) + sql;
         self.in_transaction = true;
-        self.waiter.wait(async {
-            let mut results = sqlx::raw_sql(AssertSqlSafe(batch)).fetch_many(&mut self.connection);
-            let (mut outcome, mut kinds) = (Outcome { affected: 0, had_rows: false }, Vec::new());
-            while let Some(result) = results.try_next().await? {
-                let row = match result {
-                    Either::Left(done) => {
-                        outcome.affected += done.rows_affected();
-                        kinds.clear();
-                        continue;
-                    }
-                    Either::Right(row) => row,
-                };
-                if kinds.is_empty() {
-                    let columns: Vec<Column> = row.columns().iter().map(column).collect();
-                    kinds.extend(columns.iter().map(|column| column.kind));
-                    outcome.had_rows = true;
-                    sink.columns(columns)?;
-                }
-                let value = |(index, kind): (usize, &Kind)| {
-                    let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
-                    Ok(bytes.map_or(Value::Null, |bytes| value_from_text(*kind, bytes)))
-                };
-                sink.row(kinds.iter().enumerate().map(value).collect::<Result<_>>()?)?;
-            }
-            Ok(outcome)
-        })
+        self.waiter.wait(results::read(&mut self.connection, batch, mark, sink))
+    }
+
+    /// Starts again after an error, which may have refused the transaction, or ended it as a deadlock does.
+    fn restart(&mut self, statement: &Statement<'_>) -> Result<()> {
+        let writes = matches!(statement.query.kind(), StatementKind::Write { .. });
+        self.rows(if writes { "START TRANSACTION" } else { "START TRANSACTION READ ONLY" }).map(drop)
     }
 
     /// The `CREATE TABLE` of each table that the account may see whole. A refusal ends a batch, so the rest is sent again.
@@ -191,7 +165,7 @@ impl MySqlDriver {
         while found.len() < names.len() {
             let batch = names[found.len()..].iter().take(100).map(|name| format!("SHOW CREATE TABLE {name}"));
             let mut rows = Vec::new();
-            let sent = self.send(&batch.collect::<Vec<_>>().join(";"), &mut rows);
+            let sent = self.send(&batch.collect::<Vec<_>>().join(";"), None, &mut rows);
             let is_stuck = rows.is_empty();
             found.extend(rows.into_iter().map(|row| Some(Row(row).text(1))));
             match sent {
@@ -232,24 +206,6 @@ fn full_name(schema: &str, table: &str) -> String {
     format!("{}.{}", quoted(schema, '`'), quoted(table, '`'))
 }
 
-fn column(column: &MySqlColumn) -> Column {
-    let type_info = column.type_info();
-    let kind = match type_info.name().trim_end_matches(" UNSIGNED") {
-        "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" | "YEAR" => Kind::Integer,
-        "FLOAT" | "DOUBLE" => Kind::Float,
-        "DECIMAL" => Kind::Decimal,
-        "DATE" => Kind::Date,
-        "TIME" => Kind::Time,
-        "DATETIME" | "TIMESTAMP" => Kind::Timestamp,
-        "JSON" => Kind::Json,
-        "NULL" | "ENUM" | "SET" => Kind::Text,
-        // Only the collation tells bytes from text: text with a `_bin` collation is flagged as binary too.
-        _ if <str as Type<MySql>>::compatible(type_info) => Kind::Text,
-        _ => Kind::Binary,
-    };
-    Column { name: column.name().to_owned(), kind }
-}
-
 impl Driver for MySqlDriver {
     fn begin(&mut self, write: bool, timeout: Duration) -> Result<()> {
         if self.timeout.replace(timeout) != Some(timeout) {
@@ -273,28 +229,29 @@ impl Driver for MySqlDriver {
         // A table's metadata lock lasts from its first use to the end of the transaction.
         let locks = names.iter().map(|name| format!("SELECT 1 FROM {name} LIMIT 0"));
         let definitions = names.iter().map(|name| format!("SHOW CREATE TABLE {name}"));
-        match self.rows(&locks.clone().chain(definitions).collect::<Vec<_>>().join(";")) {
-            Ok(rows) => {
-                let stamp = rows.into_iter().map(|row| schema::without_counter(&Row(row).text(1))).collect();
-                Ok(Pin { stamp: Some(stamp), held: true })
-            }
-            // The account may use a view, which locks the tables behind it, and yet have no right to those tables.
-            Err(DriverError::Server { .. }) => {
-                // It may also have been the transaction that was refused, and then nothing must run.
-                if !matches!(statement.query.kind(), StatementKind::Write { .. }) {
-                    self.rows("START TRANSACTION READ ONLY")?;
+        let looks = Vec::from_iter(locks.clone().chain(definitions)).join(";");
+        // A write that had to strengthen its lock would deadlock with an ALTER that waits for it. This takes more rights.
+        let targets =
+            statement.query.targets().iter().map(|it| format!("SELECT 1 FROM {} LIMIT 0 FOR UPDATE;", name(it)));
+        let for_update = Some(targets.collect::<String>()).filter(|it| !it.is_empty());
+        for first in for_update.into_iter().chain([String::new()]) {
+            match self.rows(&(first + &looks)) {
+                Err(DriverError::Server { .. }) => self.restart(statement)?,
+                rows => {
+                    let stamp = rows?.into_iter().map(|row| schema::without_counter(&Row(row).text(1))).collect();
+                    return Ok(Pin { stamp: Some(stamp), held: true });
                 }
-                let mut held = true;
-                for lock in locks {
-                    match self.rows(&lock) {
-                        Err(DriverError::Server { .. }) => held = false,
-                        locked => drop(locked?),
-                    }
-                }
-                Ok(Pin { stamp: None, held })
             }
-            Err(error) => Err(error),
         }
+        // The account may use a view, which locks the tables behind it, and yet have no right to those tables.
+        let mut held = true;
+        for lock in locks {
+            match self.rows(&lock) {
+                Err(DriverError::Server { kind, .. }) if kind != error::CONFLICT => held = false,
+                locked => drop(locked?),
+            }
+        }
+        Ok(Pin { stamp: None, held })
     }
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
@@ -307,10 +264,12 @@ impl Driver for MySqlDriver {
         }
         self.is_switched = !settings.is_empty();
         self.queued.extend(settings.iter().map(|setting| format!("{setting};")));
+        self.queued += &batch;
+        let mark = Some(Mark::end(&mut self.queued));
         let (outcome, returns_rows) = match statement.query.kind() {
-            StatementKind::Write { returns_rows } => (self.send(&batch, sink)?, returns_rows),
+            StatementKind::Write { returns_rows, .. } => (self.send("", mark, sink)?, returns_rows),
             _ => {
-                let outcome = self.send(&format!("{batch}\n;ROLLBACK"), sink)?;
+                let outcome = self.send(";ROLLBACK", mark, sink)?;
                 self.in_transaction = false;
                 (outcome, true)
             }
@@ -368,7 +327,7 @@ impl Driver for MySqlDriver {
 
     fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
         let mut rows = Vec::new();
-        self.send(sql, &mut rows)?;
+        self.send(sql, None, &mut rows)?;
         Ok(rows)
     }
 
@@ -413,7 +372,11 @@ impl From<sqlx::Error> for DriverError {
         else {
             return Self::Lost(error.to_string());
         };
-        let message = server.message().to_owned();
+        let mut message = server.message().to_owned();
+        // A syntax error quotes the rest of the batch too.
+        if let (1064, Some(start), Some(end)) = (server.number(), message.rfind("\n;"), message.rfind('\'')) {
+            message.replace_range(start..end.max(start), "");
+        }
         let kind = match server.number() {
             // A shutdown, a killed connection, and an idle one that the server closed.
             1053 | 1927 | 4031 => return Self::Lost(message),

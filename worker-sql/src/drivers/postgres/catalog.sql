@@ -141,10 +141,10 @@ WITH RECURSIVE parts (whole, part) AS (
   UNION
   NEXT_PARTS
 )
-SELECT w.typname
+SELECT n.nspname, w.typname
 FROM parts p JOIN pg_catalog.pg_type w ON w.oid = p.whole JOIN pg_catalog.pg_type t ON t.oid = p.part
-  LEFT JOIN pg_catalog.pg_class c ON c.oid = t.typrelid
-GROUP BY w.typname
+  LEFT JOIN pg_catalog.pg_class c ON c.oid = t.typrelid JOIN pg_catalog.pg_namespace n ON n.oid = w.typnamespace
+GROUP BY n.nspname, w.typname
 HAVING pg_catalog.bool_and(coalesce(c.relkind = 'c', t.typname NOT IN NAMING_TYPES))
 --- composite_fields
 SELECT DISTINCT f.name, f.schema, f.function FROM (

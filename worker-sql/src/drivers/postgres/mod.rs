@@ -254,7 +254,8 @@ impl Driver for Postgres {
         let mut catalog = catalog::load(&self.catalog_queries(), only, literal, |sql| self.rows(sql))?;
         let columns = catalog.tables.iter().flat_map(|table| &table.columns).map(|column| &column.name);
         let names = catalog.tables.iter().flat_map(|table| [&table.schema, &table.name]).chain(columns);
-        let names = names.chain(catalog.functions.iter().map(|function| &function.name)).chain(&catalog.types);
+        let names = names.chain(catalog.functions.iter().map(|function| &function.name));
+        let names = names.chain(catalog.types.iter().map(|it| &it.name));
         catalog.spelling.long_names = names.filter(|name| !name.is_ascii()).cloned().collect();
         Ok(catalog)
     }

@@ -211,7 +211,9 @@ pub fn server_error(error: &ErrorResponseBody) -> DriverError {
         found.map(|field| String::from_utf8_lossy(field.value_bytes()).into_owned())
     };
     let code = field(b'C').unwrap_or_default();
-    let hint = field(b'H').map(|hint| format!(". Hint: {hint}")).unwrap_or_default();
+    let kind = error::kind_of_state(&code);
+    let hint = field(b'H').or_else(|| (kind == error::UNTYPED).then(|| kind.into()));
+    let hint = hint.map(|hint| format!(". Hint: {hint}")).unwrap_or_default();
     let message = field(b'M').unwrap_or_default() + &hint;
-    DriverError::Server { kind: error::kind_of_state(&code), code, message }
+    DriverError::Server { kind, code, message }
 }

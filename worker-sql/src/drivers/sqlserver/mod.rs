@@ -118,7 +118,7 @@ impl Driver for SqlServer {
             StatementKind::Explain => return self.explain(statement, sink).map(|()| 0),
             StatementKind::Query => (sql.to_owned(), Some(0)),
             // The counts in the protocol include those of triggers.
-            StatementKind::Write { returns_rows } => {
+            StatementKind::Write { returns_rows, .. } => {
                 (format!("{sql};\nSELECT ROWCOUNT_BIG()"), returns_rows.then_some(0))
             }
         };

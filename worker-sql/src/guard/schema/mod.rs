@@ -47,7 +47,8 @@ pub(super) struct Schema {
     pub size_limits: HashMap<ColumnId, SizeLimit>,
     /// The schemas of each user function, by its name in lower case.
     functions: HashMap<String, Vec<String>>,
-    types: HashSet<String>,
+    /// The schemas of each type that may be cast to.
+    types: HashMap<String, Vec<String>>,
     composite_fields: HashSet<String>,
 }
 
@@ -87,7 +88,10 @@ impl Schema {
             telling: effects::Telling::default(),
             has_hashes: rules.masks.iter().any(|rule| rule.mask == Mask::Hash),
             size_limits: HashMap::new(),
-            types: catalog.types.iter().cloned().collect(),
+            types: catalog.types.iter().fold(HashMap::new(), |mut types, it| {
+                types.entry(it.name.clone()).or_default().push(it.schema.clone());
+                types
+            }),
             composite_fields: catalog
                 .composite_fields
                 .iter()
@@ -267,7 +271,11 @@ impl Schema {
     }
 
     pub fn has_type(&self, name: &str) -> bool {
-        self.types.contains(name)
+        self.types.contains_key(name)
+    }
+
+    pub fn type_schemas(&self, name: &str) -> &[String] {
+        self.types.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// Whether PostgreSQL is sure to read `value.name` as a field, and not as a call of a function.

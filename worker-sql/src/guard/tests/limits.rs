@@ -18,6 +18,8 @@ fn what_is_past_a_limit_is_refused() {
         format!("SELECT {}1", "- ".repeat(5_000)),
         format!("SELECT 1{}", " + 1".repeat(10_000)),
         format!("SELECT 1{}", " UNION SELECT 1, 2".repeat(2_000)),
+        format!("SELECT {}1", ("1+".repeat(3_900) + "t.union+").repeat(130)),
+        format!("SELECT 1 FROM t{}", " JOIN t".repeat(1_000)),
         format!("WITH c0 AS (SELECT * FROM products){doubling} SELECT 1 FROM c39"),
     ];
     for (letter, dialect) in DIALECTS {
@@ -81,6 +83,10 @@ fn deep_mistakes_are_found_without_backtracking_forever() {
                 let sql = format!("SELECT {}", nested(open, core, close, 30));
                 assert!(guard.check(&sql, Request::default()).is_err(), "{letter} {sql}");
             }
+        }
+        for end in ["", " ON 1"] {
+            let sql = format!("SELECT 1 FROM t{}{}", " JOIN t".repeat(256), end.repeat(256));
+            assert!(guard.check(&sql, Request::default()).is_err(), "{letter}");
         }
         for core in ["products", "SELECT 1 FROM", "products JOIN"] {
             let _ = guard.check(&format!("SELECT 1 FROM {}", nested("(", core, ")", 60)), Request::default());

@@ -105,7 +105,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         search_path: names("shop"),
         tables,
         functions: vec![function("margin"), function("lookup"), function("reverse"), function("cube")],
-        types: vec!["mood".into()],
+        types: vec![TableName { schema: "shop".into(), name: "mood".into() }],
         composite_fields: vec![("city".into(), None)],
         enums: vec!["mood".into()],
         names_merged_columns: dialect == Dialect::Postgres,

@@ -1,24 +1,31 @@
-//! Finds the calls by a bare name in a printed tree, those that the guard wrote itself included.
+//! Finds the unquoted words and calls in a printed tree, those that the guard wrote itself included.
 
 use std::ops::Range;
 
 use crate::guard::Dialect;
 use crate::guard::dialect::closing_quote;
 
-/// Where each unquoted word lies that a bracket follows and no dot precedes. Disguised text holds no quotes.
+/// Where each unquoted word lies that a bracket follows and no dot precedes.
 pub(in crate::guard) fn bare_calls(dialect: Dialect, tree: &str) -> Vec<Range<usize>> {
-    let (mut calls, mut start, mut closing) = (Vec::new(), 0, None);
-    for (at, c) in tree.char_indices() {
+    let mut words = bare_words(dialect, tree);
+    words.retain(|word| tree[word.end..].starts_with('('));
+    words
+}
+
+/// Where each unquoted word lies that no dot precedes. Disguised text holds no quotes.
+pub(in crate::guard) fn bare_words(dialect: Dialect, tree: &str) -> Vec<Range<usize>> {
+    let (mut words, mut start, mut closing) = (Vec::new(), 0, None);
+    for (at, c) in tree.char_indices().chain([(tree.len(), ' ')]) {
         match closing {
             Some(quote) => closing = Some(quote).filter(|&quote| quote != c),
             None if c.is_ascii_alphanumeric() || c == '_' => continue,
             None if c == '\'' || c == dialect.name_quote() => closing = Some(closing_quote(c)),
-            None if c == '(' && start < at && !tree[..start].ends_with('.') => calls.push(start..at),
+            None if start < at && !tree[..start].ends_with('.') => words.push(start..at),
             None => {}
         }
         start = at + c.len_utf8();
     }
-    calls
+    words
 }
 
 /// Whether the bracket that `text` begins with holds a comma of its own.

@@ -67,6 +67,10 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         Sqlite if tail.is(&["NOT", "MATCH"]) && !call_follows => tail.replace(2, [operator("NOT MATCH")]),
         Sqlite if call_follows && tail.is(&["AS", "MATERIALIZED"]) => tail.mark_cte(1, "MATERIALIZED"),
         Sqlite if call_follows && tail.is(&["AS", "NOT", "MATERIALIZED"]) => tail.mark_cte(2, "NOT"),
+        // The parser would take the next word for its value.
+        Postgres if tail.is(&["INTERVAL"]) && !tail.is(&["::", ""]) && !tail.is(&["AS", ""]) && ends_operand(next) => {
+            tail.replace(1, [Token::make_word("interval", Some('"'))]);
+        }
         Postgres if tail.is(&["BETWEEN", "SYMMETRIC"]) => tail.replace(1, [phrase("SYMMETRIC"), operator("")]),
         Postgres if tail.is(&["AT", "LOCAL"]) && tail.may_have_operand_before(2) => {
             tail.replace(2, [operator(""), phrase("AT LOCAL")])
@@ -100,6 +104,7 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
             let [text, .., side] = &tail.last(4)[..] else { return };
             tail.replace(4, [word("INTERVAL"), text.clone(), side.clone()]);
         }
+        MySql if tail.is(&["SIGNED", "INT"]) || tail.is(&["UNSIGNED", "INT"]) => tail.replace(1, [word("INTEGER")]),
         MySql if tail.is(&["SOUNDS", "LIKE"]) => tail.replace(2, [operator("SOUNDS LIKE")]),
         MySql if tail.is(&["MOD"]) && (!call_follows || tail.has_operand_before(1)) && !tail.is(&[".", ""]) => {
             tail.replace(1, [Token::Mod])
@@ -136,6 +141,16 @@ pub(in crate::guard) fn take_materialization(name: &mut Ident) -> Option<CteAsMa
 
 fn ends_type(next: Option<&Token>) -> bool {
     matches!(next, Some(Token::RParen | Token::Word(Word { keyword: Keyword::PATH | Keyword::EXISTS, .. })))
+}
+
+/// Whether it can follow a column, and neither a type nor the start of a constant.
+fn ends_operand(next: Option<&Token>) -> bool {
+    use Keyword::*;
+    let words = [
+        AND, AS, ASC, BETWEEN, DESC, ELSE, END, FROM, GROUP, HAVING, ILIKE, IN, IS, LIKE, LIMIT, NOT, OR, ORDER, THEN,
+        WHEN, WHERE,
+    ];
+    binds_tightly(next) || matches!(next, Some(Token::Word(word)) if words.contains(&word.keyword))
 }
 
 fn binds_tightly(next: Option<&Token>) -> bool {

@@ -14,6 +14,7 @@ pub(super) fn is_only_a_name(dialect: Dialect, keyword: Keyword, next: Option<&T
         CONNECT | MINUS | SAMPLE | START => dialect != Oracle,
         PIVOT | UNPIVOT => !matches!(dialect, SqlServer | Oracle),
         INTERVAL => matches!(dialect, Sqlite | SqlServer),
+        BOTH | LEADING | TRAILING => dialect == Sqlite,
         TRIM => next != Some(&Token::LParen),
         CUBE | ROLLUP => dialect == Postgres && next != Some(&Token::LParen),
         _ => false,

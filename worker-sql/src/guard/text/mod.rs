@@ -5,6 +5,7 @@
 
 mod calls;
 mod constant;
+mod grouping;
 pub(super) mod idioms;
 mod joins;
 mod json;
@@ -15,7 +16,7 @@ mod print;
 mod traversal;
 pub(super) mod writes;
 
-pub(super) use calls::{bare_calls, has_several_arguments};
+pub(super) use calls::{bare_calls, bare_words, has_several_arguments};
 pub use limits::MAX_SQL_BYTES;
 pub(super) use parse::{Parsed, parse};
 pub(super) use print::{Printed, index_ban, print};

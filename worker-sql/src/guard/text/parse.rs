@@ -8,7 +8,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 use super::limits::{self, MAX_NESTING, MAX_PARAMETERS, MAX_SQL_BYTES, TOO_DEEP};
-use super::{PARAMETER, disguise, idioms, is_reserved, joins, json, keywords, traversal, writes};
+use super::{PARAMETER, disguise, grouping, idioms, is_reserved, joins, json, keywords, traversal, writes};
 use crate::guard::dialect::closing_quote;
 use crate::guard::refusal::{excerpt, forbid};
 use crate::guard::{Dialect, Refusal, Spelling};
@@ -34,7 +34,8 @@ pub(in crate::guard) fn parse(dialect: Dialect, spelling: &Spelling, sql: &str) 
     if dialect == Dialect::MySql {
         refuse_executable_comments(sql)?;
     }
-    let tokens = tokenize(dialect, sql)?;
+    // MySQL's `--` starts a comment before a space, or at the end.
+    let tokens = tokenize(dialect, &format!("{sql}\n"))?;
     let has_escapes = || tokens.iter().any(|it| matches!(it.token, Token::EscapedStringLiteral(_)));
     // Its meaning has changed with the versions.
     forbid([(sql.contains(r"\v") && has_escapes() && sql.replace(r"\\", "").contains(r"\v"), r"the escape `\v`")])?;
@@ -46,6 +47,7 @@ pub(in crate::guard) fn parse(dialect: Dialect, spelling: &Spelling, sql: &str) 
     match dialect {
         Dialect::MySql => joins::mark_cross_joins(&mut reader.tokens),
         Dialect::Postgres => {
+            grouping::bracket_keys(&mut reader.tokens);
             json::fold(&mut reader.tokens);
             traversal::fold(&mut reader.tokens);
         }
@@ -162,6 +164,13 @@ impl Reader<'_> {
                     tokens.next();
                     placeholder
                 }
+                // Only SQL Server takes a bare `0x` for a value. To MySQL it is a name.
+                (Token::HexStringLiteral(_), _)
+                    if span.end.column.saturating_sub(span.start.column) == 2 && self.dialect != Dialect::SqlServer =>
+                {
+                    forbid([(self.dialect != Dialect::MySql, "`0x` without digits")])?;
+                    Token::make_word("0x", Some(self.dialect.name_quote()))
+                }
                 // `0x1F` and `X'1F'` make the same token, and mean different things. Only their lengths differ.
                 (Token::HexStringLiteral(digits), _) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
                     match span.end.column.saturating_sub(span.start.column) == digits.len() as u64 + 2 {
@@ -270,7 +279,9 @@ impl Reader<'_> {
         let unusual = !text.is_ascii() || text.contains('#') || text.starts_with(|c: char| c.is_ascii_digit());
         Ok(match self.dialect {
             Dialect::MySql
-                if text.strip_prefix("0b").is_some_and(|bits| bits.bytes().all(|bit| b"01".contains(&bit))) =>
+                if text
+                    .strip_prefix("0b")
+                    .is_some_and(|bits| !bits.is_empty() && bits.trim_matches(['0', '1']).is_empty()) =>
             {
                 Token::Number(word.value, false)
             }

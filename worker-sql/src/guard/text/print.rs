@@ -27,7 +27,13 @@ pub(in crate::guard) fn index_ban(clause: &str, indexes: &[String]) -> String {
     format!("{BAN_START}{names}{BAN_START}{clause}{BAN_END}")
 }
 
-pub(in crate::guard) fn print(dialect: Dialect, tree: &str, parameters: usize) -> Result<Printed, Refusal> {
+/// `booleans` has a bit for each parameter that is one.
+pub(in crate::guard) fn print(
+    dialect: Dialect,
+    tree: &str,
+    parameters: usize,
+    booleans: u64,
+) -> Result<Printed, Refusal> {
     let mut printed = Printed { sql: String::with_capacity(tree.len()), ..Printed::default() };
     let by_occurrence = matches!(dialect, Dialect::MySql | Dialect::Oracle);
     if !by_occurrence {
@@ -60,6 +66,10 @@ pub(in crate::guard) fn print(dialect: Dialect, tree: &str, parameters: usize) -
                 let _ = match dialect {
                     Dialect::Sqlite => write!(sql, "?{number}"),
                     Dialect::Postgres => write!(sql, "${number}"),
+                    // It is bound as an integer, which JSON tells from a boolean.
+                    Dialect::MySql if (1..=64).contains(&number) && booleans >> (number - 1) & 1 == 1 => {
+                        write!(sql, "(? <> 0)")
+                    }
                     Dialect::MySql => write!(sql, "?"),
                     Dialect::SqlServer => write!(sql, "@P{number}"),
                     Dialect::Oracle => write!(sql, ":{}", printed.bindings.len()),

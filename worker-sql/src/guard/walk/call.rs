@@ -248,7 +248,7 @@ impl Walker<'_> {
             Separator(value) => super::expr::literal(&value.value).map(drop),
             OrderBy(keys) => self.sort_keys(keys, scope),
             Limit(count) => self.clear(count, scope, "LIMIT"),
-            JsonReturningClause(returning) => self.data_type(&returning.data_type),
+            JsonReturningClause(returning) => self.data_type(&mut returning.data_type),
             Where(_) | Having(_) => Err(Refusal::quoting(clause)),
         }
     }

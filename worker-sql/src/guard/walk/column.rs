@@ -106,10 +106,10 @@ impl Walker<'_> {
         let (dialect, name) = (self.dialect, self.dialect.name(ident));
         let mut open = None;
         for (depth, level) in scope.levels().enumerate() {
-            // A new column of a nearer table would take the name.
-            self.needs_pin |= depth > 0;
             let named = || level.aliases.iter().filter(|output| dialect.same_name(&output.field.name, &name));
             let alias = named().find(|output| output.column.is_none());
+            // A new column would take the name from an outer one, or from an alias.
+            self.needs_pin |= depth > 0 || alias.is_some();
             let candidates = match (find(dialect, &level.from.columns, &name), alias) {
                 // MySQL stores each column of a view with its source, so this is an alias that the guard does not see.
                 (Ok(Some(_)), None) if dialect == Dialect::MySql && self.in_view() && depth > 0 => {

@@ -123,6 +123,9 @@ impl Walker<'_> {
             return Ok(());
         }
         let dialect = self.dialect;
+        if !has_form(dialect, expr) {
+            return Err(Refusal::quoting(expr));
+        }
         let (operands, place): (Vec<&mut Expr>, _) = match expr {
             Expr::BinaryOp { left, op, right } if self.is_operator(op) => {
                 self.searches |= dialect == Sqlite && matches!(op, BinaryOperator::Match | BinaryOperator::Custom(_));
@@ -186,7 +189,7 @@ impl Walker<'_> {
             Expr::Convert { is_try: _, expr, data_type, charset: _, target_before_value: _, styles }
                 if matches!(dialect, MySql | SqlServer) =>
             {
-                data_type.iter().try_for_each(|data_type| self.data_type(data_type))?;
+                data_type.iter_mut().try_for_each(|data_type| self.data_type(data_type))?;
                 (std::iter::once(&mut **expr).chain(styles).collect(), "a cast")
             }
             Expr::AtTimeZone { timestamp: left, time_zone: right }
@@ -336,6 +339,25 @@ impl Walker<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether the engine knows the keywords that stand where an operand could, or in a call.
+fn has_form(dialect: crate::guard::Dialect, expr: &mut Expr) -> bool {
+    match expr {
+        Expr::Like { any: true, .. } | Expr::ILike { .. } | Expr::SimilarTo { .. } | Expr::Overlay { .. } => {
+            dialect == Postgres
+        }
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
+            matches!(dialect, Postgres | Oracle) || matches!(super::membership::unbracketed(right), Expr::Subquery(_))
+        }
+        Expr::Position { .. } => matches!(dialect, Postgres | MySql),
+        Expr::Extract { .. } => !matches!(dialect, Sqlite | SqlServer),
+        Expr::MemberOf(_) => matches!(dialect, MySql | Oracle),
+        Expr::AtTimeZone { .. } | Expr::Trim { trim_where: Some(_), .. } | Expr::Trim { trim_what: Some(_), .. } => {
+            dialect != Sqlite
+        }
+        _ => true,
     }
 }
 

@@ -205,6 +205,7 @@ impl Walker<'_> {
         self.require_all_rows(targets)?;
         if selection.is_some() && self.dialect == Postgres {
             // It runs on the row that is in the way before the policies do.
+            self.needs_pin = true;
             for id in targets.sources.iter().filter_map(|source| source.table) {
                 let under_view = self.guard.view(id, 0)?.is_some();
                 if self.schema.table(id).restricts_account || under_view && self.findings.has_row_security {

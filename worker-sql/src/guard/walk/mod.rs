@@ -18,6 +18,7 @@ mod fence;
 mod findings;
 mod flat;
 mod function_name;
+mod grouping;
 mod hashed_types;
 mod heading;
 mod hidden_keys;
@@ -36,6 +37,7 @@ mod select;
 mod shown_order;
 mod statement;
 mod steady;
+mod stray_words;
 mod strict_mode;
 mod table;
 mod table_function;
@@ -87,6 +89,8 @@ pub(super) struct Walker<'g> {
     /// Names left for the server to resolve, and every name under which it could find a masked value.
     loose_names: BTreeSet<String>,
     masked_names: BTreeMap<Arc<str>, Arc<str>>,
+    /// Those of hashed values, in lower case.
+    hashed_names: HashMap<String, Arc<str>>,
     /// The names under which a function that the catalog lacks would be called.
     open_calls: BTreeSet<String>,
     /// In a view: how many calls so far were of functions that are not built in.
@@ -249,6 +253,7 @@ impl<'g> Walker<'g> {
             invented: 0,
             loose_names: BTreeSet::new(),
             masked_names: BTreeMap::new(),
+            hashed_names: HashMap::new(),
             open_calls: BTreeSet::new(),
             user_calls: 0,
             hash_use: HashUse::Shown,
@@ -410,7 +415,11 @@ impl<'g> Walker<'g> {
         let plain = (1..=30).contains(&wanted.len()) && wanted.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
         let wanted_lower = wanted.to_ascii_lowercase();
         let reserved = matches!(&*wanted_lower, "excluded" | "inserted" | "deleted" | "old" | "new")
-            || column::is_system_column(&wanted_lower);
+            || column::is_system_column(&wanted_lower)
+            // There it is the name of a whole row, which a keyword must not be mistaken for.
+            || self.dialect == Dialect::Postgres
+                && self.schema.has_masks()
+                && sqlparser::keywords::ALL_KEYWORDS.binary_search(&&*wanted.to_ascii_uppercase()).is_ok();
         if plain && !reserved && self.qualifiers.insert(wanted_lower) {
             return wanted.into();
         }
@@ -428,7 +437,9 @@ impl<'g> Walker<'g> {
 pub(super) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
     // The parser grows the stack as it goes, but unoptimized, one level takes more than it keeps in hand.
     recursive::set_minimum_stack_size(STACK_RESERVE);
-    let needed = (sql.len() * 2048).clamp(STACK_RESERVE, 32 << 20);
+    // It does not grow it for nested joins.
+    let joins = sql.as_bytes().windows(4).filter(|it| it.eq_ignore_ascii_case(b"join")).count();
+    let needed = (sql.len() * 2048 + joins * (64 << 10)).clamp(STACK_RESERVE, 32 << 20);
     stacker::maybe_grow(needed, 2 * needed, work)
 }
 

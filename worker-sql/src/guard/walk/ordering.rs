@@ -1,18 +1,16 @@
-//! ORDER BY and GROUP BY, whose items may also name the select list or count into it.
+//! ORDER BY, and any key that may name the select list or count into it.
 
 use sqlparser::ast::*;
 
 use super::projection::Projection;
 use super::query::Position;
-use super::scope::{Outer, Output, Relation, Scope, Shape, find};
+use super::scope::{Outer, Output, Relation, Scope, Shape};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
-use crate::guard::text::{comma_separated, verbatim};
-use crate::guard::{Column, Refusal};
+use crate::guard::Refusal;
+use crate::guard::text::verbatim;
 
 const ORDER_BY: &str = "ORDER BY";
-/// PostgreSQL's types that have no equality.
-const UNGROUPABLE: &str = "json jsonpath xml point line lseg box path polygon circle";
 
 impl Walker<'_> {
     /// The ORDER BY of an aggregate, a window or a write, where a number is only a number.
@@ -119,7 +117,7 @@ impl Walker<'_> {
         }
     }
 
-    fn computed_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
+    pub(super) fn computed_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
         let is_column = matches!(key, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
         let first = self.operands.len();
         let taint = self.value(key, scope)?;
@@ -141,7 +139,7 @@ impl Walker<'_> {
     }
 
     /// Resolves a key that stands for an item of the select list.
-    fn selected(&mut self, key: &mut Expr, projection: &Projection, by_name: bool) -> Result<Option<Taint>> {
+    pub(super) fn selected(&mut self, key: &mut Expr, projection: &Projection, by_name: bool) -> Result<Option<Taint>> {
         let outputs = &projection.outputs;
         self.count_lookups(outputs.len())?;
         let mut inner = &*key;
@@ -191,142 +189,6 @@ impl Walker<'_> {
         Ok(None)
     }
 
-    pub(super) fn group_by(
-        &mut self,
-        group_by: &mut GroupByExpr,
-        projection: &Projection,
-        scope: &Scope,
-    ) -> Result<()> {
-        match group_by {
-            GroupByExpr::Expressions(keys, modifiers)
-                if modifiers
-                    .iter()
-                    .all(|modifier| matches!(modifier, GroupByWithModifier::Rollup | GroupByWithModifier::Cube)) =>
-            {
-                keys.iter_mut().try_for_each(|key| self.group_key(key, projection, scope, true))
-            }
-            other => Err(Refusal::quoting(other)),
-        }
-    }
-
-    /// PostgreSQL lets a query that groups by a table's key use its other columns, but not through a subquery.
-    /// So those that it uses outside aggregates become keys too, which changes no group as long as the key is unique.
-    pub(super) fn group_dependents(
-        &mut self,
-        keys: &mut Vec<Expr>,
-        from: &Relation,
-        items: &[SelectItem],
-        uses: impl Fn(&str) -> usize,
-    ) {
-        if keys.is_empty() || self.in_view() {
-            return;
-        }
-        // Positions are known up to the first star.
-        let outputs = items.iter().map_while(|item| match item {
-            SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-            SelectItem::UnnamedExpr(expr) if !expr.to_string().ends_with(".*") => Some(expr),
-            _ => None,
-        });
-        let outputs: Vec<_> = outputs.collect();
-        let named = |key: &Expr| {
-            let key = super::barrier::unnested(key).to_string();
-            let key = match key.parse::<usize>().ok().and_then(|number| outputs.get(number.wrapping_sub(1))) {
-                Some(expr) => super::barrier::unnested(expr).to_string(),
-                None => key,
-            };
-            self.merged_from.get(&*key).map_or(key, |side| side.to_string())
-        };
-        let is_bare = |sql: &str| uses(sql) > self.aggregated.get(sql).copied().unwrap_or_default();
-        let merged = from.columns.iter().filter_map(|it| self.merged_from.get(&it.sql).filter(|_| is_bare(&it.sql)));
-        let merged: Vec<_> = merged.collect();
-        let is_used = |sql: &str| is_bare(sql) || merged.iter().any(|side| ***side == *sql);
-        let grouped: Vec<_> = keys.iter().map(named).collect();
-        for source in from.sources.iter().filter(|source| !source.repeats_keys) {
-            let Some(table) = source.table.map(|id| self.schema.table(id)) else { continue };
-            let Some(key) = table.indexes.iter().find(|index| index.primary) else { continue };
-            let (ours, others): (Vec<_>, Vec<_>) =
-                source.columns.iter().zip(&table.columns).partition(|(_, stored)| key.columns.contains(&stored.name));
-            if !ours.iter().all(|(column, _)| grouped.iter().any(|key| **key == *column.sql)) {
-                continue;
-            }
-
-            let row = format!("{}.*", source.qualifier.as_deref().unwrap_or_default());
-            let has_hashed = source.columns.iter().any(|column| matches!(column.field.taint, Taint::Hashed(_)));
-            if source.is_wrapped && !has_hashed && table.columns.iter().all(is_groupable) && is_used(&row) {
-                keys.push(verbatim(row));
-            }
-            for (column, stored) in others.into_iter().filter(|(column, _)| is_used(&column.sql)) {
-                let is_hashed = matches!(column.field.taint, Taint::Hashed(_));
-                self.groups_by_hashed |= is_hashed;
-                if is_hashed && source.is_wrapped && !self.writes {
-                    self.hash_use = self.hash_use.max(HashUse::Grouped);
-                }
-                let can_group = match column.field.taint.mask() {
-                    None => is_groupable(stored),
-                    Some(_) => is_hashed && self.prepared() > HashUse::Shown,
-                };
-                self.findings.avoid_index_scans |= source.is_wrapped && column.field.taint == Taint::Indexed;
-                keys.extend((source.is_wrapped && can_group).then(|| verbatim(&*column.sql)));
-                if column.field.taint.mask().is_none() && !can_group {
-                    self.groups_texts = true;
-                    let plain = format!(
-                        "{}.{}",
-                        source.qualifier.as_deref().unwrap_or_default(),
-                        Postgres.quote(&column.field.name)
-                    );
-                    keys.extend(source.is_wrapped.then(|| verbatim(plain)));
-                }
-            }
-        }
-    }
-
-    /// Here the columns of the FROM come before the select list's names. Unless the key `stands_alone`, a server would
-    /// take its `CUBE(…)` for a call.
-    fn group_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope, stands_alone: bool) -> Result<()> {
-        let members: Vec<&mut Expr> = match key {
-            Expr::GroupingSets(sets) => {
-                let mut printed = Vec::new();
-                for set in sets {
-                    let is_nested = matches!(&set[..], [Expr::Function(function)] if is_grouping_set(function));
-                    set.iter_mut().try_for_each(|member| self.group_key(member, projection, scope, is_nested))?;
-                    printed.push(if is_nested { comma_separated(set) } else { format!("({})", comma_separated(set)) });
-                }
-                *key = verbatim(format!("GROUPING SETS ({})", printed.join(", ")));
-                return Ok(());
-            }
-            Expr::Cube(sets) | Expr::Rollup(sets) => sets.iter_mut().flatten().collect(),
-            Expr::Tuple(keys) => keys.iter_mut().collect(),
-            Expr::Nested(key) => vec![key],
-            Expr::Function(function) if self.is_grouping_syntax(function, stands_alone) => {
-                let FunctionArguments::List(list) = &mut function.args else { return Err(Refusal::quoting(function)) };
-                let members = list.args.iter_mut().map(|argument| match argument {
-                    FunctionArg::Unnamed(FunctionArgExpr::Expr(key)) => Ok(key),
-                    other => Err(Refusal::quoting(other)),
-                });
-                members.collect::<Result<_>>()?
-            }
-            _ => {
-                let is_column = matches!(key, Expr::Identifier(ident)
-                    if matches!(find(self.dialect, &scope.from.columns, &self.dialect.name(ident)), Ok(Some(_))));
-                let by_name = !is_column && matches!(self.dialect, Sqlite | Postgres | MySql);
-                let taint = match self.selected(key, projection, by_name)? {
-                    Some(taint) => taint,
-                    None if is_column => self.value(key, &Scope { aliases: &[], ..*scope })?,
-                    None => self.computed_key(key, projection, scope)?,
-                };
-                return self.use_identity(&taint, "GROUP BY", HashUse::Grouped);
-            }
-        };
-        members.into_iter().try_for_each(|member| self.group_key(member, projection, scope, false))
-    }
-
-    fn is_grouping_syntax(&self, function: &Function, stands_alone: bool) -> bool {
-        let has_namesake = || !self.schema.function_schemas(&function.name.to_string().to_lowercase()).is_empty();
-        self.dialect != Sqlite
-            && is_grouping_set(function)
-            && ((stands_alone && self.dialect != MySql) || !has_namesake())
-    }
-
     /// Rows grouped by hashed values come in a secret, arbitrary order. Sorting them by their clear
     /// columns as well makes the answer repeatable. That must not undo an order which the query takes from its parts.
     pub(super) fn break_ties(&mut self, query: &mut Query, shape: &Shape, position: Position) {
@@ -365,10 +227,6 @@ impl Walker<'_> {
     }
 }
 
-pub(super) fn is_groupable(column: &Column) -> bool {
-    !UNGROUPABLE.split(' ').any(|name| name == column.stored_type().trim_end_matches("[]"))
-}
-
 fn sort_expr(key: &mut OrderByExpr) -> Result<&mut Expr> {
     match key {
         OrderByExpr {
@@ -378,17 +236,4 @@ fn sort_expr(key: &mut OrderByExpr) -> Result<&mut Expr> {
         } => Ok(expr),
         _ => Err(Refusal::unsupported("USING or WITH FILL in ORDER BY")),
     }
-}
-
-/// Some grammars of the parser read `ROLLUP(a, b)` as a call.
-fn is_grouping_set(function: &Function) -> bool {
-    let FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, clauses, .. }) = &function.args
-    else {
-        return false;
-    };
-    let bare =
-        function.over.is_none() && function.filter.is_none() && function.within_group.is_empty() && clauses.is_empty();
-    let name = function.name.to_string();
-    bare && function.parameters == FunctionArguments::None
-        && ["rollup", "cube", "grouping sets"].iter().any(|word| word.eq_ignore_ascii_case(&name))
 }

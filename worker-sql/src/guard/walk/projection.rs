@@ -184,7 +184,7 @@ impl Walker<'_> {
             }
         }
         self.count_columns(1)?;
-        self.expose(&output.field.name, &output.field.taint);
+        self.expose_column(&output.field.name, &output.field.taint);
         self.fetches_masked |= output.field.taint.mask().is_some_and(|mask| mask == Mask::Hash || self.in_view());
         if let super::Taint::Hashed(column) = &output.field.taint {
             (self.fetches_hashed, self.shows_hashed) = (Some(column.clone()), true);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::*;
 
-use super::ordering::is_groupable;
+use super::grouping::is_groupable;
 use super::scope::{Field, Source};
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};

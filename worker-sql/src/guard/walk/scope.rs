@@ -205,7 +205,7 @@ impl Walker<'_> {
                 )])?;
             }
             column.name = self.dialect.ident(&field.name);
-            column.data_type.iter().try_for_each(|data_type| self.data_type(data_type))?;
+            column.data_type.iter_mut().try_for_each(|data_type| self.data_type(data_type))?;
         }
         Ok(())
     }
@@ -242,7 +242,7 @@ impl Walker<'_> {
         let qualifier = self.dialect.quote(unique);
         let mut columns = Vec::with_capacity(shape.fields.len());
         for field in shape.fields {
-            self.expose(&field.name, &field.taint);
+            self.expose_column(&field.name, &field.taint);
             if self.dialect == Dialect::Postgres {
                 self.expose(unique, &field.taint);
             }

@@ -101,7 +101,7 @@ impl Walker<'_> {
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
         let first = self.operands.len();
         let has_totals = self.has_totals(group_by);
-        self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
+        let group_keys = self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
         if has_totals {
             self.note_totals();
         }
@@ -154,7 +154,7 @@ impl Walker<'_> {
                 let others = others.chain(distinct.iter().map(ToString::to_string));
                 items.iter().map(SelectItem::to_string).chain(others).collect::<String>()
             });
-            self.group_dependents(keys, &from, items, |sql| text.matches(sql).count());
+            self.group_dependents(keys, &group_keys, &from, items, |sql| text.matches(sql).count());
         }
         (self.in_aggregate, self.sees_groups) = (was_in_aggregate, saw_groups);
         self.named_windows.truncate(outer_windows);

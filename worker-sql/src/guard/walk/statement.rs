@@ -35,7 +35,16 @@ impl Walker<'_> {
         }
         let kind = match (self.explains, self.writes) {
             (true, _) => self.check_plan().map(|()| StatementKind::Explain)?,
-            (_, true) => StatementKind::Write { returns_rows: shape.open || !shape.fields.is_empty() },
+            (_, true) => StatementKind::Write {
+                returns_rows: shape.open || !shape.fields.is_empty(),
+                is_counted: match &statement {
+                    Statement::Query(query) => matches!(
+                        *query.body,
+                        SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)
+                    ),
+                    _ => true,
+                },
+            },
             _ => StatementKind::Query,
         };
         if let (Statement::Query(query), StatementKind::Query, Some(rows)) = (&mut statement, kind, request.row_limit)
@@ -44,7 +53,8 @@ impl Walker<'_> {
             limit_rows(query, rows);
         }
         let tree = self.bind_calls(&statement.to_string());
-        let mut printed = print(self.dialect, &format!("{prefix}{tree}"), parameters)?;
+        self.refuse_stray_words(&tree)?;
+        let mut printed = print(self.dialect, &format!("{prefix}{tree}"), parameters, request.boolean_parameters)?;
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
         }
@@ -59,18 +69,22 @@ impl Walker<'_> {
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
-        // MySQL's semijoins lose or repeat rows beside a fence, or a condition with `RAND()`.
+        // MySQL's semijoins lose or repeat rows beside a fence, an index hint, or a condition with `RAND()`.
         let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
-        let avoids_semijoins = has_fence && self.dialect == MySql && !schema.catalog.is_mariadb;
+        let is_steered =
+            (rewritten || self.findings.has_index_hints) && (tree.contains("(SELECT") || tree.contains("(WITH"));
+        let avoids_semijoins = (has_fence || is_steered) && self.dialect == MySql && !schema.catalog.is_mariadb;
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
-        let (trial, needs_pin) = (self.trial(), self.needs_pin || self.explains || writes);
+        // On SQLite a new constraint can make a write replace rows.
+        let needs_pin = self.needs_pin || self.explains || writes && (guard.has_secrets() || self.dialect == Sqlite);
+        let trial = self.trial();
         let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
         let fetches_hashed = self.fetches_hashed.is_some();
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
         // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
         let plan = (bans_index_scans && !schema.catalog.has_skip_scans)
-            .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {tree}"), parameters));
+            .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {tree}"), parameters, 0));
         let settings = [
             (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
             (bans_index_scans, "SET LOCAL enable_indexscan = off"),

@@ -178,7 +178,7 @@ impl Walker<'_> {
             TableFactor::OpenJsonTable { json_expr, json_path, columns, alias: _ } if dialect == SqlServer => {
                 self.clear(json_expr, scope, "OPENJSON")?;
                 json_path.iter().try_for_each(|path| literal(&path.value).map(drop))?;
-                columns.iter().try_for_each(|column| self.data_type(&column.r#type))?;
+                columns.iter_mut().try_for_each(|column| self.data_type(&mut column.r#type))?;
                 let names = match columns.is_empty() {
                     true => ["key", "value", "type"].map(String::from).into(),
                     false => columns.iter().map(|column| dialect.name(&column.name)).collect(),
@@ -203,6 +203,12 @@ impl Walker<'_> {
             return Err(Refusal::Function(reveal(&name.to_string())));
         }
         let built_in = self.function_name(name)?;
+        // Before its arguments, so that the refusal is the same whether or not a hidden table has that name.
+        let gives_rows =
+            |it: &str| it == "string_split" || functions::table_function_columns(self.dialect, it).is_some();
+        if self.dialect != Postgres && !built_in.as_deref().is_none_or(gives_rows) {
+            return Err(Refusal::Function(reveal(&name.to_string())));
+        }
         self.arguments(args, scope)?;
         let is_flat = |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::Expr(it)) if self.holds_no_rows(it, scope, args.len() == 1));
         let columns =
@@ -216,7 +222,6 @@ impl Walker<'_> {
                 Some(("string_split", _)) => Columns::Named(
                     ["value", "ordinal"].iter().take(args.len().max(2) - 1).map(|&name| name.into()).collect(),
                 ),
-                Some(_) if self.dialect != Postgres => return Err(Refusal::Function(own_name)),
                 Some(_) => Columns::Unknown,
                 None => Columns::OfUser,
             };

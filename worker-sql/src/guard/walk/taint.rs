@@ -146,4 +146,12 @@ impl Walker<'_> {
             self.masked_names.insert(name.into(), column.clone());
         }
     }
+
+    /// The same for a column's name, which the caller may have chosen.
+    pub(super) fn expose_column(&mut self, name: &str, taint: &Taint) {
+        self.expose(name, taint);
+        if let Taint::Hashed(column) = taint {
+            self.hashed_names.insert(name.to_ascii_lowercase(), column.clone());
+        }
+    }
 }

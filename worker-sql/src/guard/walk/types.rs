@@ -16,11 +16,18 @@ impl Walker<'_> {
     }
 
     /// On PostgreSQL every table is also a type, and the `reg*` types look hidden objects up by name.
-    pub(super) fn data_type(&self, data_type: &DataType) -> Result<()> {
+    pub(super) fn data_type(&self, data_type: &mut DataType) -> Result<()> {
         use DataType as T;
         let is_built_in = |name: &str| functions::is_built_in_type(self.dialect, name);
-        let is_own = |name: &str| self.schema.has_type(name) && self.schema.named(name).next().is_none();
-        let allowed = match data_type {
+        let mut own = None;
+        // It gets its schema, so that no table or other type can come before it.
+        let mut is_own = |schema: Option<&String>, name: &str| {
+            let mut schemas = schema.map_or(&self.schema.catalog.search_path[..], std::slice::from_ref).iter();
+            let found = schemas.find(|it| self.schema.type_schemas(name).contains(it));
+            own = found.map(|schema| ObjectName::from(vec![Postgres.ident(schema), Postgres.ident(name)]));
+            own.is_some()
+        };
+        let allowed = match &mut *data_type {
             _ if self.in_view() => true,
             T::Array(ArrayElemTypeDef::SquareBracket(inner, _) | ArrayElemTypeDef::Qualified(inner, _))
             | T::Collate(inner, _) => {
@@ -34,10 +41,10 @@ impl Walker<'_> {
                         // In quotes, a word of the grammar is a name like any other.
                         let is_word =
                             name.0.iter().all(|part| part.as_ident().is_some_and(|it| it.quote_style.is_none()));
-                        is_built_in(only) && (is_word || self.schema.named(only).next().is_none()) || is_own(only)
+                        is_built_in(only) && (is_word || self.schema.named(only).next().is_none()) || is_own(None, only)
                     }
                     (Postgres, [schema, name]) if schema == "pg_catalog" => is_built_in(name),
-                    (Postgres, [_, name]) => is_own(name),
+                    (Postgres, [schema, name]) => is_own(Some(schema), name),
                     (_, [name]) => is_built_in(&name.to_lowercase()),
                     _ => false,
                 };
@@ -57,9 +64,23 @@ impl Walker<'_> {
                 let word = name.split([' ', '(']).next().unwrap_or_default();
                 let is_alias =
                     name == "double precision" || self.guard.is_cockroach && matches!(word, "string" | "bytes");
-                is_built_in(word) || is_alias || is_own(word)
+                is_built_in(word)
+                    || is_alias
+                    || word == name.split('(').next().unwrap_or_default() && is_own(None, word)
             }
         };
-        if allowed { Ok(()) } else { Err(Refusal::Type(reveal(&data_type.to_string()))) }
+        if !allowed {
+            return Err(Refusal::Type(reveal(&data_type.to_string())));
+        }
+        match (own, data_type) {
+            (Some(own), T::Custom(name, _)) => *name = own,
+            (Some(own), other) => {
+                let text = other.to_string();
+                let modifiers = text.find('(').map_or("", |at| &text[at..]);
+                *other = T::Custom(Ident::new(format!("{own}{modifiers}")).into(), Vec::new());
+            }
+            (None, _) => {}
+        }
+        Ok(())
     }
 }

@@ -43,7 +43,7 @@ impl Walker<'_> {
     }
 
     fn add_steady_call(&mut self, sql: &str) {
-        match print(self.dialect, sql, 0) {
+        match print(self.dialect, sql, 0, 0) {
             _ if self.dialect == Sqlite => {}
             Ok(printed) => self.findings.steady_calls.push(printed.sql),
             Err(_) => self.findings.condition_may_fail = true,
