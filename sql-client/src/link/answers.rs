@@ -15,10 +15,23 @@ use super::{Error, Link, Session, lock};
 /// How long a cancelled statement is given to stop, and to say whether it was too late.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// Waking an idle processor takes as long as a short statement does, and an answer through the relay needs three wake-ups.
+const AWAKE: Duration = Duration::from_micros(1000);
+
+/// Keeps the runtime polling, but gives way to any other thread. Never returns.
+async fn stay_awake(until: Instant) -> std::convert::Infallible {
+    while Instant::now() < until {
+        std::thread::yield_now();
+        tokio::task::yield_now().await;
+    }
+    std::future::pending().await
+}
+
 pub struct Answers {
     link: Arc<Link>,
     /// Until the last part.
     session: Option<Session>,
+    asked_at: Instant,
     deadline: Instant,
     timed_out: bool,
     width: Option<usize>,
@@ -48,8 +61,9 @@ pub struct Table {
 
 impl Answers {
     pub(super) fn new(link: Arc<Link>, session: Session, place: OwnedSemaphorePermit) -> Self {
-        let deadline = Instant::now() + link.database.read_timeout;
-        Self { link, session: Some(session), deadline, timed_out: false, width: None, _place: place }
+        let asked_at = Instant::now();
+        let deadline = asked_at + link.database.read_timeout;
+        Self { link, session: Some(session), asked_at, deadline, timed_out: false, width: None, _place: place }
     }
 
     pub async fn next(&mut self) -> Result<Part, Error> {
@@ -57,7 +71,11 @@ impl Answers {
             let Some(session) = &mut self.session else { return Err(self.gone()) };
             // A timeout alone would never fire while frames keep coming.
             let received = match Instant::now() < self.deadline {
-                true => timeout_at(self.deadline, session.channel.receive()).await.ok(),
+                true => tokio::select! {
+                    biased;
+                    received = timeout_at(self.deadline, session.channel.receive()) => received.ok(),
+                    never = stay_awake(self.asked_at + AWAKE) => match never {},
+                },
                 false => None,
             };
             let answer = match received {

@@ -139,7 +139,13 @@ impl Transport<RoleServer> for LineTransport {
                 self.finished_batches()
             }
         };
-        self.write(line)
+        let writing = self.write(line);
+        async move {
+            let written = writing.await;
+            // Freeing a large result takes a while, for which the client need not wait.
+            drop(message);
+            written
+        }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
