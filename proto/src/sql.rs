@@ -357,3 +357,8 @@ impl FileRequest {
         Self::all().nth(tag as usize)
     }
 }
+
+/// What a row counts for towards the most that a result may hold.
+pub fn row_size(row: &[Value]) -> usize {
+    1 + row.iter().map(Value::size).sum::<usize>()
+}

@@ -326,6 +326,18 @@ fn without_any_rule_a_statement_means_what_it_does_after_a_migration() {
 }
 
 #[test]
+fn a_write_that_a_migration_broke_works_when_it_is_sent_again() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute("CREATE TABLE t (id int, a int); CREATE TABLE o (id int, k int); INSERT INTO t VALUES (1); INSERT INTO o VALUES (1)");
+    let server = database.serve("allowed_operations: [SELECT, UPDATE]");
+    server.read("SELECT id FROM t").ok();
+    database.execute("ALTER TABLE t ADD k int DEFAULT 1; ALTER TABLE o DROP k");
+    let sql = "UPDATE t SET a = k FROM o WHERE o.id = t.id";
+    assert_contains(server.task(sql).error(), "the schema changed");
+    assert_eq!(server.task(sql).ok()["affected"], 1);
+}
+
+#[test]
 fn a_write_waits_its_turn_beside_a_migration() {
     for database in [Engine::MariaDb, Engine::MySql].into_iter().filter_map(Database::create) {
         database.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)");

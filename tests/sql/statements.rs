@@ -175,3 +175,31 @@ fn a_repeated_read_answers_as_a_new_one_would() {
         assert_eq!(echo(value.clone()), json!([[value]]));
     }
 }
+
+#[test]
+fn a_result_that_the_server_cuts_is_an_error() {
+    for database in [Engine::MariaDb, Engine::MySql].into_iter().filter_map(Database::create) {
+        database.execute("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2), (3)");
+        let server = database.serve("");
+        let collected = |bytes| server.read(&format!("SELECT length(group_concat(repeat('x', {bytes}))) FROM t"));
+        assert_eq!(collected(1000).ok()["rows"], json!([[3002]]));
+        assert_contains(collected(500_000).error(), "group_concat_max_len");
+        assert_contains(server.read("SELECT length(repeat('x', 100000000))").error(), "max_allowed_packet");
+        let counted = |last| {
+            let steps = format!("SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {last}");
+            server.read(&format!("WITH RECURSIVE r (n) AS ({steps}) SELECT count(*) FROM r"))
+        };
+        assert_eq!(counted(900).ok()["rows"], json!([[900]]));
+        assert_contains(counted(5000).error(), "recurs");
+    }
+}
+
+#[test]
+fn a_write_that_returns_too_much_is_rolled_back() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute("CREATE TABLE t (n int)");
+    let server = database.serve("allowed_operations: [SELECT, INSERT]");
+    let reply = server.task("INSERT INTO t SELECT generate_series(1, 64) RETURNING n, repeat('x', 1048576)");
+    assert_contains(reply.error(), "rolled back");
+    assert_eq!(database.value("SELECT count(*) FROM t"), "0");
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heimdall_proto::MAX_FRAME_BYTES;
-use heimdall_proto::sql::{Answer, Column, Failure, Summary, Value};
+use heimdall_proto::sql::{Answer, Column, Failure, Summary, Value, row_size};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
@@ -34,6 +34,7 @@ pub struct Answers {
     asked_at: Instant,
     deadline: Instant,
     timed_out: bool,
+    is_write: bool,
     width: Option<usize>,
     _place: OwnedSemaphorePermit,
 }
@@ -60,10 +61,19 @@ pub struct Table {
 }
 
 impl Answers {
-    pub(super) fn new(link: Arc<Link>, session: Session, place: OwnedSemaphorePermit) -> Self {
+    pub(super) fn new(link: Arc<Link>, session: Session, place: OwnedSemaphorePermit, is_write: bool) -> Self {
         let asked_at = Instant::now();
         let deadline = asked_at + link.database.read_timeout;
-        Self { link, session: Some(session), asked_at, deadline, timed_out: false, width: None, _place: place }
+        Self {
+            link,
+            session: Some(session),
+            asked_at,
+            deadline,
+            timed_out: false,
+            is_write,
+            width: None,
+            _place: place,
+        }
     }
 
     pub async fn next(&mut self) -> Result<Part, Error> {
@@ -80,6 +90,7 @@ impl Answers {
             };
             let answer = match received {
                 Some(answer) => answer.map_err(|_| self.gone())?,
+                None if self.timed_out && self.is_write => return Err(Error::Unanswered),
                 None if self.timed_out => return Err(self.failure(Failure::Cancelled)),
                 None => {
                     let _ = session.socket.shutdown(Shutdown::Write);
@@ -119,7 +130,7 @@ impl Answers {
             match self.next().await? {
                 Part::Columns(columns) => table.columns = Some(columns),
                 Part::Rows(rows) => {
-                    bytes += rows.iter().map(|row| 1 + row.iter().map(Value::size).sum::<usize>()).sum::<usize>();
+                    bytes += rows.iter().map(|row| row_size(row)).sum::<usize>();
                     if bytes > MAX_FRAME_BYTES {
                         let limit = MAX_FRAME_BYTES >> 20;
                         return Err(Error::Failed(format!(

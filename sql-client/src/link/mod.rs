@@ -34,7 +34,14 @@ pub enum Error {
         humantime::format_duration(*.0)
     )]
     TimedOut(Duration),
-    #[error("the worker for `{0}` ended without an answer, perhaps at its memory limit; a write was not repeated")]
+    #[error(
+        "no answer came within this database's read_timeout, so the write may or may not have happened; \
+         check with a read before sending it again"
+    )]
+    Unanswered,
+    #[error(
+        "the worker for `{0}` ended without an answer, perhaps at its memory limit; a write was not repeated, and may or may not have happened"
+    )]
     WorkerGone(String),
     #[error("{0}")]
     Failed(String),
@@ -109,7 +116,7 @@ impl Link {
 
     /// Sends a task. Dropping the answers before their end cancels it.
     pub async fn ask(self: &Arc<Self>, task: Task) -> Result<Answers, Error> {
-        let timeout = self.database.read_timeout;
+        let (timeout, is_write) = (self.database.read_timeout, matches!(&task, Task::Query(query) if query.write));
         let gone = || Error::WorkerGone(self.database.id.clone());
         let busy =
             |_| Error::Failed(format!("{MOST_SESSIONS} statements are running on this database already; try again"));
@@ -128,7 +135,7 @@ impl Link {
             }
             _ => gone(),
         })?;
-        Ok(Answers::new(Arc::clone(self), session, place))
+        Ok(Answers::new(Arc::clone(self), session, place, is_write))
     }
 
     async fn open_session(&self) -> Option<Session> {

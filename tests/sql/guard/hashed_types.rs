@@ -26,6 +26,8 @@ fn a_value_has_one_hash() {
         ("enum('image', 'text')", "'text'"),
         ("int(5) zerofill", "12"),
         ("decimal(8,2) zerofill", "12"),
+        ("year", "0"),
+        ("enum('a') CHARACTER SET binary", "'a'"),
         ("bit(9)", "5"),
         ("bit(1)", "1"),
         ("point", "POINT(1, 1)"),
@@ -105,4 +107,14 @@ fn no_error_quotes_the_bytes_of_a_hashed_text() {
     let reply = server.read("SELECT code FROM t");
     assert_contains(reply.error(), "not valid in its encoding");
     assert!(!reply.text.contains("0x"), "{}", reply.text);
+}
+
+#[test]
+fn a_view_that_adds_a_null_keeps_its_hashes() {
+    let script = "CREATE TABLE t (code text); INSERT INTO t VALUES ('a'); CREATE VIEW v AS SELECT code FROM t UNION ALL SELECT NULL";
+    for database in loaded(&Engine::ALL, script) {
+        let server = database.serve(HASHED_CODE);
+        let hash = server.read("SELECT code FROM t").ok()["rows"][0][0].clone();
+        assert_eq!(server.read("SELECT code FROM v").ok()["rows"], json!([[hash], [null]]));
+    }
 }

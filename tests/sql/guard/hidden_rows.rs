@@ -393,3 +393,21 @@ fn a_plain_policy_or_pattern_leaves_a_view_writable() {
     let server = database.serve("allow_list: [api.docs], allowed_operations: [UPDATE]");
     assert_eq!(server.task("UPDATE api.docs SET id = 2 WHERE id = 1").ok()["affected"], 1);
 }
+
+#[test]
+fn no_name_of_the_callers_stands_in_for_a_constant_of_a_sqlite_view() {
+    let script = r#"CREATE TABLE u (shown int, state text, name text); INSERT INTO u VALUES (1, 'open', 'ann'), (0, 'sealed', 'bob');
+        CREATE VIEW v AS SELECT name FROM u WHERE shown = true; CREATE VIEW quoted AS SELECT name FROM u WHERE state = "open""#;
+    for database in super::loaded(&[Engine::Sqlite], script) {
+        let server = database.serve("allow_list: [v, quoted]");
+        for (sql, refusal) in [
+            (r#"SELECT 0 AS "true" WHERE (SELECT name FROM v) = 'bob'"#, "named `true` or `false`"),
+            ("SELECT 1 FROM (SELECT 'sealed' AS open) WHERE (SELECT name FROM quoted) = 'bob'", "use a join"),
+        ] {
+            assert_eq!(database.direct(sql).unwrap().len(), 1);
+            assert_contains(server.read(sql).error(), refusal);
+        }
+        assert_eq!(server.read("SELECT (SELECT name FROM v), name FROM v").ok()["rows"][0][0], "ann");
+        assert_eq!(server.read("SELECT name FROM quoted").ok()["rows"][0][0], "ann");
+    }
+}

@@ -342,3 +342,34 @@ fn sqlite_builds_no_index_on_columns_that_a_query_does_not_name() {
         }
     }
 }
+
+#[test]
+fn rows_that_tie_are_not_grouped_by_a_redacted_value() {
+    let spellings = ["abc", "Abc", "aBc", "abC", "ABc", "AbC", "aBC", "ABC"];
+    for (engine, column) in [
+        (Engine::Sqlite, "text COLLATE NOCASE"),
+        (Engine::Postgres, "citext"),
+        (Engine::MariaDb, "varchar(9)"),
+        (Engine::MySql, "text"),
+    ] {
+        let script = |twin: bool| {
+            let row = |(at, text)| format!("('{text}', {})", if twin { at % 2 + 1 } else { at / 4 + 1 });
+            format!(
+                "{} CREATE TABLE t (a {column}, pay int); INSERT INTO t VALUES {}; CREATE VIEW v AS SELECT * FROM t WHERE pay > 0",
+                if engine == Engine::Postgres { "CREATE EXTENSION citext;" } else { "" },
+                Vec::from_iter(spellings.iter().enumerate().map(row)).join(", ")
+            )
+        };
+        let Some(twins) = Twins::new(engine, &redacting(&["t.pay"]), script) else { continue };
+        assert_eq!(as_text(&twins.ask(Server::read, "SELECT a FROM v").ok()["rows"]).len(), spellings.len());
+    }
+}
+
+#[test]
+fn a_large_document_can_be_sorted_past() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, pin int, doc json); INSERT INTO t VALUES (1, 2, json_array(repeat('x', 400000)));
+        CREATE VIEW v AS SELECT id, doc FROM t WHERE pin IS NOT NULL";
+    for database in loaded(MYSQLS, script) {
+        assert_eq!(database.serve(&redacting(&["t.pin"])).read("SELECT id FROM v").ok()["rows"], json!([[1]]));
+    }
+}

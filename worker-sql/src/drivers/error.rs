@@ -67,6 +67,7 @@ pub(super) const CONFLICT: &str = "it conflicted with another transaction; try a
 pub const DENIED: &str = "the database account lacks a privilege";
 pub(super) const INVALID: &str = "the statement is not valid: check its syntax, names and types";
 pub(super) const UNTYPED: &str = "the type of a parameter is not known; cast it, as in `$1::text`";
+pub(super) const UNGROUPED: &str = "a column must be grouped or aggregated";
 pub(super) const READ_ONLY: &str = "it would write in a read-only transaction";
 pub(super) const UNKNOWN: &str = "the statement failed";
 
@@ -96,7 +97,7 @@ pub(super) fn kind_of_state(state: &str) -> &'static str {
         ("42P08", UNTYPED),
         ("42P18", UNTYPED),
         ("42S22", "a column does not exist"),
-        ("42803", "a column must be grouped or aggregated"),
+        ("42803", UNGROUPED),
         ("42883", "no function or operator takes these types; add a cast"),
         ("42", INVALID),
         ("53", "the server ran out of resources"),

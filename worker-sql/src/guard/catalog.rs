@@ -58,6 +58,8 @@ pub struct Table {
     pub is_materialized: bool,
     /// It is a view that the engine runs by itself, as `security_barrier` and `ALGORITHM = TEMPTABLE` ask.
     pub is_unmerged: bool,
+    /// MySQL: it is a view whose texts would get another character set or collation if its definition were sent back.
+    pub has_own_texts: bool,
     /// In the order in which `*` gives them.
     pub columns: Vec<Column>,
     /// Every index, the primary key included (also where it is SQLite's `INTEGER PRIMARY KEY`).

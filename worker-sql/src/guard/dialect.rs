@@ -70,6 +70,19 @@ impl Dialect {
         }
     }
 
+    /// The same for a column that the server may have renamed: one with no name, or with one that it trims or cuts.
+    pub(super) fn may_reach(self, name: &str, column: &str) -> bool {
+        /// No server cuts a name of so many characters, in any encoding.
+        const KEPT: usize = 15;
+        let is_odd = |it: &str| it.is_empty() || it.trim() != it || it.contains(char::is_control);
+        let may_be_cut = |it: &str| it.len() > 63 || !it.is_ascii() && it.chars().count() > KEPT;
+        let start = |it: &str| it.chars().take(KEPT).collect::<String>();
+        self.may_confuse(name, column)
+            || is_odd(name)
+            || is_odd(column)
+            || (may_be_cut(name) || may_be_cut(column)) && self.may_confuse(&start(name), &start(column))
+    }
+
     pub(super) fn ident(self, name: &str) -> Ident {
         Ident::with_quote(self.name_quote(), disguise(name))
     }

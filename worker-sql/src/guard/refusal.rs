@@ -122,6 +122,10 @@ pub enum Refusal {
     )]
     OpaqueView(String),
     #[error(
+        "the definition of `{0}` cannot be followed, so a statement on it can have subqueries only in its FROM; use a join"
+    )]
+    CapturedView(String),
+    #[error(
         "the plan of `{0}` could show hidden tables that it is built on, or its row policies; run the query without EXPLAIN"
     )]
     HiddenPlan(String),
@@ -135,6 +139,7 @@ impl Refusal {
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
             || matches!(self, Self::RowSecurity { .. } | Self::FailingView(_) | Self::ConvertingView(_))
             || matches!(self, Self::HiddenPlan(_) | Self::OpaqueView(_) | Self::HiddenConflict(_) | Self::HiddenRows(_))
+            || matches!(self, Self::CapturedView(_))
             || matches!(self, Self::MaskedView(_) | Self::JoinedView | Self::Revealing { what: MAYBE_NULL, .. })
     }
 

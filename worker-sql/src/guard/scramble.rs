@@ -73,6 +73,19 @@ pub(super) fn padded(dialect: Dialect, column: &str, data_type: &str, is_compare
     unless_null(dialect, column, &padded)
 }
 
+/// SQL for a sort key that tells apart values which are equal and yet look different, as `a` and `A` or `1.0` and `1.00` can.
+pub(super) fn spelling_key(dialect: Dialect, column: &str, data_type: &str, is_cockroach: bool) -> String {
+    let text = stand_in(dialect, column, data_type, false).1;
+    match dialect {
+        Dialect::Sqlite => format!("typeof({column}) || hex({column})"),
+        Dialect::Postgres if is_cockroach => text,
+        Dialect::Postgres => format!("({text}) COLLATE pg_catalog.\"C\""),
+        Dialect::MySql => format!("UNHEX(SHA2(CAST({column} AS BINARY), 256))"),
+        Dialect::SqlServer => format!("HASHBYTES('MD5', {text})"),
+        Dialect::Oracle => format!("STANDARD_HASH({text}, 'MD5')"),
+    }
+}
+
 fn unless_null(dialect: Dialect, column: &str, value: &str) -> String {
     // PostgreSQL's `IS NOT NULL` is false for a composite value with a NULL field.
     let test = if dialect == Dialect::Postgres { "IS DISTINCT FROM NULL" } else { "IS NOT NULL" };
@@ -100,7 +113,7 @@ fn stand_in(dialect: Dialect, column: &str, data_type: &str, is_keyed: bool) -> 
         // Unlike a cast, concat keeps the padding of char(n) and adds no mask length to an inet.
         Dialect::Postgres => format!("concat({column})"),
         Dialect::MySql if binary => format!("CONCAT('0x', LOWER(HEX(CAST({column} AS BINARY))))"),
-        Dialect::MySql if name.ends_with("int") && data_type.ends_with("zerofill") => {
+        Dialect::MySql if name == "year" || name.ends_with("int") && data_type.ends_with("zerofill") => {
             format!("CONVERT({column} + 0 USING utf8mb4)")
         }
         Dialect::MySql => format!("CONVERT({column} USING utf8mb4)"),

@@ -178,7 +178,8 @@ impl Guard {
         let order: Vec<_> =
             shown_keys(&query, true).into_iter().zip(as_written).map_while(|(one, other)| one.or(other)).collect();
         let can_sort_outside = order.len() == keys && !findings.shows_row_order;
-        findings.unrepeatable |= dialect == MySql && (differs_as_subquery(sql) || loses_order && can_sort_outside);
+        findings.unrepeatable |=
+            dialect == MySql && (table.has_own_texts || differs_as_subquery(sql) || loses_order && can_sort_outside);
         if was_scanned || findings.has_index_hints && findings.unrepeatable {
             findings.has_index_hints = false;
             (findings.ordered_by, findings.read_by) = (findings.masked.clone(), findings.masked.clone());

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::mem;
 
-use heimdall_proto::sql::{Answer, Column, Kind, Query, Summary, Value};
+use heimdall_proto::MAX_FRAME_BYTES;
+use heimdall_proto::sql::{Answer, Column, Kind, Query, Summary, Value, row_size};
 use sha2::{Digest, Sha256};
 
 use super::export::Export;
@@ -22,13 +23,26 @@ pub struct Output<'a> {
     export: Option<Export>,
     rows: Vec<Vec<Value>>,
     pending_bytes: usize,
+    bytes: usize,
     seen: u64,
 }
 
 impl<'a> Output<'a> {
     pub fn new(outbox: &'a mut Outbox, query: &'a Query, guarded: &'a GuardedQuery, salt: &'a str) -> Self {
         let (masks, rows) = (Vec::new(), Vec::new());
-        Self { outbox, query, guarded, salt, masks, columns: None, export: None, rows, pending_bytes: 0, seen: 0 }
+        Self {
+            outbox,
+            query,
+            guarded,
+            salt,
+            masks,
+            columns: None,
+            export: None,
+            rows,
+            pending_bytes: 0,
+            bytes: 0,
+            seen: 0,
+        }
     }
 
     pub fn finish(mut self, affected: u64) -> Result<Summary> {
@@ -93,7 +107,15 @@ impl Sink for Output<'_> {
                 .take_piece()
                 .map_or(Ok(()), |piece| self.outbox.write_all(&piece).map_err(|_| DriverError::Cancelled));
         }
-        self.pending_bytes += row.iter().map(Value::size).sum::<usize>();
+        let bytes = row_size(&row);
+        (self.pending_bytes, self.bytes) = (self.pending_bytes + bytes, self.bytes + bytes);
+        // The supervisor would refuse it only after the commit.
+        if self.query.write && self.bytes > MAX_FRAME_BYTES {
+            let limit = MAX_FRAME_BYTES >> 20;
+            return Err(DriverError::Other(format!(
+                "the write was rolled back, since it returns over {limit} MiB; return less"
+            )));
+        }
         self.rows.push(row);
         if self.pending_bytes >= PIECE_BYTES { self.send_rows() } else { Ok(()) }
     }

@@ -51,7 +51,8 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
             Err(DriverError::Server { code, kind, message }) => {
                 // It is reported only if it is not just the server's way of saying that a table has changed.
                 if is_stale(attempt, &snapshot, &guarded)? {
-                    if attempt.outbox.started {
+                    // A write is never sent twice.
+                    if attempt.outbox.started || attempt.progress == Progress::Writing {
                         schema::reload(attempt)?;
                         return Err(schema_changed());
                     }
@@ -170,9 +171,8 @@ fn run_guarded(
     Ok(Ending::Ran(summary))
 }
 
-/// Only asked where nothing was written, since a write is never sent twice.
 fn is_stale(attempt: &mut Attempt<'_>, snapshot: &Snapshot, guarded: &GuardedQuery) -> Result<bool> {
-    if guarded.tables().is_empty() || attempt.progress != Progress::NothingWritten {
+    if guarded.tables().is_empty() || attempt.progress == Progress::Committing {
         return Ok(false);
     }
     attempt.driver.rollback()?;

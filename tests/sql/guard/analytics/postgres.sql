@@ -90,3 +90,5 @@ SELECT interval FROM (SELECT id AS interval FROM products) p WHERE interval + 1 
 SELECT o.id, o.user_id, grouping(o.user_id) AS g, count(DISTINCT account_id) FROM orders o GROUP BY o.id, ROLLUP (o.user_id) ORDER BY 1, 2
 SELECT o.id, o.user_id, count(DISTINCT account_id) FROM orders o, products p GROUP BY GROUPING SETS ((o.id, p.id), (o.id)) ORDER BY 1, 2, 3
 SELECT o.id, o.user_id, count(DISTINCT account_id) FROM orders o, products p GROUP BY (o.id, p.id) ORDER BY 1, 2, 3
+SELECT * FROM unnest(enum_range(NULL::mood)) status
+SELECT * FROM unnest('{sad}'::mood[]) t(x) LEFT JOIN (SELECT 'sad'::mood AS x) y USING (x)

@@ -25,3 +25,4 @@ SELECT a.* FROM (SELECT 1 AS id, 2 AS x) a RIGHT JOIN products USING (id) ORDER 
 SELECT products.* FROM products RIGHT JOIN (SELECT id + 100 AS id FROM orders) o USING (id) ORDER BY o.id
 SELECT products.* FROM products FULL JOIN (SELECT id + 100 AS id FROM orders) o USING (id) ORDER BY o.id, products.id
 SELECT trim(both) AS t FROM (SELECT name AS both FROM products) ORDER BY 1
+SELECT id NOTNULL -> '$.x' AS a FROM products ORDER BY id

@@ -1,4 +1,4 @@
-//! MySQL and MariaDB. Results always come by the text protocol, which is exact for every type.
+//! MySQL and MariaDB. Results always come by the text protocol, so no type has to be known.
 
 mod definition;
 mod results;
@@ -35,6 +35,11 @@ const UNSAFE_MODES: [&str; 9] = [
 /// of 256 KiB an ordinary row can come that close. The memory is taken only as a sort needs it.
 const SORT_BYTES: usize = 32 << 20;
 
+/// MySQL's default is 1 KiB.
+const COLLECTED_BYTES: usize = 1 << 20;
+/// One that tells of a cut may come after many others.
+const MOST_WARNINGS: usize = 1024;
+
 /// Equalities are then estimated from each index's averages, and not by counting entries, which hidden rows have too.
 /// The planner counts them for an intersection of indexes whatever the limit.
 /// Nor may it append the primary key to the other indexes, where it would narrow a view's own range.
@@ -52,6 +57,7 @@ struct MySqlDriver {
     options: MySqlConnectOptions,
     id: String,
     version: String,
+    collation: String,
     own_schemas: String,
     /// Whether there are writes and masks, so that every constraint has to be known.
     needs_constraints: bool,
@@ -85,6 +91,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         options,
         id: String::new(),
         version: String::new(),
+        collation: String::new(),
         own_schemas: schema::own_schemas(setup),
         needs_constraints: setup.rules.allow_writes() && !setup.rules.masks.is_empty(),
         masked: setup.rules.masks.iter().map(|rule| [&rule.table, &rule.column].map(plain)).collect(),
@@ -94,8 +101,10 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         timeout: None,
         in_transaction: false,
     };
-    let facts = Row::first_of(driver.rows("SELECT CONNECTION_ID(), VERSION(), @@sql_mode, @@character_set_client")?);
-    (driver.id, driver.version) = (facts.text(0), facts.text(1));
+    let facts = Row::first_of(
+        driver.rows("SELECT CONNECTION_ID(), VERSION(), @@sql_mode, @@character_set_client, @@collation_connection")?,
+    );
+    (driver.id, driver.version, driver.collation) = (facts.text(0), facts.text(1), facts.text(4));
     if facts.text(3) != "utf8mb4" {
         return Err(DriverError::Unreachable("the connection's character set must be utf8mb4".into()));
     }
@@ -105,7 +114,15 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     let modes: Vec<_> = modes.split(',').filter(|mode| !UNSAFE_MODES.contains(mode)).collect();
     let modes = quoted(&modes.join(","), '\'');
     driver.rows(&format!("SET sql_mode = {modes}, sql_select_limit = {}, sql_quote_show_create = 1", u64::MAX))?;
-    if !setup.salt.0.is_empty() && !driver.version.contains("MariaDB") {
+    driver.rows(&format!(
+        "SET completion_type = 0, \
+         group_concat_max_len = CAST(GREATEST(@@group_concat_max_len, {COLLECTED_BYTES}) AS UNSIGNED)"
+    ))?;
+    // MySQL keeps that many by default, and takes a privilege to change it.
+    if driver.version.contains("MariaDB") {
+        driver.rows(&format!("SET max_error_count = {MOST_WARNINGS}"))?;
+    }
+    if !setup.rules.masks.is_empty() && !driver.version.contains("MariaDB") {
         driver.rows(&format!("SET sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, {SORT_BYTES}) AS UNSIGNED)"))?;
     }
     if !setup.rules.allow_list.is_empty() {
@@ -160,14 +177,14 @@ impl MySqlDriver {
     }
 
     /// The `CREATE TABLE` of each table that the account may see whole. A refusal ends a batch, so the rest is sent again.
-    fn definitions(&mut self, names: &[String]) -> Result<Vec<Option<String>>> {
+    fn definitions(&mut self, names: &[String]) -> Result<Vec<Option<Row>>> {
         let mut found = Vec::new();
         while found.len() < names.len() {
             let batch = names[found.len()..].iter().take(100).map(|name| format!("SHOW CREATE TABLE {name}"));
             let mut rows = Vec::new();
             let sent = self.send(&batch.collect::<Vec<_>>().join(";"), None, &mut rows);
             let is_stuck = rows.is_empty();
-            found.extend(rows.into_iter().map(|row| Some(Row(row).text(1))));
+            found.extend(rows.into_iter().map(|row| Some(Row(row))));
             match sent {
                 Ok(_) if !is_stuck => {}
                 Ok(_) | Err(DriverError::Server { .. }) => found.push(None),
@@ -315,12 +332,22 @@ impl Driver for MySqlDriver {
                 has_column || *rule == name || rule.ends_with(&format!(".{name}")) || rule.ends_with(".*")
             })
         };
-        let wanted =
-            |table: &&mut Table| table.kind == TableKind::Table && (self.needs_constraints || may_be_masked(table));
+        let wanted = |table: &&mut Table| match &table.kind {
+            TableKind::View { definition: Some(sql) } => !self.masked.is_empty() && sql.contains('\''),
+            kind => *kind == TableKind::Table && (self.needs_constraints || may_be_masked(table)),
+        };
         let tables: Vec<_> = catalog.tables.iter_mut().filter(wanted).collect();
         let names: Vec<_> = tables.iter().map(|table| full_name(&table.schema, &table.name)).collect();
-        for (table, sql) in tables.into_iter().zip(self.definitions(&names)?) {
-            definition::complete(table, sql.as_deref());
+        for (table, row) in tables.into_iter().zip(self.definitions(&names)?) {
+            match &table.kind {
+                TableKind::View { definition: Some(sql) } => {
+                    table.has_own_texts = row.is_none_or(|row| {
+                        schema::has_introducer(&row.text(1))
+                            || schema::needs_collation(sql, &row.text(3), &self.collation)
+                    })
+                }
+                _ => definition::complete(table, row.map(|row| row.text(1)).as_deref()),
+            }
         }
         Ok(catalog)
     }
@@ -380,6 +407,7 @@ impl From<sqlx::Error> for DriverError {
         let kind = match server.number() {
             // A shutdown, a killed connection, and an idle one that the server closed.
             1053 | 1927 | 4031 => return Self::Lost(message),
+            1055 => error::UNGROUPED,
             1062 => error::DUPLICATE,
             1451 | 1452 => error::FOREIGN_KEY,
             1048 | 1364 => error::NOT_NULL,

@@ -2,7 +2,7 @@
 //!
 //! sqlx 0.9 takes a row whose first value has 16 MiB or more for the end of its result. The rows that are left would be lost,
 //! and then come as the next statement's, under that one's masks. So a caller's statement is followed by a mark that it
-//! cannot know, and nothing counts unless that comes right after its one result.
+//! cannot know, and nothing counts unless that comes right after its one result and its warnings.
 
 use futures::TryStreamExt;
 use heimdall_proto::sql::{Column, Kind, Value};
@@ -10,6 +10,13 @@ use sqlx::mysql::{MySql, MySqlColumn, MySqlConnection};
 use sqlx::{AssertSqlSafe, Column as _, Either, Row as _, Type, TypeInfo};
 
 use crate::drivers::{DriverError, Result, Sink, value_from_text};
+
+/// The warnings with which a server cuts a result and goes on.
+const CUTS: [(&str, &str); 3] = [
+    ("1260", "a GROUP_CONCAT or JSON_ARRAYAGG was cut at `group_concat_max_len`; collect fewer values"),
+    ("1301", "a value was dropped for being longer than `max_allowed_packet`"),
+    ("1931", "a recursion was cut at `max_recursive_iterations`; recurse less, or have that raised in the DSN"),
+];
 
 /// What a batch of statements came to.
 #[derive(Default)]
@@ -20,7 +27,7 @@ pub struct Outcome {
 
 pub struct Mark {
     text: String,
-    /// How many results come before it.
+    /// How many results come before the warnings.
     place: usize,
 }
 
@@ -29,7 +36,7 @@ impl Mark {
     pub fn end(batch: &mut String) -> Self {
         let text = format!("{:032x}", rand::random::<u128>());
         let place = batch.matches(';').count() + 1;
-        *batch += &format!("\n;SELECT '{text}'");
+        *batch += &format!("\n;SHOW WARNINGS;SELECT '{text}'");
         Self { text, place }
     }
 }
@@ -42,9 +49,9 @@ pub async fn read(
     sink: &mut dyn Sink,
 ) -> Result<Outcome> {
     let mut results = sqlx::raw_sql(AssertSqlSafe(batch)).fetch_many(connection);
-    let (mut outcome, mut kinds, mut ended) = (Outcome::default(), Vec::new(), 0);
+    let (mut outcome, mut kinds, mut ended, mut cut) = (Outcome::default(), Vec::new(), 0, None);
     while let Some(result) = results.try_next().await.map_err(without_bytes)? {
-        if let Some(Mark { text, .. }) = mark.take_if(|mark| mark.place == ended) {
+        if let Some(Mark { text, .. }) = mark.take_if(|mark| mark.place + 1 == ended) {
             match result.right().is_some_and(|row| row.try_get_unchecked(0).is_ok_and(|it: &str| it == text)) {
                 true => continue,
                 false => return Err(misread()),
@@ -54,6 +61,11 @@ pub async fn read(
             Either::Left(done) => {
                 (outcome.affected, ended) = (outcome.affected.saturating_add(done.rows_affected()), ended + 1);
                 kinds.clear();
+                continue;
+            }
+            Either::Right(warning) if mark.as_ref().is_some_and(|mark| mark.place == ended) => {
+                let code: &str = warning.try_get_unchecked(1).map_err(without_bytes)?;
+                cut = cut.or(CUTS.iter().find(|it| it.0 == code));
                 continue;
             }
             Either::Right(row) => row,
@@ -70,7 +82,13 @@ pub async fn read(
         };
         sink.row(kinds.iter().enumerate().map(value).collect::<Result<_>>()?)?;
     }
-    mark.map_or(Ok(outcome), |_| Err(misread()))
+    match (mark, cut) {
+        (Some(_), _) => Err(misread()),
+        (_, Some(&(code, kind))) => {
+            Err(DriverError::Server { code: format!("warning {code}"), kind, message: kind.into() })
+        }
+        (None, None) => Ok(outcome),
+    }
 }
 
 /// A complaint about a packet may quote a masked value's bytes.

@@ -99,3 +99,25 @@ pub fn without_counter(definition: &str) -> String {
         None => definition.to_owned(),
     }
 }
+
+/// Whether a `CREATE VIEW` may have a text such as `_binary'a'`. The catalog's definition leaves the first word out.
+pub fn has_introducer(create: &str) -> bool {
+    create.split([' ', '(', ',']).any(|word| word.starts_with('_'))
+}
+
+/// Whether a view that was made under its `own` collation may mean something else under `ours`.
+pub fn needs_collation(definition: &str, own: &str, ours: &str) -> bool {
+    let agree =
+        own.ends_with("_ci") && ours.ends_with("_ci") && definition.is_ascii() && !definition.contains(" collate ");
+    own != ours && !agree && makes_text(definition)
+}
+
+/// Whether it has a text other than one that a column is compared with, whose collation then decides.
+fn makes_text(definition: &str) -> bool {
+    const TESTS: [&str; 11] = ["=", "<>", "<", "<=", ">", ">=", "like", "not like", "in (", "not in (", "between"];
+    let before_texts = definition.rsplit('\'').step_by(2).skip(1);
+    before_texts.into_iter().any(|before| match before.rsplit_once('`') {
+        Some((_, operator)) => !TESTS.contains(&operator.trim()),
+        None => !matches!(before, "," | " and "),
+    })
+}

@@ -20,6 +20,7 @@ fn what_is_past_a_limit_is_refused() {
         format!("SELECT 1{}", " UNION SELECT 1, 2".repeat(2_000)),
         format!("SELECT {}1", ("1+".repeat(3_900) + "t.union+").repeat(130)),
         format!("SELECT 1 FROM t{}", " JOIN t".repeat(1_000)),
+        format!("SELECT 1 FROM t{}", (" JOIN t".repeat(250) + " JOIN a.union all").repeat(8)),
         format!("WITH c0 AS (SELECT * FROM products){doubling} SELECT 1 FROM c39"),
     ];
     for (letter, dialect) in DIALECTS {

@@ -159,6 +159,8 @@ fn binds_tightly(next: Option<&Token>) -> bool {
         next,
         Some(
             Plus | Minus
+                | Token::Arrow
+                | Token::LongArrow
                 | Mul
                 | Div
                 | Mod

@@ -53,11 +53,10 @@ pub(super) fn check_shape(tokens: &[TokenWithSpan]) -> Result<(), Refusal> {
             Token::Comma => (level.chain, level.nested, level.joins) = (0, 0, outer_joins(&enclosing)),
             Token::Word(word) if is_set_operator(word.keyword) => {
                 set_operations += 1;
-                // Before anything else, the parser may take it for a name in an expression that goes on.
-                match keyword(at + 1) {
-                    Keyword::SELECT | Keyword::ALL | Keyword::DISTINCT | Keyword::VALUES => {
-                        (level.chain, level.nested, level.joins) = (0, 0, outer_joins(&enclosing));
-                    }
+                // Unless a SELECT follows, the parser may take it for a name, and go on with the same expression or join.
+                let is_quantified = matches!(keyword(at + 1), Keyword::ALL | Keyword::DISTINCT);
+                match keyword(at + 1 + usize::from(is_quantified)) {
+                    Keyword::SELECT => (level.chain, level.nested, level.joins) = (0, 0, outer_joins(&enclosing)),
                     _ => level.chain += 1,
                 }
             }

@@ -14,6 +14,7 @@ mod limits;
 mod parse;
 mod print;
 mod traversal;
+mod values;
 pub(super) mod writes;
 
 pub(super) use calls::{bare_calls, bare_words, has_several_arguments};
@@ -22,6 +23,7 @@ pub(super) use parse::{Parsed, parse};
 pub(super) use print::{Printed, index_ban, print};
 use sqlparser::ast::{Expr, Value};
 pub(super) use traversal::Traversal;
+pub(super) use values::check_value;
 
 /// An ASCII character in disguise is this plus its code.
 const DISGUISE: u32 = 0xF_0000;

@@ -8,7 +8,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 use super::limits::{self, MAX_NESTING, MAX_PARAMETERS, MAX_SQL_BYTES, TOO_DEEP};
-use super::{PARAMETER, disguise, grouping, idioms, is_reserved, joins, json, keywords, traversal, writes};
+use super::{PARAMETER, disguise, grouping, idioms, is_reserved, joins, json, keywords, traversal, values, writes};
 use crate::guard::dialect::closing_quote;
 use crate::guard::refusal::{excerpt, forbid};
 use crate::guard::{Dialect, Refusal, Spelling};
@@ -67,7 +67,10 @@ pub(in crate::guard) fn parse(dialect: Dialect, spelling: &Spelling, sql: &str) 
         _ => parser.expected_ref("the end of the statement", parser.peek_token_ref()),
     });
     match statement {
-        Ok(statement) => Ok(Parsed { statement, parameters: reader.anonymous.max(reader.numbered), repeated }),
+        Ok(statement) => {
+            values::check_all(&statement)?;
+            Ok(Parsed { statement, parameters: reader.anonymous.max(reader.numbered), repeated })
+        }
         Err(ParserError::RecursionLimitExceeded) => Err(TOO_DEEP),
         Err(ParserError::ParserError(why) | ParserError::TokenizerError(why)) => {
             Err(Refusal::Syntax(excerpt(&why, 200)))

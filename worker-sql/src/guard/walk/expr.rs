@@ -8,7 +8,7 @@ use super::{HashUse, Result, Taint, Walker, descend};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::Refusal;
 use crate::guard::refusal::forbid;
-use crate::guard::text::{idioms, is_parameter, verbatim};
+use crate::guard::text::{check_value, idioms, verbatim};
 
 const EXPRESSION: &str = "an expression";
 
@@ -69,6 +69,16 @@ impl Walker<'_> {
                 Expr::Subquery(query) => {
                     self.findings.may_fail = true;
                     return self.subquery_value(query, scope);
+                }
+                // PostgreSQL stores a NULL with the type of the branch beside it.
+                Expr::Cast { expr: inner, .. }
+                    if self.in_view()
+                        && self.dialect == Postgres
+                        && matches!(&**inner, Expr::Value(it) if it.value == Value::Null) =>
+                {
+                    self.compute(expr, scope)?;
+                    self.note_failure(expr, scope);
+                    return Ok(Taint::Null);
                 }
                 Expr::Function(_) => return self.call(expr, scope),
                 _ => {
@@ -366,18 +376,7 @@ fn present<const N: usize>(operands: [Option<&mut Box<Expr>>; N]) -> Vec<&mut Ex
 }
 
 pub(super) fn literal(value: &Value) -> Result<Taint> {
-    match value {
-        Value::Null => Ok(Taint::Null),
-        Value::Placeholder(text) if is_parameter(text) => Ok(Taint::Clear),
-        Value::Placeholder(text) => Err(Refusal::Syntax(format!("write the placeholder `{text}` as `$1`, `$2`, …"))),
-        Value::Number(..)
-        | Value::Boolean(_)
-        | Value::SingleQuotedString(_)
-        | Value::NationalStringLiteral(_)
-        | Value::HexStringLiteral(_)
-        | Value::SingleQuotedByteStringLiteral(_) => Ok(Taint::Clear),
-        other => Err(Refusal::quoting(other)),
-    }
+    check_value(value).map(|()| if *value == Value::Null { Taint::Null } else { Taint::Clear })
 }
 
 fn is_string(expr: &Expr) -> bool {
@@ -391,7 +390,10 @@ fn casts(dialect: crate::guard::Dialect, kind: &CastKind) -> bool {
 fn types_strings(dialect: crate::guard::Dialect, data_type: &DataType) -> bool {
     match dialect {
         Postgres => true,
-        MySql | Oracle => matches!(data_type, DataType::Date | DataType::Time(None, _) | DataType::Timestamp(None, _)),
+        MySql | Oracle => matches!(
+            data_type,
+            DataType::Date | DataType::Time(None, TimezoneInfo::None) | DataType::Timestamp(None, TimezoneInfo::None)
+        ),
         Sqlite | SqlServer => false,
     }
 }

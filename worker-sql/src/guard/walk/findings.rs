@@ -12,6 +12,9 @@ pub(in crate::guard) struct Findings {
     pub tables: BTreeSet<TableId>,
     /// Those that may be under a view which is not followed.
     pub named_under: BTreeSet<TableId>,
+    /// A view is read, and one that is not followed.
+    pub reads_view: bool,
+    pub unfollowed: Option<TableId>,
     pub masked: Option<Arc<str>>,
     /// A view passes on, tests or counts a masked column, such as this one.
     pub fetched_by_view: Option<Arc<str>>,

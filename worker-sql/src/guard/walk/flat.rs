@@ -20,7 +20,8 @@ impl Walker<'_> {
         let is_flat = |part: &Expr| descend(|| self.holds_no_rows(part, scope, false));
         match unnested(expr) {
             Expr::Cast { data_type, .. } | Expr::TypedString(TypedString { data_type, .. }) => {
-                self.is_flat_type(&data_type.to_string().to_lowercase())
+                let text = data_type.to_string();
+                self.is_flat_type(&if text.starts_with('"') { text } else { text.to_lowercase() })
             }
             Expr::CompoundFieldAccess { root, access_chain } => {
                 access_chain.iter().all(|it| matches!(it, AccessExpr::Subscript(_))) && is_flat(root)
@@ -63,6 +64,8 @@ impl Walker<'_> {
         let is_built_in =
             functions::is_sortable(Postgres, name) || matches!(name, "varchar" | "json" | "jsonb" | "inet");
         let is_users = self.schema.has_type(name) || self.schema.named(name).next().is_some();
-        is_built_in && !is_users || self.schema.catalog.enums.iter().any(|it| it == name)
+        // The walk gives a user's type its schema.
+        let own_name = name.rsplit('.').next().unwrap_or_default().trim_matches('"');
+        is_built_in && !is_users || self.schema.catalog.enums.iter().any(|it| it == own_name)
     }
 }

@@ -141,7 +141,9 @@ impl Walker<'_> {
     ) -> Result<Relation> {
         descend(|| match factor {
             TableFactor::Table { args: None, .. } => self.table(factor, role).map(Relation::from),
-            TableFactor::Derived { lateral: is_lateral, subquery, alias, sample: None } => {
+            TableFactor::Derived { lateral: is_lateral, subquery, alias, sample: None }
+                if !(*is_lateral && self.dialect == Sqlite) =>
+            {
                 let shape = self.subquery(subquery, if *is_lateral { Some(lateral) } else { outer })?;
                 Ok(Source { is_query: true, ..self.aliased(shape, alias, "")? }.into())
             }

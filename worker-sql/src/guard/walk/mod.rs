@@ -91,6 +91,9 @@ pub(super) struct Walker<'g> {
     masked_names: BTreeMap<Arc<str>, Arc<str>>,
     /// Those of hashed values, in lower case.
     hashed_names: HashMap<String, Arc<str>>,
+    /// Whether some query can see the columns of another, and whether a column is named `true` or `false`.
+    has_inner_query: bool,
+    names_truth: bool,
     /// The names under which a function that the catalog lacks would be called.
     open_calls: BTreeSet<String>,
     /// In a view: how many calls so far were of functions that are not built in.
@@ -254,6 +257,8 @@ impl<'g> Walker<'g> {
             loose_names: BTreeSet::new(),
             masked_names: BTreeMap::new(),
             hashed_names: HashMap::new(),
+            has_inner_query: false,
+            names_truth: false,
             open_calls: BTreeSet::new(),
             user_calls: 0,
             hash_use: HashUse::Shown,
@@ -324,8 +329,7 @@ impl<'g> Walker<'g> {
         let keywords: &[&str] = if self.dialect == Dialect::Sqlite { &["true", "false"] } else { &[] };
         self.count_lookups(self.loose_names.len().saturating_mul(self.masked_names.len()))?;
         for name in self.loose_names.iter().map(String::as_str).chain(keywords.iter().copied()) {
-            if let Some((_, column)) =
-                self.masked_names.iter().find(|(masked, _)| self.dialect.may_confuse(name, masked))
+            if let Some((_, column)) = self.masked_names.iter().find(|(masked, _)| self.dialect.may_reach(name, masked))
             {
                 return Err(Refusal::Confusable { name: name.into(), column: column.to_string() });
             }
@@ -410,16 +414,21 @@ impl<'g> Walker<'g> {
         }
     }
 
+    /// On PostgreSQL a source's name is also that of its whole row, for which no keyword must be mistaken.
+    fn source_name(&mut self, wanted: &str, is_masked: bool) -> String {
+        let is_keyword = || sqlparser::keywords::ALL_KEYWORDS.binary_search(&&*wanted.to_ascii_uppercase()).is_ok();
+        match self.dialect == Dialect::Postgres && is_masked && is_keyword() {
+            true => self.unique_name(&format!("{wanted}_row")),
+            false => self.unique_name(wanted),
+        }
+    }
+
     /// A name that no other source of the statement has, by any server's way of comparing names.
     fn unique_name(&mut self, wanted: &str) -> String {
         let plain = (1..=30).contains(&wanted.len()) && wanted.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
         let wanted_lower = wanted.to_ascii_lowercase();
         let reserved = matches!(&*wanted_lower, "excluded" | "inserted" | "deleted" | "old" | "new")
-            || column::is_system_column(&wanted_lower)
-            // There it is the name of a whole row, which a keyword must not be mistaken for.
-            || self.dialect == Dialect::Postgres
-                && self.schema.has_masks()
-                && sqlparser::keywords::ALL_KEYWORDS.binary_search(&&*wanted.to_ascii_uppercase()).is_ok();
+            || column::is_system_column(&wanted_lower);
         if plain && !reserved && self.qualifiers.insert(wanted_lower) {
             return wanted.into();
         }

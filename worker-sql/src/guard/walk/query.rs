@@ -55,6 +55,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn query(&mut self, query: &mut Query, outer: Outer, position: Position) -> Result<Shape> {
+        self.has_inner_query |= outer.is_some();
         self.below(|walker| walker.clauses(query, outer, position))
     }
 

@@ -13,13 +13,13 @@ use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::schema::{ColumnId, Protection, TableId};
-use crate::guard::scramble::{padded, scrambled};
+use crate::guard::scramble::{padded, scrambled, spelling_key};
 use crate::guard::text::index_ban;
 use crate::guard::views::View;
 use crate::guard::{Column, Dialect, Index, Refusal, Table, functions};
 
-/// How the names begin of the commonest types whose values look alike whenever they are equal.
-const EXACT_TYPES: [&str; 6] = ["integer", "bigint", "smallint", "tinyint", "date", "timestamp"];
+/// The commonest types whose values look alike whenever they are equal. SQLite's hold anything.
+const EXACT_TYPES: [&str; 8] = ["int", "integer", "bigint", "smallint", "tinyint", "date", "datetime", "timestamp"];
 /// The characters whose weights fit MySQL's default `max_sort_length`.
 const SORTED_BY_DEFAULT: usize = 64;
 
@@ -122,8 +122,7 @@ impl Walker<'_> {
         let (taints, qualifier) = (taints_of(self.guard, id, view), source.qualifier.clone().unwrap_or_default());
         let (dialect, table) = (self.dialect, self.schema.table(id));
         let (mut items, mut clear_keys, mut masked_keys) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut unique_keys, mut exact_keys, mut skips_computed) = (Vec::new(), Vec::new(), false);
-        // They come last, or they would group the rows that can be told apart.
+        let (mut unique_keys, mut exact_keys, mut has_unsorted) = (Vec::new(), Vec::new(), false);
         let mut redacted_keys = Vec::new();
         let pads = self.pads() && taints.iter().any(|taint| matches!(taint, Taint::Hashed(_)));
         let primary = table.indexes.iter().find(|index| index.primary).map_or(&[][..], |index| &index.columns);
@@ -131,13 +130,14 @@ impl Walker<'_> {
         for (at, (column, taint)) in table.columns.iter().zip(&taints).enumerate() {
             let name = dialect.quote(&column.name);
             let sql = format!("{qualifier}.{name}");
-            let stand_in = || scrambled(dialect, &sql, column.stored_type());
+            let holds_bytes = dialect == MySql
+                && ["enum(", "set("].iter().any(|it| column.data_type.starts_with(it))
+                && column.character_set.as_deref().is_none_or(|it| it == "binary");
+            let data_type = if holds_bytes { "blob" } else { column.stored_type() };
+            let stand_in = || scrambled(dialect, &sql, data_type);
             items.push(match taint {
                 Taint::Hashed(_) if pads => {
-                    format!(
-                        "{} AS {name}",
-                        padded(dialect, &sql, column.stored_type(), self.prepared() > HashUse::Shown)
-                    )
+                    format!("{} AS {name}", padded(dialect, &sql, data_type, self.prepared() > HashUse::Shown))
                 }
                 Taint::Hashed(_) if self.prepared() > HashUse::Shown => format!("{} AS {name}", stand_in()),
                 Taint::Redacted(_) => format!("0 AS {name}"),
@@ -157,31 +157,33 @@ impl Walker<'_> {
                 self.expose(&digest, taint);
                 self.digests.insert(sql.clone(), format!("{qualifier}.{digest}"));
             }
-            if taint.mask().is_none() && functions::is_sortable(dialect, &column.data_type) {
-                exact_keys.extend((!EXACT_TYPES.iter().any(|name| column.data_type.starts_with(name))).then(stand_in));
+            let is_sortable = functions::is_sortable(dialect, &column.data_type);
+            if taint.mask().is_none() && !is_exact(dialect, column) && is_sortable {
+                exact_keys.push(spelling_key(dialect, &sql, data_type, self.guard.is_cockroach));
             }
             match taint {
                 Taint::Hashed(_) => masked_keys.push(stand_in()),
                 // Computing it could fail, and on which rows would tell about the masked values.
-                Taint::Redacted(_) if self.is_computed((id, at), view) => skips_computed = true,
-                Taint::Redacted(_) if functions::is_sortable(dialect, &column.data_type) => {
+                Taint::Redacted(_) if is_sortable && !self.is_computed((id, at), view) => {
                     redacted_keys.push(stand_in())
                 }
                 Taint::Redacted(_) => {}
                 _ if primary.contains(&column.name) => unique_keys.push(sql),
-                _ if functions::is_sortable(dialect, &column.data_type) => clear_keys.push(sql),
+                // MySQL would carry a whole document through the sort.
+                _ if dialect == MySql && column.data_type == "json" => {}
+                _ if dialect == MySql && !is_sorted_whole(&column.data_type, SORTED_BY_DEFAULT) => {}
+                _ if is_sortable => clear_keys.push(sql),
                 _ if dialect == Postgres => clear_keys.push(format!("CAST({sql} AS text)")),
-                _ => {}
+                _ => has_unsorted = true,
             }
         }
         let rowids = source.columns.iter().skip(table.columns.len());
         items.extend(rowids.map(|rowid| format!("{} AS {}", rowid.sql, dialect.quote(&rowid.field.name))));
-        // By a clear primary key; or else by all that is clear, and then in the scrambled order of the rest.
-        let by_key = !primary.is_empty() && unique_keys.len() == primary.len();
-        // Without that key, rows that tie and yet look different, as `a` and `A` can, would stay in a masked order.
-        masked_keys.extend(exact_keys.into_iter().filter(|_| skips_computed));
-        let mut keys =
-            if by_key { unique_keys } else { [unique_keys, clear_keys, masked_keys, redacted_keys].concat() };
+        // By a clear primary key; or else by all that shows, so that rows which tie look the same.
+        let by_key = !primary.is_empty() && unique_keys.len() == primary.len() && !source.repeats_keys;
+        // Rows that differ only in what cannot be sorted would stay in a masked order. This shows only which are equal.
+        masked_keys.extend(redacted_keys.into_iter().filter(|_| has_unsorted));
+        let mut keys = if by_key { unique_keys } else { [unique_keys, clear_keys, exact_keys, masked_keys].concat() };
         // MySQL sorts by only the start of a long text.
         for column in
             table.columns.iter().filter(|it| dialect == MySql && !is_sorted_whole(&it.data_type, SORTED_BY_DEFAULT))
@@ -222,6 +224,14 @@ impl Walker<'_> {
         }
         format!("{head}{order}{limit})")
     }
+}
+
+fn is_exact(dialect: Dialect, column: &Column) -> bool {
+    let name = column.data_type.split(['(', ' ']).next().unwrap_or_default();
+    let is_plain_text = dialect == Postgres
+        && !column.has_own_collation
+        && (name == "text" || column.data_type.starts_with("character varying"));
+    dialect != Sqlite && (EXACT_TYPES.contains(&name) || is_plain_text)
 }
 
 /// Puts a view's own ORDER BY before the `keys`, for as long as that is on clear columns.

@@ -179,8 +179,22 @@ impl Walker<'_> {
     /// The name that a column is given. One that the server would replace by its own is refused.
     pub(super) fn column_alias(&self, alias: &Ident, position: Position) -> Result<String> {
         let name = self.dialect.name(alias);
-        let too_long = self.dialect == Dialect::MySql && position != Position::Top && name.chars().count() > 64;
-        forbid([(name.is_empty(), "an empty alias"), (too_long, "an alias of over 64 characters in a subquery")])?;
+        let is_mysql = self.dialect == Dialect::MySql;
+        let is_blank = |c: char| c.is_whitespace() || c.is_control();
+        forbid([
+            (name.is_empty(), "an empty alias"),
+            (
+                is_mysql && position != Position::Top && name.chars().count() > 64,
+                "an alias of over 64 characters in a subquery",
+            ),
+            (is_mysql && name.len() > 255, "an alias of over 255 bytes"),
+            (is_mysql && name.starts_with(is_blank), "a blank at the start of an alias"),
+            (
+                is_mysql && position != Position::Top && name.ends_with(is_blank),
+                "a blank at the end of an alias in a subquery",
+            ),
+            (self.dialect == Dialect::Postgres && alias.quote_style == Some('\''), "a name in single quotes"),
+        ])?;
         Ok(name)
     }
 
@@ -224,7 +238,7 @@ impl Walker<'_> {
         default: &str,
     ) -> Result<Source> {
         let name = alias.as_ref().map_or_else(|| default.into(), |alias| self.dialect.name(&alias.name));
-        let unique = self.unique_name(&name);
+        let unique = self.source_name(&name, shape.masked_column().is_some());
         let alias = alias.get_or_insert_with(|| TableAlias {
             explicit: true,
             name: Ident::new(""),

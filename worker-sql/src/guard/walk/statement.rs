@@ -54,6 +54,7 @@ impl Walker<'_> {
         }
         let tree = self.bind_calls(&statement.to_string());
         self.refuse_stray_words(&tree)?;
+        self.refuse_capture()?;
         let mut printed = print(self.dialect, &format!("{prefix}{tree}"), parameters, request.boolean_parameters)?;
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.

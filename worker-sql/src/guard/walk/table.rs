@@ -252,7 +252,7 @@ impl Walker<'_> {
         let name = request.alias.as_ref().map_or_else(|| table.name.clone(), |alias| dialect.name(&alias.name));
         // Not every write can give its target an alias, so the first one goes by the table's name.
         let unaliased = role != Role::Read && self.qualifiers.insert(table.name.to_lowercase());
-        let unique = if unaliased { table.name.clone() } else { self.unique_name(&name) };
+        let unique = if unaliased { table.name.clone() } else { self.source_name(&name, masked.is_some()) };
         let field = |(column, taint): (&Column, &Taint)| Field {
             sortable: functions::is_sortable(dialect, &column.data_type),
             ..Field::new(&column.name, taint.clone())
@@ -396,6 +396,10 @@ impl Walker<'_> {
         let Some(view) = view else { return Ok(None) };
         let (ours, theirs) = (&mut self.findings, &view.findings);
         ours.tables.extend(&theirs.tables);
+        if matches!(table.kind, TableKind::View { .. }) {
+            ours.reads_view = true;
+            ours.unfollowed = ours.unfollowed.or((!view.understood || theirs.unfollowed.is_some()).then_some(id));
+        }
         ours.named_under.extend(&theirs.named_under);
         if !view.understood && (self.dialect == Sqlite || self.dialect == Postgres && self.schema.has_masks()) {
             ours.named_under.extend(self.schema.tables_under(id));

@@ -148,7 +148,7 @@ impl Walker<'_> {
             } if with_hints.is_empty() && partitions.is_empty() && index_directives.is_empty() => {
                 self.describe_call(name, args, *with_ordinality, scope)
             }
-            TableFactor::Function { lateral: _, name, args, with_ordinality, alias: _ } => {
+            TableFactor::Function { lateral: _, name, args, with_ordinality, alias: _ } if dialect == Postgres => {
                 self.describe_call(name, args, *with_ordinality, scope)
             }
             TableFactor::UNNEST {

@@ -150,6 +150,7 @@ impl Walker<'_> {
     /// The same for a column's name, which the caller may have chosen.
     pub(super) fn expose_column(&mut self, name: &str, taint: &Taint) {
         self.expose(name, taint);
+        self.names_truth |= name.eq_ignore_ascii_case("true") || name.eq_ignore_ascii_case("false");
         if let Taint::Hashed(column) = taint {
             self.hashed_names.insert(name.to_ascii_lowercase(), column.clone());
         }
