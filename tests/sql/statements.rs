@@ -185,6 +185,9 @@ fn a_result_that_the_server_cuts_is_an_error() {
         assert_eq!(collected(1000).ok()["rows"], json!([[3002]]));
         assert_contains(collected(500_000).error(), "group_concat_max_len");
         assert_contains(server.read("SELECT length(repeat('x', 100000000))").error(), "max_allowed_packet");
+        server.read("SELECT 1").ok();
+        let sql = "(SELECT length(group_concat(repeat('x', 500000))) FROM t a, t b GROUP BY a.n) LIMIT 50";
+        assert_contains(database.serve("max_rows: 1").read(sql).error(), "group_concat_max_len");
         let counted = |last| {
             let steps = format!("SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {last}");
             server.read(&format!("WITH RECURSIVE r (n) AS ({steps}) SELECT count(*) FROM r"))

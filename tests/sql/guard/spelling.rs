@@ -169,10 +169,11 @@ fn postgres_says_how_to_give_a_parameter_its_type() {
 fn a_view_keeps_the_collation_of_its_own_texts() {
     let script = "CREATE TABLE u (id int PRIMARY KEY, s varchar(9), ssn int, KEY (ssn)); INSERT INTO u VALUES (1, 'a', 2), (2, 'A', 1);
         CREATE VIEW marked AS SELECT id FROM u WHERE IF(id = 1, 'a', 'A') = _binary'a';
+        SET NAMES utf8mb4 COLLATE utf8mb4_general_ci; CREATE VIEW padded AS SELECT id FROM u WHERE IF(id = 1, 'a ', 'b') = 'a';
         SET NAMES utf8mb4 COLLATE utf8mb4_bin; CREATE VIEW made AS SELECT id FROM u WHERE IF(id = 1, 'a', 'A') = 'a'";
     for database in loaded(MYSQLS, script) {
         let server = database.serve(&redacting(&["u.ssn"]));
-        for view in ["marked", "made"] {
+        for view in ["marked", "padded", "made"] {
             assert_eq!(server.read(&format!("SELECT id FROM {view}")).ok()["rows"], json!([[1]]), "{view}");
         }
     }

@@ -349,11 +349,15 @@ fn rows_that_tie_are_not_grouped_by_a_redacted_value() {
     for (engine, column) in [
         (Engine::Sqlite, "text COLLATE NOCASE"),
         (Engine::Postgres, "citext"),
+        (Engine::Postgres, "bpchar"),
         (Engine::MariaDb, "varchar(9)"),
         (Engine::MySql, "text"),
     ] {
         let script = |twin: bool| {
-            let row = |(at, text)| format!("('{text}', {})", if twin { at % 2 + 1 } else { at / 4 + 1 });
+            let spelled = |at, text: &str| if column == "bpchar" { format!("a{:at$}", "") } else { text.into() };
+            let row = |(at, text): (usize, &&str)| {
+                format!("('{}', {})", spelled(at, text), if twin { at % 2 + 1 } else { at / 4 + 1 })
+            };
             format!(
                 "{} CREATE TABLE t (a {column}, pay int); INSERT INTO t VALUES {}; CREATE VIEW v AS SELECT * FROM t WHERE pay > 0",
                 if engine == Engine::Postgres { "CREATE EXTENSION citext;" } else { "" },

@@ -74,8 +74,10 @@ impl Dialect {
     pub(super) fn may_reach(self, name: &str, column: &str) -> bool {
         /// No server cuts a name of so many characters, in any encoding.
         const KEPT: usize = 15;
-        let is_odd = |it: &str| it.is_empty() || it.trim() != it || it.contains(char::is_control);
-        let may_be_cut = |it: &str| it.len() > 63 || !it.is_ascii() && it.chars().count() > KEPT;
+        let renames = !matches!(self, Self::Sqlite | Self::Postgres);
+        let is_odd = |it: &str| renames && (it.is_empty() || it.trim() != it || it.contains(char::is_control));
+        let may_be_cut =
+            |it: &str| self != Self::Sqlite && (it.len() > 63 || !it.is_ascii() && it.chars().count() > KEPT);
         let start = |it: &str| it.chars().take(KEPT).collect::<String>();
         self.may_confuse(name, column)
             || is_odd(name)

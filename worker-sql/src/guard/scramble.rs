@@ -73,17 +73,29 @@ pub(super) fn padded(dialect: Dialect, column: &str, data_type: &str, is_compare
     unless_null(dialect, column, &padded)
 }
 
-/// SQL for a sort key that tells apart values which are equal and yet look different, as `a` and `A` or `1.0` and `1.00` can.
-pub(super) fn spelling_key(dialect: Dialect, column: &str, data_type: &str, is_cockroach: bool) -> String {
-    let text = stand_in(dialect, column, data_type, false).1;
-    match dialect {
-        Dialect::Sqlite => format!("typeof({column}) || hex({column})"),
-        Dialect::Postgres if is_cockroach => text,
-        Dialect::Postgres => format!("({text}) COLLATE pg_catalog.\"C\""),
-        Dialect::MySql => format!("UNHEX(SHA2(CAST({column} AS BINARY), 256))"),
-        Dialect::SqlServer => format!("HASHBYTES('MD5', {text})"),
-        Dialect::Oracle => format!("STANDARD_HASH({text}, 'MD5')"),
+/// SQL for sort keys that tell apart values which are equal and yet look different, as `a` and `A` or `1.0` and `1.00` can.
+/// Each column comes with its type.
+pub(super) fn spelling_keys(dialect: Dialect, columns: &[(String, &str)], is_cockroach: bool) -> Vec<String> {
+    let key = |(column, data_type): &(String, &str)| {
+        let text = || stand_in(dialect, column, data_type, false).1;
+        match dialect {
+            Dialect::Sqlite => format!("typeof({column}) || hex({column})"),
+            Dialect::Postgres => column.clone(),
+            Dialect::MySql => format!("UNHEX(SHA2(CAST({column} AS BINARY), 256))"),
+            Dialect::SqlServer => format!("HASHBYTES('MD5', {})", text()),
+            Dialect::Oracle => format!("STANDARD_HASH({}, 'MD5')", text()),
+        }
+    };
+    let keys = Vec::from_iter(columns.iter().map(key));
+    if dialect != Dialect::Postgres || keys.is_empty() {
+        return keys;
     }
+    // Its keys count towards its limit of columns.
+    vec![format!(
+        "CAST(ROW({}) AS text){}",
+        keys.join(", "),
+        if is_cockroach { "" } else { " COLLATE pg_catalog.\"C\"" }
+    )]
 }
 
 fn unless_null(dialect: Dialect, column: &str, value: &str) -> String {

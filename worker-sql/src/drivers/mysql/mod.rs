@@ -281,6 +281,10 @@ impl Driver for MySqlDriver {
         }
         self.is_switched = !settings.is_empty();
         self.queued.extend(settings.iter().map(|setting| format!("{setting};")));
+        // MariaDB keeps its warnings until a statement uses a table.
+        if statement.query.tables().is_empty() && self.version.contains("MariaDB") {
+            self.queued += "SELECT 1 FROM (SELECT 1) AS one LIMIT 0;";
+        }
         self.queued += &batch;
         let mark = Some(Mark::end(&mut self.queued));
         let (outcome, returns_rows) = match statement.query.kind() {

@@ -18,6 +18,9 @@ const CUTS: [(&str, &str); 3] = [
     ("1931", "a recursion was cut at `max_recursive_iterations`; recurse less, or have that raised in the DSN"),
 ];
 
+/// Where a statement's own limit cannot be lowered, so many rows past the cap are read to get to its warnings.
+const MOST_SKIPPED: usize = 10_000;
+
 /// What a batch of statements came to.
 #[derive(Default)]
 pub struct Outcome {
@@ -50,6 +53,7 @@ pub async fn read(
 ) -> Result<Outcome> {
     let mut results = sqlx::raw_sql(AssertSqlSafe(batch)).fetch_many(connection);
     let (mut outcome, mut kinds, mut ended, mut cut) = (Outcome::default(), Vec::new(), 0, None);
+    let mut skipped = 0;
     while let Some(result) = results.try_next().await.map_err(without_bytes)? {
         if let Some(Mark { text, .. }) = mark.take_if(|mark| mark.place + 1 == ended) {
             match result.right().is_some_and(|row| row.try_get_unchecked(0).is_ok_and(|it: &str| it == text)) {
@@ -80,7 +84,10 @@ pub async fn read(
             let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
             Ok(bytes.map_or(Value::Null, |bytes| value_from_text(*kind, bytes)))
         };
-        sink.row(kinds.iter().enumerate().map(value).collect::<Result<_>>()?)?;
+        match sink.row(kinds.iter().enumerate().map(value).collect::<Result<_>>()?) {
+            Err(DriverError::Enough) if skipped < MOST_SKIPPED => skipped += 1,
+            taken => taken?,
+        }
     }
     match (mark, cut) {
         (Some(_), _) => Err(misread()),

@@ -107,8 +107,12 @@ pub fn has_introducer(create: &str) -> bool {
 
 /// Whether a view that was made under its `own` collation may mean something else under `ours`.
 pub fn needs_collation(definition: &str, own: &str, ours: &str) -> bool {
-    let agree =
-        own.ends_with("_ci") && ours.ends_with("_ci") && definition.is_ascii() && !definition.contains(" collate ");
+    let pads = |collation: &str| !(collation.contains("0900") || collation.contains("nopad"));
+    let agree = own.ends_with("_ci")
+        && ours.ends_with("_ci")
+        && (pads(own) == pads(ours) || !definition.split('\'').skip(1).step_by(2).any(|text| text.ends_with(' ')))
+        && definition.is_ascii()
+        && !definition.contains(" collate ");
     own != ours && !agree && makes_text(definition)
 }
 

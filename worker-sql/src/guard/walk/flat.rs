@@ -8,6 +8,7 @@ use super::{Walker, descend};
 use crate::guard::Dialect::Postgres;
 use crate::guard::functions;
 use crate::guard::schema::ColumnId;
+use crate::guard::text::reveal;
 
 /// Their results are texts, or arrays of what their arguments are or hold.
 const KEEPS_FLAT: &str = "array_append array_cat array_prepend array_remove array_replace coalesce lower nullif upper";
@@ -65,7 +66,8 @@ impl Walker<'_> {
             functions::is_sortable(Postgres, name) || matches!(name, "varchar" | "json" | "jsonb" | "inet");
         let is_users = self.schema.has_type(name) || self.schema.named(name).next().is_some();
         // The walk gives a user's type its schema.
-        let own_name = name.rsplit('.').next().unwrap_or_default().trim_matches('"');
-        is_built_in && !is_users || self.schema.catalog.enums.iter().any(|it| it == own_name)
+        let own_name =
+            reveal(data_type.trim_end_matches("[]").rsplit('.').next().unwrap_or_default().trim_matches('"'));
+        is_built_in && !is_users || self.schema.catalog.enums.iter().any(|it| *it == own_name)
     }
 }

@@ -13,7 +13,7 @@ use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::schema::{ColumnId, Protection, TableId};
-use crate::guard::scramble::{padded, scrambled, spelling_key};
+use crate::guard::scramble::{padded, scrambled, spelling_keys};
 use crate::guard::text::index_ban;
 use crate::guard::views::View;
 use crate::guard::{Column, Dialect, Index, Refusal, Table, functions};
@@ -122,7 +122,7 @@ impl Walker<'_> {
         let (taints, qualifier) = (taints_of(self.guard, id, view), source.qualifier.clone().unwrap_or_default());
         let (dialect, table) = (self.dialect, self.schema.table(id));
         let (mut items, mut clear_keys, mut masked_keys) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut unique_keys, mut exact_keys, mut has_unsorted) = (Vec::new(), Vec::new(), false);
+        let (mut unique_keys, mut inexact, mut has_unsorted) = (Vec::new(), Vec::new(), false);
         let mut redacted_keys = Vec::new();
         let pads = self.pads() && taints.iter().any(|taint| matches!(taint, Taint::Hashed(_)));
         let primary = table.indexes.iter().find(|index| index.primary).map_or(&[][..], |index| &index.columns);
@@ -158,8 +158,8 @@ impl Walker<'_> {
                 self.digests.insert(sql.clone(), format!("{qualifier}.{digest}"));
             }
             let is_sortable = functions::is_sortable(dialect, &column.data_type);
-            if taint.mask().is_none() && !is_exact(dialect, column) && is_sortable {
-                exact_keys.push(spelling_key(dialect, &sql, data_type, self.guard.is_cockroach));
+            if taint.mask().is_none() && !is_exact(dialect, column) && (is_sortable || dialect == Postgres) {
+                inexact.push((sql.clone(), data_type));
             }
             match taint {
                 Taint::Hashed(_) => masked_keys.push(stand_in()),
@@ -173,8 +173,7 @@ impl Walker<'_> {
                 _ if dialect == MySql && column.data_type == "json" => {}
                 _ if dialect == MySql && !is_sorted_whole(&column.data_type, SORTED_BY_DEFAULT) => {}
                 _ if is_sortable => clear_keys.push(sql),
-                _ if dialect == Postgres => clear_keys.push(format!("CAST({sql} AS text)")),
-                _ => has_unsorted = true,
+                _ => has_unsorted |= dialect != Postgres,
             }
         }
         let rowids = source.columns.iter().skip(table.columns.len());
@@ -183,6 +182,7 @@ impl Walker<'_> {
         let by_key = !primary.is_empty() && unique_keys.len() == primary.len() && !source.repeats_keys;
         // Rows that differ only in what cannot be sorted would stay in a masked order. This shows only which are equal.
         masked_keys.extend(redacted_keys.into_iter().filter(|_| has_unsorted));
+        let exact_keys = spelling_keys(dialect, &inexact, self.guard.is_cockroach);
         let mut keys = if by_key { unique_keys } else { [unique_keys, clear_keys, exact_keys, masked_keys].concat() };
         // MySQL sorts by only the start of a long text.
         for column in
