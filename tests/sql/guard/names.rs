@@ -88,3 +88,20 @@ fn a_merge_that_only_inserts_needs_select() {
     assert_contains(database.serve("allowed_operations: [INSERT]").task(merge).error(), "needs SELECT");
     assert_eq!(database.serve("allowed_operations: [SELECT, INSERT]").task(merge).ok()["affected"], 1);
 }
+
+#[test]
+fn a_functions_column_comes_before_an_alias_or_a_whole_row() {
+    let script = "CREATE TABLE t (pin int);
+        CREATE FUNCTION tags() RETURNS TABLE (tag text, n int) LANGUAGE sql AS $$VALUES ('A', 1), ('a', 2)$$";
+    for database in super::loaded(&[Engine::Postgres], script) {
+        let server = database.serve(&format!("allowed_functions: [tags], {}", super::redacting(&["t.pin"])));
+        for sql in [
+            "SELECT lower(tag) AS tag, sum(n) FROM tags() GROUP BY tag ORDER BY 2",
+            "SELECT lower(tag) AS low, sum(n) FROM tags() GROUP BY low",
+            "SELECT tag FROM tags() tag",
+            "SELECT to_jsonb(f) FROM tags() f",
+        ] {
+            super::fences::assert_as_direct(&database, &server, sql);
+        }
+    }
+}

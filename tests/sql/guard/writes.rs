@@ -178,3 +178,32 @@ fn the_rows_of_a_select_are_not_given_as_those_that_its_cte_wrote() {
         assert_eq!((&reply["affected"], &reply["rows"]), (&serde_json::Value::Null, &serde_json::json!([[2]])));
     }
 }
+
+#[test]
+fn a_generated_column_of_the_proposed_row_stays_masked() {
+    let script =
+        "CREATE TABLE t (id int PRIMARY KEY, secret varchar(99), note text, g text AS (lower(secret)) VIRTUAL);
+        INSERT INTO t (id, secret) VALUES (1, 'CANARY')";
+    for database in super::loaded(super::MYSQLS, script) {
+        let server =
+            database.serve(&format!("allowed_operations: [INSERT, UPDATE], {}", super::redacting(&["t.secret"])));
+        let upsert = |column| {
+            server.task(&format!(
+                "INSERT INTO t SET id = 1, secret = 'x', g = DEFAULT ON DUPLICATE KEY UPDATE note = VALUES({column})"
+            ))
+        };
+        upsert("id").ok();
+        crate::support::assert_contains(upsert("g").error(), "`t.g` is redacted");
+    }
+}
+
+#[test]
+fn a_table_may_have_a_name_that_means_something_else_in_a_write() {
+    let script = "CREATE TABLE excluded (id int PRIMARY KEY, n int); CREATE TABLE directory (id int); INSERT INTO excluded VALUES (1, 1)";
+    for database in super::loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allowed_operations: [INSERT, UPDATE]");
+        server.task("INSERT INTO directory VALUES (1)").ok();
+        server.task("INSERT INTO excluded AS e VALUES (1, 5) ON CONFLICT (id) DO UPDATE SET n = e.n + excluded.n").ok();
+        assert_eq!(database.value("SELECT n FROM excluded, directory"), "6");
+    }
+}

@@ -92,3 +92,4 @@ SELECT o.id, o.user_id, count(DISTINCT account_id) FROM orders o, products p GRO
 SELECT o.id, o.user_id, count(DISTINCT account_id) FROM orders o, products p GROUP BY (o.id, p.id) ORDER BY 1, 2, 3
 SELECT * FROM unnest(enum_range(NULL::mood)) status
 SELECT * FROM unnest('{sad}'::mood[]) t(x) LEFT JOIN (SELECT 'sad'::mood AS x) y USING (x)
+SELECT count(*) OVER (ORDER BY id ROWS '1' PRECEDING) AS a, count(*) OVER (ORDER BY DATE '2020-01-01' + id RANGE '1 day' PRECEDING) AS b FROM products ORDER BY id

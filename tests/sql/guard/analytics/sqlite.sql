@@ -26,3 +26,11 @@ SELECT products.* FROM products RIGHT JOIN (SELECT id + 100 AS id FROM orders) o
 SELECT products.* FROM products FULL JOIN (SELECT id + 100 AS id FROM orders) o USING (id) ORDER BY o.id, products.id
 SELECT trim(both) AS t FROM (SELECT name AS both FROM products) ORDER BY 1
 SELECT id NOTNULL -> '$.x' AS a FROM products ORDER BY id
+SELECT price AS x, id AS price FROM products UNION ALL SELECT 0, 99 ORDER BY products.price, 2
+SELECT price, -id AS price FROM products UNION ALL SELECT 0, 99 ORDER BY price
+SELECT -id AS id FROM products ORDER BY (id) COLLATE binary
+SELECT -id AS id FROM products ORDER BY (id COLLATE binary)
+SELECT p.name, o.id FROM products p LEFT JOIN (SELECT 2 AS id) o USING (id) ORDER BY id
+SELECT *, -id AS id FROM products ORDER BY id
+SELECT sum(name NOT NULL * 10) AS a, x'41' NOT NULL + 1 AS b, 1 IS NOT NULL + 1 AS c FROM products
+SELECT count(*) OVER (name ORDER BY id ROWS 1 PRECEDING EXCLUDE TIES) AS n FROM products WINDOW name AS () ORDER BY id

@@ -86,7 +86,10 @@ fn check_text(query: &GuardedQuery, dialect: crate::guard::Dialect, sql: &str) {
         Tokenizer::new(dialect.grammar(), text).tokenize().unwrap_or_else(|error| panic!("{sql}\n{text}\n{error}"));
     let is_word =
         |token: &Token, name: &str| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
-    let reads = |name| tokens.windows(2).any(|pair| pair[0] == Token::Period && is_word(&pair[1], name));
+    // That row holds the caller's own values.
+    let reads = |name| {
+        tokens.windows(3).any(|it| !is_word(&it[0], "excluded") && it[1] == Token::Period && is_word(&it[2], name))
+    };
     let ends_early = |token: &Token| {
         matches!(
             token,

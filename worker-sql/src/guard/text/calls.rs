@@ -18,7 +18,7 @@ pub(in crate::guard) fn bare_words(dialect: Dialect, tree: &str) -> Vec<Range<us
     for (at, c) in tree.char_indices().chain([(tree.len(), ' ')]) {
         match closing {
             Some(quote) => closing = Some(quote).filter(|&quote| quote != c),
-            None if c.is_ascii_alphanumeric() || c == '_' => continue,
+            None if c.is_ascii_alphanumeric() || matches!(c, '_' | '$') => continue,
             None if c == '\'' || c == dialect.name_quote() => closing = Some(closing_quote(c)),
             None if start < at && !tree[..start].ends_with('.') => words.push(start..at),
             None => {}

@@ -44,6 +44,12 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         _ if tail.is(&["TABLE"]) && matches!(next, Some(Token::Word(_))) && tail.query_may_start() => {
             tail.replace(1, [word("SELECT"), Token::Mul, word("FROM")]);
         }
+        // The parser would take it for a part of Hive's INSERT.
+        _ if tail.is(&["INTO", "DIRECTORY"]) || tail.is(&["INTO", "LOCAL"]) => {
+            if let Some(Token::Word(name)) = tail.0.last_mut().map(|it| &mut it.token) {
+                name.keyword = Keyword::NoKeyword;
+            }
+        }
         Oracle if tail.is(&["EXPLAIN", "PLAN", "FOR"]) => tail.replace(2, []),
         SqlServer if tail.is(&["GROUPING", "SETS"]) => tail.replace(2, [word("GROUPING SETS")]),
         SqlServer if tail.is(&[",", "(", ")"]) || tail.is(&["(", "(", ")"]) => tail.replace(2, [phrase("()")]),
@@ -52,7 +58,12 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
             let test = phrase(if tail.is(&["ISNULL"]) { "ISNULL" } else { "NOTNULL" });
             tail.replace(1, [operator(""), test]);
         }
-        Sqlite if binds_tightly(next) && tail.is(&["NOT", "NULL"]) && tail.has_operand_before(2) => {
+        Sqlite
+            if binds_tightly(next)
+                && tail.is(&["NOT", "NULL"])
+                && !tail.is(&["IS", "", ""])
+                && tail.may_have_operand_before(2) =>
+        {
             tail.replace(2, [operator(""), phrase("NOTNULL")]);
         }
         // The parser takes no condition after CROSS JOIN here. No caller's GLOBAL is a keyword.
@@ -103,6 +114,15 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         {
             let [text, .., side] = &tail.last(4)[..] else { return };
             tail.replace(4, [word("INTERVAL"), text.clone(), side.clone()]);
+        }
+        // The parser would make it an interval.
+        Postgres if tail.is(&["PRECEDING"]) || tail.is(&["FOLLOWING"]) => {
+            let forms: [&[&str]; 2] = [&["'", ""], &["'", "::", "a", ""]];
+            if let Some(form) = forms.into_iter().find(|form| tail.is(form) && !tail.is(&["INTERVAL", "", ""])) {
+                let end = tail.0.len();
+                tail.0.insert(end - 1, TokenWithSpan::wrap(Token::RParen));
+                tail.0.insert(end - form.len(), TokenWithSpan::wrap(Token::LParen));
+            }
         }
         MySql if tail.is(&["SIGNED", "INT"]) || tail.is(&["UNSIGNED", "INT"]) => tail.replace(1, [word("INTEGER")]),
         MySql if tail.is(&["SOUNDS", "LIKE"]) => tail.replace(2, [operator("SOUNDS LIKE")]),
@@ -238,7 +258,10 @@ impl Tail<'_> {
         use Keyword::{ALL, DISTINCT, RETURNING, SELECT};
         match self.0.iter().rev().nth(count).map(|token| &token.token) {
             Some(Token::Word(word)) => !matches!(word.keyword, ALL | DISTINCT | RETURNING | SELECT),
-            token => matches!(token, Some(Token::RBracket | Token::Placeholder(_))) || self.has_operand_before(count),
+            token => {
+                matches!(token, Some(Token::RBracket | Token::Placeholder(_) | Token::HexStringLiteral(_)))
+                    || self.has_operand_before(count)
+            }
         }
     }
 
@@ -283,6 +306,7 @@ impl Tail<'_> {
 
     /// `(w ROWS … EXCLUDE TIES)`: the name of the window that it extends, if need be an empty one, carries the end.
     fn mark_window(&mut self) {
+        use Keyword::{GROUPS, ORDER, PARTITION, RANGE, ROWS};
         let endings: [&[&str]; 4] =
             [&["EXCLUDE", "CURRENT", "ROW"], &["EXCLUDE", "GROUP"], &["EXCLUDE", "TIES"], &["EXCLUDE", "NO", "OTHERS"]];
         let Some(ending) = endings.into_iter().find(|ending| self.is(ending)) else { return };
@@ -290,7 +314,9 @@ impl Tail<'_> {
         let rider = format!("{RIDER}{}", ending.join(" "));
         self.replace(ending.len(), []);
         match self.0.get_mut(first).map(|token| &mut token.token) {
-            Some(Token::Word(name)) if name.keyword == Keyword::NoKeyword => name.value += &rider,
+            Some(Token::Word(name)) if ![PARTITION, ORDER, ROWS, RANGE, GROUPS].contains(&name.keyword) => {
+                name.value += &rider
+            }
             _ => self.0.insert(first, TokenWithSpan::wrap(Token::make_word(&rider, None))),
         }
     }

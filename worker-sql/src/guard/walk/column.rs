@@ -2,7 +2,7 @@
 
 use sqlparser::ast::Ident;
 
-use super::scope::{Bound, Field, Output, Scope, Source, find};
+use super::scope::{Bound, Field, Output, Relation, Scope, Source, find};
 use super::{Result, Taint, Walker};
 use crate::guard::functions::{is_built_in, is_modest, is_value_keyword};
 use crate::guard::{Dialect, Refusal};
@@ -123,7 +123,9 @@ impl Walker<'_> {
                         _ => vec![&column.field],
                     }
                 }
-                (Ok(Some(column)), _) => return Ok(column.clone()),
+                (Ok(Some(column)), _) => {
+                    return self.require_one_side(column, level.from, level.aliases).map(|()| column.clone());
+                }
                 // The server must not be left a name for a masked value.
                 (Ok(None), Some(Output { field, passes_on: Some(sql), .. }))
                     if field.taint.mask().is_some() && !self.in_view() =>
@@ -162,13 +164,29 @@ impl Walker<'_> {
             && let Ok(source) = self.named_source(std::slice::from_ref(ident), scope)
         {
             self.needs_pin = true;
-            return self.whole_row(source);
+            let row = self.whole_row(source)?;
+            // A function's column of that name would come first.
+            let is_unsure =
+                open.is_some() && row.field.taint == Taint::Clear && source.qualifier == Some(dialect.quote(&name));
+            return Ok(if is_unsure { Bound { sql: self.loose(&name).sql, ..row } } else { row });
         }
         match open {
             // Oracle would take an unknown name for a call of a function.
             Some(source) if dialect == Dialect::Oracle => Err(Refusal::UnknownColumns(format!("`{}`", source.name))),
             Some(source) => self.unknown_column(&name, source, scope),
             None => Err(no_such_column(name, &scope.from.columns)),
+        }
+    }
+
+    /// After the select list, MySQL may take a merged column's name for the side that is selected.
+    pub(super) fn require_one_side(&self, column: &Bound, from: &Relation, outputs: &[Output]) -> Result<()> {
+        let is_other_side = |it: &Output| {
+            self.dialect.same_name(&it.field.name, &column.field.name)
+                && it.column.as_ref().is_some_and(|it| *it != column.sql)
+        };
+        match self.dialect == Dialect::MySql && from.merged_outer && outputs.iter().any(is_other_side) {
+            true => Err(Refusal::Ambiguous(column.field.name.to_string())),
+            false => Ok(()),
         }
     }
 

@@ -174,12 +174,23 @@ impl Walker<'_> {
                 members.collect::<Result<_>>()?
             }
             _ => {
-                let is_column = matches!(key, Expr::Identifier(ident)
-                    if matches!(find(self.dialect, &scope.from.columns, &self.dialect.name(ident)), Ok(Some(_))));
-                let by_name = !is_column && matches!(self.dialect, Sqlite | Postgres | MySql);
+                let name = if let Expr::Identifier(ident) = key { self.dialect.name(ident) } else { String::new() };
+                let column = find(self.dialect, &scope.from.columns, &name).ok().flatten();
+                column.map_or(Ok(()), |column| self.require_one_side(column, scope.from, &projection.outputs))?;
+                let by_name = column.is_none() && matches!(self.dialect, Sqlite | Postgres | MySql);
                 let taint = match self.selected(key, projection, by_name)? {
+                    // A function may have a column of that name.
+                    Some(taint)
+                        if !name.is_empty()
+                            && scope.from.open_source().is_some()
+                            && taint.mask().is_none()
+                            && key.to_string().parse::<usize>().is_ok() =>
+                    {
+                        *key = verbatim(&*self.loose(&name).sql);
+                        taint
+                    }
                     Some(taint) => taint,
-                    None if is_column => self.value(key, &Scope { aliases: &[], ..*scope })?,
+                    None if column.is_some() => self.value(key, &Scope { aliases: &[], ..*scope })?,
                     None => self.computed_key(key, projection, scope)?,
                 };
                 self.use_identity(&taint, "GROUP BY", HashUse::Grouped)?;

@@ -1,5 +1,7 @@
 //! INSERT and REPLACE, with their ways of meeting an existing row.
 
+use std::collections::BTreeSet;
+
 use sqlparser::ast::*;
 
 use super::hidden_keys::{Given, is_null};
@@ -92,8 +94,6 @@ impl Walker<'_> {
             }
             let values = if let SetExpr::Values(values) = &*source.body { Some(values) } else { None };
             self.check_inserted(&target, &written, &shape, values)?;
-            let stored = &self.schema.table(self.target_table(&target)?).columns;
-            written.retain(|&at| stored.get(at).is_none_or(|column| column.generated.is_none()));
         }
         let mut row = Vec::new();
         for Assignment { target, value } in assignments {
@@ -132,7 +132,11 @@ impl Walker<'_> {
     /// Returns the positions of the columns that a row has values for: the listed ones, or else all.
     pub(super) fn inserted_columns(&mut self, columns: &mut [ObjectName], targets: &Relation) -> Result<Vec<usize>> {
         if !columns.is_empty() {
-            return columns.iter_mut().map(|name| self.inserted_column(name, targets)).collect();
+            let written: Vec<_> =
+                columns.iter_mut().map(|name| self.inserted_column(name, targets)).collect::<Result<_>>()?;
+            // SQLite takes the first value for some columns, and the last for others.
+            forbid([(BTreeSet::from_iter(&written).len() < written.len(), "a column that is listed twice")])?;
+            return Ok(written);
         }
         let mut written = Vec::new();
         for source in &targets.sources {
@@ -221,11 +225,15 @@ impl Walker<'_> {
     }
 
     /// A row of the target under another name, such as `excluded`. The columns at `supplied` hold the
-    /// caller's own values, and so are clear.
+    /// caller's own values, and so are clear, unless they are generated.
     pub(super) fn image(&self, target: &Source, name: &str, qualifier: &str, supplied: &[usize]) -> Source {
-        let stored = target.table.map_or(0, |id| self.schema.table(id).columns.len());
+        let stored = target.table.map_or(&[][..], |id| &self.schema.table(id).columns);
         let column = |(at, column): (usize, &Bound)| {
-            let taint = if supplied.contains(&at) { Taint::Clear } else { column.field.taint.clone() };
+            let taint = if supplied.contains(&at) && stored[at].generated.is_none() {
+                Taint::Clear
+            } else {
+                column.field.taint.clone()
+            };
             let quoted = self.dialect.quote(&column.field.name);
             let sql = match (&taint, qualifier) {
                 (Taint::Redacted(_), _) => column.sql.clone(),
@@ -234,7 +242,7 @@ impl Walker<'_> {
             };
             Bound { field: Field { taint, origin: None, ..column.field.clone() }, sql, hidden: column.hidden }
         };
-        let columns = target.columns.iter().take(stored).enumerate().map(column).collect();
+        let columns = target.columns.iter().take(stored.len()).enumerate().map(column).collect();
         Source { name: name.into(), qualifier: Some(qualifier.into()), columns, ..Source::default() }
     }
 

@@ -89,6 +89,7 @@ impl Walker<'_> {
                 matches!(join_operator, CrossApply | OuterApply) && matches!(self.dialect, SqlServer | Oracle);
             let lateral = Scope::new(&left, beside);
             let right = self.factor(relation, &lateral, false, if applies { Some(&lateral) } else { outer }, role)?;
+            let is_left = matches!(join_operator, Left(_) | LeftOuter(_));
             let (constraint, kept) = match join_operator {
                 Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) => (on, Kept::Left),
                 StraightJoin(on) if self.dialect == MySql => (on, Kept::Left),
@@ -127,6 +128,7 @@ impl Walker<'_> {
                 JoinConstraint::UsingAlias(..) => return Err(Refusal::unsupported("an alias for USING")),
             };
             *constraint = self.merge(&mut left, right, names, kept)?;
+            left.merged_outer |= is_left || kept != Kept::Left;
         }
         Ok(left)
     }

@@ -4,7 +4,7 @@ use sqlparser::ast::*;
 
 use super::projection::Projection;
 use super::query::Position;
-use super::scope::{Outer, Output, Relation, Scope, Shape};
+use super::scope::{Outer, Output, Relation, Scope, Shape, find};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::Refusal;
@@ -84,7 +84,12 @@ impl Walker<'_> {
                     key => key,
                 };
                 if let Expr::CompoundIdentifier(idents) = key {
-                    *key = idents.pop().map_or(Expr::value(Value::Null), Expr::Identifier);
+                    // It stands for a column of a star, if for any.
+                    let name = idents.last().map(|it| Sqlite.name(it)).unwrap_or_default();
+                    if shape.fields.iter().filter(|it| Sqlite.same_name(&it.name, &name)).count() > 1 {
+                        return Err(Refusal::Ambiguous(name));
+                    }
+                    *key = Expr::Identifier(Sqlite.ident(&name));
                 }
                 let taint = self.sort_key(key, &projection, &Scope::new(&Relation::default(), None))?;
                 self.use_clear(&taint, ORDER_BY)?;
@@ -105,13 +110,22 @@ impl Walker<'_> {
 
     /// Here the select list's names come before the columns of the FROM.
     pub(super) fn sort_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
-        // SQLite does so under a COLLATE as well.
-        if let (Expr::Collate { expr, collation: _ }, Sqlite) = (&mut *key, self.dialect)
-            && matches!(**expr, Expr::Identifier(_))
+        let mut inner = &*key;
+        while let (Expr::Nested(within) | Expr::Collate { expr: within, collation: _ }, Sqlite) = (inner, self.dialect)
         {
-            return self.sort_key(expr, projection, scope);
+            inner = within;
         }
-        match self.selected(key, projection, true)? {
+        let mut by_name = true;
+        if let (Expr::Identifier(ident), Sqlite) = (inner, self.dialect) {
+            // SQLite does so only for aliases, but under a COLLATE as well.
+            let name = Sqlite.name(ident);
+            by_name = projection.outputs.iter().any(|it| it.has_alias && Sqlite.same_name(&it.field.name, &name))
+                || !matches!(find(Sqlite, &scope.from.columns, &name), Ok(Some(_)));
+            if let Expr::Nested(within) | Expr::Collate { expr: within, collation: _ } = key {
+                return super::descend(|| self.sort_key(within, projection, scope));
+            }
+        }
+        match self.selected(key, projection, by_name)? {
             Some(taint) => Ok(taint),
             None => self.computed_key(key, projection, scope),
         }
@@ -154,7 +168,12 @@ impl Walker<'_> {
                 return Ok(None);
             };
             let column = &outputs[at].column;
-            if first_alias.is_none() && column.is_some() && named().any(|other| outputs[other].column != *column) {
+            let is_rival = |other: usize| match (column, &outputs[at].passes_on, &outputs[other].passes_on) {
+                (Some(_), ..) => outputs[other].column != *column,
+                (None, Some(ours), Some(theirs)) => ours != theirs,
+                _ => false,
+            };
+            if first_alias.is_none() && named().any(is_rival) {
                 return Err(Refusal::Ambiguous(name));
             }
             self.note_copy("select list", &at.to_string());

@@ -231,14 +231,15 @@ impl Walker<'_> {
             self.weigh_column(column);
             self.note_use(column);
         }
-        let below = self.risks_below();
+        // SQLite gives each column of a star an alias.
+        let (below, has_alias) = (self.risks_below(), self.dialect == Sqlite);
         let shown = |columns: &[Bound]| -> Vec<Output> {
             let output = |column: &Bound| Output {
                 risks: if column.field.origin.is_none() { below } else { Default::default() },
                 field: column.field.clone(),
                 column: Some(column.sql.clone()),
                 passes_on: Some(column.sql.clone()),
-                has_alias: false,
+                has_alias,
             };
             columns.iter().filter(|column| !column.hidden).map(output).collect()
         };

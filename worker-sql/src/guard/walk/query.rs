@@ -334,6 +334,8 @@ impl Walker<'_> {
 
         for (field, other) in top.fields.iter_mut().zip(&bottom.fields) {
             field.taint = self.stack(&field.taint, &other.taint)?;
+            // It has the name of the first branch, and the values of both.
+            self.expose_column(&field.name, &field.taint);
             field.inputs = self.merged_inputs(field, other);
             field.origin = field.origin.filter(|_| self.kind(field) == self.kind(other));
             if compares {

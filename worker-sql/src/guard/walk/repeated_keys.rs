@@ -32,6 +32,7 @@ impl Walker<'_> {
 /// The walk rewrites the items, so such keys become positions first.
 pub(super) fn number_repeated_items(keys: &mut [OrderByExpr], body: &SetExpr) {
     let (mut positions, mut pending) = (HashMap::new(), vec![body]);
+    let mut aliases = None;
     while let Some(branch) = pending.pop() {
         match branch {
             SetExpr::SetOperation { left, right, .. } => pending.extend([&**right, &**left]),
@@ -39,6 +40,7 @@ pub(super) fn number_repeated_items(keys: &mut [OrderByExpr], body: &SetExpr) {
                 for (position, expr) in (1_usize..).zip(before_stars(&select.projection)) {
                     positions.entry(spelling(expr)).or_insert(position);
                 }
+                aliases.get_or_insert_with(|| first_aliases(&select.projection));
             }
             _ => {}
         }
@@ -48,16 +50,33 @@ pub(super) fn number_repeated_items(keys: &mut [OrderByExpr], body: &SetExpr) {
             Expr::Collate { expr, collation: _ } => &mut **expr,
             key => key,
         };
-        if let (false, Some(position)) =
-            (matches!(key, Expr::Identifier(_) | Expr::Value(_)), positions.get(&spelling(key)))
-        {
+        let position = match &*key {
+            Expr::Value(_) => None,
+            Expr::Identifier(_) => aliases.as_ref().and_then(|aliases| aliases.get(&spelling(key))),
+            Expr::CompoundIdentifier(idents) => {
+                positions.get(&spelling(key)).or_else(|| positions.get(&idents.last()?.value.to_ascii_lowercase()))
+            }
+            other => positions.get(&spelling(other)),
+        };
+        if let Some(position) = position {
             *key = Expr::value(Value::Number(position.to_string(), false));
         }
     }
 }
 
+fn first_aliases(items: &[SelectItem]) -> HashMap<String, usize> {
+    let mut aliases = HashMap::new();
+    for (position, item) in (1..=before_stars(items).count()).zip(items) {
+        if let SelectItem::ExprWithAlias { alias, .. } = item {
+            aliases.entry(alias.value.to_ascii_lowercase()).or_insert(position);
+        }
+    }
+    aliases
+}
+
 fn spelling(expr: &Expr) -> String {
     match expr {
+        Expr::Identifier(ident) => ident.value.to_ascii_lowercase(),
         Expr::CompoundIdentifier(idents) => {
             idents.iter().map(|ident| ident.value.to_ascii_lowercase()).collect::<Vec<_>>().join(".")
         }

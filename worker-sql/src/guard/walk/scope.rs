@@ -70,6 +70,8 @@ pub(super) struct Relation {
     pub columns: Vec<Bound>,
     /// Whether USING or NATURAL has merged some, so that `*` is more than the sum of the sources.
     pub merged: bool,
+    /// Whether an outer join has, so that a merged column's two sides can differ.
+    pub merged_outer: bool,
     /// SQLite: where the last join left its merged columns.
     pub last_merged: Vec<usize>,
     /// SQLite: whether the order of `*` is not known.
@@ -141,6 +143,7 @@ impl Relation {
         self.sources.extend(other.sources);
         self.columns.extend(other.columns);
         self.merged |= other.merged;
+        self.merged_outer |= other.merged_outer;
         self.is_shuffled |= other.is_shuffled;
     }
 

@@ -88,6 +88,7 @@ impl Walker<'_> {
         if let [ident] = &name[..] {
             let name = self.dialect.name(ident);
             if let Some((cte, source)) = self.cte(&name, &mut request.alias)? {
+                forbid([(request.picks_by_storage, "TABLESAMPLE or PARTITION on a CTE")])?;
                 let alias = request.alias.map(|alias| alias.to_string()).unwrap_or_default();
                 *factor = written(format!("{} {alias}", self.dialect.quote(&cte)));
                 return Ok(source);
@@ -251,7 +252,8 @@ impl Walker<'_> {
 
         let name = request.alias.as_ref().map_or_else(|| table.name.clone(), |alias| dialect.name(&alias.name));
         // Not every write can give its target an alias, so the first one goes by the table's name.
-        let unaliased = role != Role::Read && self.qualifiers.insert(table.name.to_lowercase());
+        let hides_image = dialect == Postgres && matches!(&*table.name, "excluded" | "old" | "new");
+        let unaliased = role != Role::Read && !hides_image && self.qualifiers.insert(table.name.to_lowercase());
         let unique = if unaliased { table.name.clone() } else { self.source_name(&name, masked.is_some()) };
         let field = |(column, taint): (&Column, &Taint)| Field {
             sortable: functions::is_sortable(dialect, &column.data_type),

@@ -201,6 +201,8 @@ impl Walker<'_> {
         let column = self.dialect.name(column);
         let sources = match qualifier {
             [] => &targets.sources[..],
+            // There it is a field of a column.
+            _ if self.dialect == Postgres => return Err(Refusal::unsupported("a dot in the name of a written column")),
             _ => std::slice::from_ref(self.named_source(qualifier, &scope)?),
         };
         if let [source] = sources {
