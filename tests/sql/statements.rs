@@ -188,6 +188,9 @@ fn a_result_that_the_server_cuts_is_an_error() {
         server.read("SELECT 1").ok();
         let sql = "(SELECT length(group_concat(repeat('x', 500000))) FROM t a, t b GROUP BY a.n) LIMIT 50";
         assert_contains(database.serve("max_rows: 1").read(sql).error(), "group_concat_max_len");
+        let many = "SELECT 1 FROM t a, t b, t c, t d, t e, t f, t g, t h, t i";
+        let sql = format!("(SELECT length(repeat('x', 100000000 + n)) FROM t) UNION ALL ({many})");
+        assert_contains(server.read(&sql).error(), "max_allowed_packet");
         let counted = |last| {
             let steps = format!("SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {last}");
             server.read(&format!("WITH RECURSIVE r (n) AS ({steps}) SELECT count(*) FROM r"))

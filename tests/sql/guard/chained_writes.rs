@@ -116,7 +116,8 @@ fn a_reset_key_cannot_be_made_to_collide() {
     let (delete, refusal) = ("DELETE FROM k WHERE id = 1", "a foreign key would reveal");
     check(&script("DEFAULT", ""), &[("sp", delete, refusal)], HARMLESS);
     check(&script("NULL", "NULLS NOT DISTINCT"), &[("p", delete, refusal)], HARMLESS);
-    check(&script("NULL", ""), &[("sp", "UPDATE t SET n = 0 WHERE id = 1", TELLS)], delete);
+    check(&script("NULL", ""), &[("s", "UPDATE t SET n = 0 WHERE id = 1", TELLS)], delete);
+    check(&script("NULL", ""), &[("p", "UPDATE t SET n = 0 WHERE id = 1", TELLS)], HARMLESS);
 }
 
 #[test]

@@ -89,3 +89,27 @@ fn a_foreign_key_to_a_partition_is_not_tried_either() {
         assert_contains(server.task("INSERT INTO task VALUES (2)").error(), "the foreign key on `owner`");
     }
 }
+
+#[test]
+fn no_detour_tries_a_key_against_hidden_rows() {
+    let script = "CREATE TABLE u (id int PRIMARY KEY, team int); INSERT INTO u VALUES (1, 1), (2, 2);
+        CREATE VIEW plain AS SELECT id FROM u WHERE team = 1; CREATE VIEW sampled AS SELECT id FROM u TABLESAMPLE bernoulli (0);
+        CREATE VIEW odd AS SELECT id FROM u, ROWS FROM (generate_series(1, 1), generate_series(1, 1)) f (a, b) WHERE team = a;
+        CREATE TABLE o (owner int REFERENCES u); CREATE TABLE k (id int PRIMARY KEY); INSERT INTO k VALUES (1);
+        CREATE TABLE child (id int REFERENCES k ON UPDATE CASCADE REFERENCES u);
+        CREATE TABLE e (region text, email text, team int) PARTITION BY LIST (region);
+        CREATE TABLE eb PARTITION OF e (UNIQUE (email)) DEFAULT; CREATE VIEW parts AS SELECT * FROM e WHERE team = 1";
+    for database in loaded(&[Engine::Postgres], script) {
+        for (view, sql) in [
+            ("sampled", "INSERT INTO o VALUES (2)"),
+            ("odd", "INSERT INTO o VALUES (2)"),
+            ("plain", "UPDATE k SET id = 2 WHERE id = 1"),
+        ] {
+            let listing = |more| database.serve(&format!("allow_list: [o, k, {more}], {WRITES}"));
+            assert_contains(listing(view).task(sql).error(), &format!("that `{view}` leaves out"));
+            listing("u").task(sql).ok();
+        }
+        let server = database.serve(&format!("allow_list: [parts], {WRITES}"));
+        assert_contains(server.task("UPDATE parts SET region = 'b' WHERE team = 1").error(), "could collide");
+    }
+}

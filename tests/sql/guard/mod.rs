@@ -18,6 +18,7 @@ mod hashed_types;
 mod hidden_keys;
 mod hidden_names;
 mod hidden_rows;
+mod hidden_scans;
 mod masks;
 mod membership;
 mod names;

@@ -151,8 +151,8 @@ fn a_long_value_cannot_come_through_a_foreign_key() {
     let Some(twins) = twins(Engine::Postgres, schema) else { return };
     let sql = format!("UPDATE k SET name = '{}' WHERE 1 = 1", noise(2_400));
     assert_tells(&twins, &sql);
-    assert_contains(twins.ask(Server::task, &sql).error(), "`name` could reveal the length");
-    assert_eq!(twins.ask(Server::task, "UPDATE k SET name = 'b' WHERE 1 = 1").ok()["affected"], 1);
+    assert_contains(twins.ask(Server::task, &sql).error(), "`k.name` could reveal");
+    assert_eq!(twins.ask(Server::task, "UPDATE t SET note = 'a' WHERE id = 1").ok()["affected"], 1);
 }
 
 #[test]

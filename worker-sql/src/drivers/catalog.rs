@@ -10,7 +10,8 @@
 //! | `generated` | the name of a generated column; its expression |
 //! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse |
 //! | `included` | the name of an index; a column that it holds beside its key |
-//! | `keeps_prefixes`, `other_engine`, `remote`, `unmerged` | nothing |
+//! | `keeps_prefixes`, `remote`, `unmerged` | nothing |
+//! | `other_engine` | whether it is a MERGE table |
 //! | `foreign_keys` | name; column; target schema, table and column |
 //! | `on_delete` | the name of a foreign key that acts on a delete; `CASCADE`, `SET NULL` or `SET DEFAULT` |
 //! | `checks`, `policies` | text |
@@ -222,7 +223,7 @@ impl Builder {
             "row_security" => (table.has_row_security, table.restricts_account) = (true, row.flag(2)),
             "children" => table.children = name.parse().unwrap_or_default(),
             "keeps_prefixes" => table.keeps_prefixes = true,
-            "other_engine" => table.has_other_engine = true,
+            "other_engine" => (table.has_other_engine, table.is_merge) = (true, row.flag(2)),
             "unmerged" => table.is_unmerged = true,
             "remote" => table.is_remote = true,
             "included" => {

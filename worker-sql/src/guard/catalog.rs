@@ -82,6 +82,8 @@ pub struct Table {
     pub keeps_prefixes: bool,
     /// MySQL: it is not stored by InnoDB, so its indexes may have no statistics.
     pub has_other_engine: bool,
+    /// MySQL: it is a MERGE table, which gives the rows of others.
+    pub is_merge: bool,
     /// MySQL: the account may not see all its columns and constraints.
     pub partly_known: bool,
     /// PostgreSQL: a foreign table, whose constraints are kept elsewhere.
@@ -213,7 +215,7 @@ impl OnDelete {
 pub struct UserFunction {
     pub schema: String,
     pub name: String,
-    /// MySQL: the type that it gives.
+    /// MySQL and PostgreSQL: the type that it gives.
     pub returns: String,
 }
 

@@ -18,17 +18,28 @@ pub struct GuardedQuery {
     pub(super) reached_by_keys: Vec<TableName>,
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
-    pub(super) plan: Option<String>,
+    pub(super) plan: Option<PlanCheck>,
     pub(super) trial: Option<String>,
     pub(super) open_calls: Vec<String>,
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
     pub(super) scrub_error_kinds: bool,
     pub(super) fetches_hashed: bool,
+    pub(super) hides_warnings: bool,
     pub(super) may_probe: bool,
     pub(super) needs_pin: bool,
     pub(super) unnamed: Vec<usize>,
     pub(super) bounds: Vec<Bound>,
+}
+
+/// PostgreSQL: what a statement's plan must not have, after its settings.
+#[derive(Debug)]
+pub struct PlanCheck {
+    /// The EXPLAIN.
+    pub sql: String,
+    pub bans_index_scans: bool,
+    /// No scan of any kind may use these.
+    pub indexes: Vec<String>,
 }
 
 /// The most bytes that a parameter may have.
@@ -125,9 +136,8 @@ impl GuardedQuery {
         &self.tables
     }
 
-    /// PostgreSQL: an EXPLAIN to run after the settings. If it shows an index scan in spite of them, nothing may run.
-    pub fn plan_to_check(&self) -> Option<&str> {
-        self.plan.as_deref()
+    pub fn plan_to_check(&self) -> Option<&PlanCheck> {
+        self.plan.as_ref()
     }
 
     /// A query to run first, whose result must not be shown. If it fails, the statement has to be checked again with
@@ -179,6 +189,11 @@ impl GuardedQuery {
     /// Whether the server's message could quote a masked value or name a hidden table.
     pub fn scrub_errors(&self) -> bool {
         self.scrub_errors
+    }
+
+    /// Whether the server's warnings, or their number, could depend on hidden rows or masked values.
+    pub fn hides_warnings(&self) -> bool {
+        self.hides_warnings
     }
 
     /// Whether the server has to carry a hashed value.

@@ -33,7 +33,7 @@ use std::sync::{Arc, Mutex};
 
 pub use catalog::*;
 pub use dialect::Dialect;
-pub use guarded::{GuardedQuery, OutputMask, REDACTED, StatementKind};
+pub use guarded::{GuardedQuery, OutputMask, PlanCheck, REDACTED, StatementKind};
 pub use refusal::Refusal;
 pub use rules::{Mask, MaskRule, Operation, RuleError, Rules};
 use schema::{Schema, TableId};
@@ -75,7 +75,10 @@ pub struct Request {
 }
 
 impl Guard {
-    pub fn new(dialect: Dialect, catalog: Catalog, rules: Rules) -> Result<Self, RuleError> {
+    pub fn new(dialect: Dialect, catalog: Catalog, mut rules: Rules) -> Result<Self, RuleError> {
+        if matches!(dialect, Dialect::Postgres | Dialect::Oracle) {
+            rules.note_spellings(&catalog.functions);
+        }
         let schema = Schema::new(dialect, catalog, &rules)?;
         let mut guard =
             Self { schema, rules, is_cockroach: false, views: Mutex::default(), formulas: Mutex::default() };

@@ -12,6 +12,8 @@ pub struct Rules {
     pub masks: Vec<MaskRule>,
     /// Functions allowed besides the built-in list: `name` or `schema.name`.
     pub functions: Vec<String>,
+    /// The guard fills this in: those of `functions` whose case counts.
+    pub exact_functions: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -81,12 +83,23 @@ impl FromStr for Operation {
 impl Rules {
     /// Whether the configuration lists the function, by its name alone or with this schema.
     pub(super) fn allows_function(&self, schema: &str, name: &str) -> bool {
-        self.functions.iter().any(|entry| match entry.rsplit_once('.') {
-            Some((listed_schema, listed)) => {
-                super::dialect::same_ignoring_case(listed_schema, schema)
-                    && super::dialect::same_ignoring_case(listed, name)
-            }
-            None => super::dialect::same_ignoring_case(entry, name),
+        self.functions.iter().any(|entry| {
+            let same = if self.exact_functions.contains(entry) { str::eq } else { super::dialect::same_ignoring_case };
+            names_function(entry, schema, name, same)
         })
+    }
+
+    /// Where the engine minds case, an entry that spells a function exactly stands for no other.
+    pub(super) fn note_spellings(&mut self, functions: &[super::UserFunction]) {
+        let is_exact =
+            |entry: &&String| functions.iter().any(|it| names_function(entry, &it.schema, &it.name, str::eq));
+        self.exact_functions = self.functions.iter().filter(is_exact).cloned().collect();
+    }
+}
+
+fn names_function(entry: &str, schema: &str, name: &str, same: fn(&str, &str) -> bool) -> bool {
+    match entry.rsplit_once('.') {
+        Some((listed_schema, listed)) => same(listed_schema, schema) && same(listed, name),
+        None => same(entry, name),
     }
 }

@@ -198,6 +198,7 @@ fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> Result<
         allow_list: rules.allow_list.clone(),
         masks: rules.masks.iter().cloned().map(mask_rule).collect(),
         functions: rules.functions.clone(),
+        exact_functions: Vec::new(),
     };
     Guard::new(dialect(engine), catalog, rules).map_err(|error| DriverError::Other(error.to_string()))
 }

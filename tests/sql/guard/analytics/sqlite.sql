@@ -34,3 +34,6 @@ SELECT p.name, o.id FROM products p LEFT JOIN (SELECT 2 AS id) o USING (id) ORDE
 SELECT *, -id AS id FROM products ORDER BY id
 SELECT sum(name NOT NULL * 10) AS a, x'41' NOT NULL + 1 AS b, 1 IS NOT NULL + 1 AS c FROM products
 SELECT count(*) OVER (name ORDER BY id ROWS 1 PRECEDING EXCLUDE TIES) AS n FROM products WINDOW name AS () ORDER BY id
+SELECT * FROM products p UNION SELECT price, name, id FROM products q ORDER BY p.id, 2
+SELECT id, price FROM products p UNION SELECT price, id FROM products q ORDER BY q.id, 1
+SELECT id, price FROM products p UNION SELECT p.price, p.id FROM products p ORDER BY p.id, 2

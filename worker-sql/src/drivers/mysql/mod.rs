@@ -286,7 +286,7 @@ impl Driver for MySqlDriver {
             self.queued += "SELECT 1 FROM (SELECT 1) AS one LIMIT 0;";
         }
         self.queued += &batch;
-        let mark = Some(Mark::end(&mut self.queued));
+        let mark = Some(Mark::end(&mut self.queued, !statement.query.hides_warnings()));
         let (outcome, returns_rows) = match statement.query.kind() {
             StatementKind::Write { returns_rows, .. } => (self.send("", mark, sink)?, returns_rows),
             _ => {
@@ -346,8 +346,7 @@ impl Driver for MySqlDriver {
             match &table.kind {
                 TableKind::View { definition: Some(sql) } => {
                     table.has_own_texts = row.is_none_or(|row| {
-                        schema::has_introducer(&row.text(1))
-                            || schema::needs_collation(sql, &row.text(3), &self.collation)
+                        schema::has_introducer(&row.text(1)) || row.text(3) != self.collation && schema::makes_text(sql)
                     })
                 }
                 _ => definition::complete(table, row.map(|row| row.text(1)).as_deref()),

@@ -32,15 +32,16 @@ pub struct Mark {
     text: String,
     /// How many results come before the warnings.
     place: usize,
+    heeds_warnings: bool,
 }
 
 impl Mark {
     /// Adds one to the batch, whose statements must hold no semicolon.
-    pub fn end(batch: &mut String) -> Self {
+    pub fn end(batch: &mut String, heeds_warnings: bool) -> Self {
         let text = format!("{:032x}", rand::random::<u128>());
         let place = batch.matches(';').count() + 1;
         *batch += &format!("\n;SHOW WARNINGS;SELECT '{text}'");
-        Self { text, place }
+        Self { text, place, heeds_warnings }
     }
 }
 
@@ -69,7 +70,7 @@ pub async fn read(
             }
             Either::Right(warning) if mark.as_ref().is_some_and(|mark| mark.place == ended) => {
                 let code: &str = warning.try_get_unchecked(1).map_err(without_bytes)?;
-                cut = cut.or(CUTS.iter().find(|it| it.0 == code));
+                cut = cut.or(CUTS.iter().find(|it| it.0 == code && mark.as_ref().is_some_and(|it| it.heeds_warnings)));
                 continue;
             }
             Either::Right(row) => row,

@@ -105,19 +105,8 @@ pub fn has_introducer(create: &str) -> bool {
     create.split([' ', '(', ',']).any(|word| word.starts_with('_'))
 }
 
-/// Whether a view that was made under its `own` collation may mean something else under `ours`.
-pub fn needs_collation(definition: &str, own: &str, ours: &str) -> bool {
-    let pads = |collation: &str| !(collation.contains("0900") || collation.contains("nopad"));
-    let agree = own.ends_with("_ci")
-        && ours.ends_with("_ci")
-        && (pads(own) == pads(ours) || !definition.split('\'').skip(1).step_by(2).any(|text| text.ends_with(' ')))
-        && definition.is_ascii()
-        && !definition.contains(" collate ");
-    own != ours && !agree && makes_text(definition)
-}
-
-/// Whether it has a text other than one that a column is compared with, whose collation then decides.
-fn makes_text(definition: &str) -> bool {
+/// Whether a view has a text other than one that a column is compared with, whose collation then decides.
+pub fn makes_text(definition: &str) -> bool {
     const TESTS: [&str; 11] = ["=", "<>", "<", "<=", ">", ">=", "like", "not like", "in (", "not in (", "between"];
     let before_texts = definition.rsplit('\'').step_by(2).skip(1);
     before_texts.into_iter().any(|before| match before.rsplit_once('`') {

@@ -126,7 +126,7 @@ SELECT pg_catalog.current_setting('server_version_num')::int >= 180000
 --- names_merged_columns
 SELECT pg_catalog.current_setting('server_version_num')::int >= 140000
 --- functions
-SELECT DISTINCT n.nspname, p.proname
+SELECT DISTINCT n.nspname, p.proname, pg_catalog.format_type(p.prorettype, NULL)
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
 WHERE USER_SCHEMA AND NOT OF_CITEXT AND TARGET(p.proname)
 --- citext_functions

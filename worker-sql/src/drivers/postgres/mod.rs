@@ -16,7 +16,7 @@ use self::wire::{Outcome, Wire};
 use super::catalog::{self, Row};
 use super::waiter::Waiter;
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, literal, server_timeout_millis};
-use crate::guard::{Catalog, GuardedQuery, StatementKind, TableName};
+use crate::guard::{Catalog, GuardedQuery, PlanCheck, StatementKind, TableName};
 
 const TOO_COSTLY: &str = "the planner rates this statement so costly that it could read rows in the order of a masked \
                           column; join fewer tables at once, or narrow them";
@@ -111,6 +111,25 @@ impl Postgres {
             }
             locked => locked.map(drop),
         }
+    }
+
+    /// One index cannot be turned off, so a plan that picks a banned one is made again with none.
+    fn check_plan(&mut self, check: &PlanCheck, types: &[Oid], values: &[Option<String>]) -> Result<()> {
+        for scans in [&[][..], &["bitmapscan", "indexscan", "indexonlyscan"]] {
+            scans.iter().try_for_each(|scan| self.wire.queue_command(&format!("SET LOCAL enable_{scan} = off")))?;
+            let mut lines = Vec::new();
+            self.wire.queue_query(&check.sql, types, values)?;
+            self.exchange(&mut lines)?;
+            let lines = Vec::from_iter(lines.into_iter().map(|line| Row(line).text(0).replace("\"\"", "\"")));
+            let has = |scan: &str, name: &str| lines.iter().any(|line| line.contains(scan) && line.contains(name));
+            if check.bans_index_scans && (has("Index Scan using ", "") || has("Index Scan Backward ", "")) {
+                break;
+            }
+            if !check.indexes.iter().any(|name| has("Index Scan ", name) || has("Index Only Scan ", name)) {
+                return Ok(());
+            }
+        }
+        Err(DriverError::Other(TOO_COSTLY.into()))
     }
 
     fn catalog_queries(&self) -> String {
@@ -220,15 +239,8 @@ impl Driver for Postgres {
         for setting in statement.query.settings() {
             self.wire.queue_command(setting)?;
         }
-        if let Some(plan) = statement.query.plan_to_check() {
-            let mut lines = Vec::new();
-            self.wire.queue_query(plan, &types, &values)?;
-            self.exchange(&mut lines)?;
-            let scans_index =
-                |line: String| ["Index Scan using ", "Index Scan Backward "].iter().any(|it| line.contains(it));
-            if lines.into_iter().any(|line| scans_index(Row(line).text(0))) {
-                return Err(DriverError::Other(TOO_COSTLY.into()));
-            }
+        if let Some(check) = statement.query.plan_to_check() {
+            self.check_plan(check, &types, &values)?;
         }
         self.wire.queue_query(sql, &types, &values)?;
         if !matches!(statement.query.kind(), StatementKind::Write { .. }) && !self.is_cockroach() {

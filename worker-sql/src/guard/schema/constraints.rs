@@ -11,7 +11,7 @@ use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use crate::guard::text::mentions;
-use crate::guard::{Index, Mask, OnDelete, Table, TableKind};
+use crate::guard::{ForeignKey, Index, Mask, OnDelete, Table, TableKind};
 
 struct Finder<'s> {
     schema: &'s Schema,
@@ -38,6 +38,7 @@ pub(super) fn met(schema: &Schema, id: TableId) -> Vec<(Effect, Arc<str>)> {
         finder.add_partition();
         finder.add_foreign_rules();
         finder.add_cascades();
+        finder.add_rewrites();
     }
     finder.add_references();
     finder.add_queries();
@@ -111,7 +112,12 @@ impl Finder<'_> {
     /// Another server has constraints of its own, and so may a virtual table: an R-tree wants `min <= max`.
     fn add_foreign_rules(&mut self) {
         let all = self.columns_in("");
-
+        let stored_by = self.schema.protection(self.id).and_then(|it| it.stored_by.clone());
+        if let (TableKind::Virtual { .. }, Some(masked)) = (&self.table.kind, stored_by) {
+            // Any of these may be its key, as its rowid is.
+            let keys = all.iter().copied().filter(|&at| self.is_masked(at)).chain([all.len()]);
+            self.add(&[Insert], &Vec::from_iter(keys), &masked);
+        }
         match (&self.table.kind, self.masked(&all)) {
             (TableKind::Virtual { definition }, _) if content_tables(definition).is_none() => self.add_check(&all),
             (_, Some(masked)) if self.table.is_remote => self.add(&[Insert, Update, Null], &all, &masked),
@@ -270,6 +276,30 @@ impl Finder<'_> {
             }
             let followed = key.target_columns.iter().filter(|_| !key.restricts_updates);
             for at in followed.flat_map(|name| positions(schema.table(target), name)) {
+                self.found.extend([Update, Null].map(|effect| (effect((target, at)), masked.clone())));
+            }
+        }
+    }
+
+    /// PostgreSQL: a key's action may go through any index with one of its columns, and stores the new rows in that order.
+    fn add_rewrites(&mut self) {
+        let schema = self.schema;
+        let keys = || schema.catalog.tables.iter().flat_map(|table| &table.foreign_keys);
+        for key in self.table.foreign_keys.iter().filter(|_| schema.dialect == Postgres) {
+            let (own, indexes) = (self.named(&key.columns), self.table.indexes.iter().map(|it| self.index_columns(it)));
+            let mut used = indexes.filter(|columns| columns.iter().any(|at| own.contains(at)));
+            let Some((masked, target)) = used.find_map(|it| self.masked(&it)).zip(schema.id_of(&key.target)) else {
+                continue;
+            };
+            let family = reachable(&schema.family.parents, self.id);
+            let goes_on = |other: &ForeignKey| {
+                other.on_delete != OnDelete::Nothing
+                    && schema.id_of(&other.target).is_some_and(|id| family.contains(&id))
+            };
+            if key.on_delete >= OnDelete::SetNull || key.on_delete == OnDelete::Cascade && keys().any(goes_on) {
+                self.found.push((Delete(target), masked.clone()));
+            }
+            for at in key.target_columns.iter().flat_map(|name| positions(schema.table(target), name)) {
                 self.found.extend([Update, Null].map(|effect| (effect((target, at)), masked.clone())));
             }
         }

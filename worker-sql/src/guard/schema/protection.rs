@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::full_text::content_tables;
+use super::index_text::IndexText;
 use super::{Schema, TableId, mentioned};
 use crate::guard::dialect::same_ignoring_case;
 use crate::guard::{Index, Mask, MaskRule, RuleError, Table, TableKind};
@@ -16,6 +18,8 @@ pub(in crate::guard) struct Protection {
     pub indexed_by: Option<Arc<str>>,
     /// Whether one of them has an expression or a WHERE, so that the planner's reasons to pick it are unknown.
     pub has_computed_index: bool,
+    /// Those whose WHERE uses a masked column. Whether a scan meets a row would tell whether it holds.
+    pub filtered_indexes: Vec<String>,
     /// A masked key that is not the last of its index, so that a scan for a later one counts its values.
     pub skipped_over: Option<Arc<str>>,
     /// The masked column by which the rows themselves are stored.
@@ -49,12 +53,24 @@ pub(super) fn protect(schema: &Schema, rules: &[MaskRule]) -> Result<HashMap<Tab
             return Err(RuleError { table: rule.table.clone(), column: rule.column.clone() });
         }
     }
+    // Such a table may be stored by any column, which its rowid may repeat. A full-text one is stored by its `docid`.
+    let is_key = |&&(id, at, _): &&(TableId, usize, Mask)| match &schema.table(id).kind {
+        TableKind::Virtual { definition } => {
+            content_tables(definition).is_none() || schema.table(id).columns[at].name == "docid"
+        }
+        _ => false,
+    };
+    let virtual_keys = Vec::from_iter(pending.iter().filter(is_key).copied());
     let mut masks = spread(schema, pending);
     // A parent gives its children's rows, in the order of a column that it may lack.
     for id in Vec::from_iter(masks.keys().flat_map(|&id| reachable(&schema.family.parents, id))) {
         masks.entry(id).or_insert_with(|| vec![None; schema.table(id).columns.len()]);
     }
-    Ok(masks.keys().map(|&id| (id, describe(schema, &masks, id))).collect())
+    let mut protections: HashMap<_, _> = masks.keys().map(|&id| (id, describe(schema, &masks, id))).collect();
+    for (id, at, _) in virtual_keys {
+        protections.entry(id).and_modify(|it| it.stored_by = Some(it.columns[at].label.clone()));
+    }
+    Ok(protections)
 }
 
 pub(super) fn positions(table: &Table, name: &str) -> impl Iterator<Item = usize> {
@@ -144,6 +160,10 @@ fn describe(schema: &Schema, masks: &Masks, id: TableId) -> Protection {
         for index in &member.indexes {
             if let Some(masked) = masked(keys(member, index)) {
                 protection.add_index(table, index, masked);
+            }
+            let filter = index.expressions.as_deref().map(|sql| IndexText::new(sql).filter).filter(|it| !it.is_empty());
+            if filter.is_some_and(|sql| masked(mentioned(member, &sql).collect()).is_some()) {
+                protection.filtered_indexes.push(index.name.clone());
             }
         }
         // Partitioning by inheritance: a child holds the rows that pass a CHECK of its own.

@@ -117,8 +117,11 @@ pub(super) fn adapt(dialect: Dialect, tokens: &mut Vec<TokenWithSpan>, next: Opt
         }
         // The parser would make it an interval.
         Postgres if tail.is(&["PRECEDING"]) || tail.is(&["FOLLOWING"]) => {
+            let starts = ["ROWS", "RANGE", "GROUPS", "BETWEEN", "AND"];
             let forms: [&[&str]; 2] = [&["'", ""], &["'", "::", "a", ""]];
-            if let Some(form) = forms.into_iter().find(|form| tail.is(form) && !tail.is(&["INTERVAL", "", ""])) {
+            if let Some(form) =
+                forms.into_iter().find(|form| starts.iter().any(|start| tail.is(&[&[*start], *form].concat())))
+            {
                 let end = tail.0.len();
                 tail.0.insert(end - 1, TokenWithSpan::wrap(Token::RParen));
                 tail.0.insert(end - form.len(), TokenWithSpan::wrap(Token::LParen));

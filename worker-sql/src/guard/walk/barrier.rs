@@ -254,10 +254,10 @@ impl Walker<'_> {
         }
     }
 
-    /// An engine may merge a user's table function into the statement, as it does a view.
-    pub(super) fn fence_function(&self, factor: &mut TableFactor, source: &Source) {
+    /// An engine may merge a user's table function into the statement, as it does a view. Returns whether it was fenced.
+    pub(super) fn fence_function(&self, factor: &mut TableFactor, source: &Source) -> bool {
         let (Some(name), false) = (&source.qualifier, self.in_view() || self.guard.rules.allow_list.is_empty()) else {
-            return;
+            return false;
         };
         if let TableFactor::Function { lateral, .. } = factor {
             *lateral = false;
@@ -270,8 +270,9 @@ impl Walker<'_> {
             ),
             SqlServer => format!("(SELECT TOP ({}) * FROM {factor}) AS {name}", i64::MAX),
             Oracle => format!("(SELECT * FROM {factor} OFFSET 0 ROWS) {name}"),
-            Sqlite | MySql => return,
+            Sqlite | MySql => return false,
         });
+        true
     }
 
     fn hidden_rows(&self, view: &Source) -> Refusal {

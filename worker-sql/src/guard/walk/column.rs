@@ -166,8 +166,11 @@ impl Walker<'_> {
             self.needs_pin = true;
             let row = self.whole_row(source)?;
             // A function's column of that name would come first.
-            let is_unsure =
-                open.is_some() && row.field.taint == Taint::Clear && source.qualifier == Some(dialect.quote(&name));
+            let is_renamed = source.qualifier != Some(dialect.quote(&name));
+            if source.open && is_renamed && !self.in_view() {
+                return Err(Refusal::UnknownColumns(format!("`{name}`")));
+            }
+            let is_unsure = open.is_some() && row.field.taint == Taint::Clear && !is_renamed;
             return Ok(if is_unsure { Bound { sql: self.loose(&name).sql, ..row } } else { row });
         }
         match open {
@@ -180,11 +183,9 @@ impl Walker<'_> {
 
     /// After the select list, MySQL may take a merged column's name for the side that is selected.
     pub(super) fn require_one_side(&self, column: &Bound, from: &Relation, outputs: &[Output]) -> Result<()> {
-        let is_other_side = |it: &Output| {
-            self.dialect.same_name(&it.field.name, &column.field.name)
-                && it.column.as_ref().is_some_and(|it| *it != column.sql)
-        };
-        match self.dialect == Dialect::MySql && from.merged_outer && outputs.iter().any(is_other_side) {
+        let mut sides = from.other_sides.iter().filter(|(name, _)| self.dialect.same_name(name, &column.field.name));
+        match sides.any(|(_, side)| *side != column.sql && outputs.iter().any(|it| it.passes_on.as_ref() == Some(side)))
+        {
             true => Err(Refusal::Ambiguous(column.field.name.to_string())),
             false => Ok(()),
         }
@@ -239,6 +240,9 @@ impl Walker<'_> {
     pub(super) fn whole_row(&mut self, source: &Source) -> Result<Bound> {
         if self.dialect != Dialect::Postgres {
             return Err(Refusal::unsupported("a whole row as a value"));
+        }
+        if source.wraps_value {
+            return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
         }
         self.bulk.is_unbounded = true;
 

@@ -68,6 +68,6 @@ impl Walker<'_> {
         // The walk gives a user's type its schema.
         let own_name =
             reveal(data_type.trim_end_matches("[]").rsplit('.').next().unwrap_or_default().trim_matches('"'));
-        is_built_in && !is_users || self.schema.catalog.enums.iter().any(|it| *it == own_name)
+        is_built_in && !is_users || self.schema.catalog.enums.contains(&own_name)
     }
 }

@@ -3,7 +3,7 @@
 
 use sqlparser::ast::{Expr, Value, Values};
 
-use super::scope::{Shape, Source};
+use super::scope::{Field, Shape, Source};
 use super::{Result, Taint, Walker};
 use crate::guard::dialect::same_ignoring_case;
 use crate::guard::schema::{ColumnId, TableId, mentioned};
@@ -65,9 +65,18 @@ impl Walker<'_> {
                     && used.iter().all(is_kept)
             };
             let name = &self.schema.table(base).columns[column].name;
-            self.schema.with_descendants(base).into_iter().map(|id| self.schema.table(id)).any(|table| {
+            let mut tables = self.schema.with_descendants(base).into_iter().map(|id| self.schema.table(id));
+            // A row that moves brings all its keys to another partition.
+            let mut keys = tables.clone().filter_map(|table| table.partition_key.as_ref());
+            let moves = operation == Operation::Update
+                && self.dialect == Dialect::Postgres
+                && keys.any(|key| mentioned(self.schema.table(base), key).any(|at| at == column));
+            tables.any(|table| {
                 let Some(at) = table.columns.iter().position(|column| column.name == *name) else { return false };
-                table.indexes.iter().any(|index| index.unique && feeds(table, at, index) && !stays_shown(index))
+                table
+                    .indexes
+                    .iter()
+                    .any(|index| index.unique && (moves || feeds(table, at, index)) && !stays_shown(index))
             })
         };
         let column = &source.columns[at].field;
@@ -156,6 +165,41 @@ impl Walker<'_> {
         Ok(())
     }
 
+    /// The same for the columns to which an update of a key may cascade.
+    pub(super) fn check_cascades(&self, written: &Field) -> Result<()> {
+        let schema = self.schema;
+        let (mut seen, mut pending) = (std::collections::HashSet::new(), Vec::from_iter(written.origin));
+        while let Some(changed) = pending.pop().filter(|_| !self.guard.rules.allow_list.is_empty()) {
+            for (id, table) in schema.catalog.tables.iter().enumerate() {
+                let target = |key: &ForeignKey| schema.id_of(&key.target);
+                let follows = |key: &&ForeignKey| {
+                    !key.restricts_updates
+                        && target(key)
+                            .is_some_and(|it| self.referred(key, it).iter().any(|&it| self.is_same(it, changed)))
+                };
+                for key in table.foreign_keys.iter().filter(follows) {
+                    let columns = (0..table.columns.len()).filter(|&at| key.columns.contains(&table.columns[at].name));
+                    for at in columns.filter(|&at| seen.insert((id, at))) {
+                        pending.push((id, at));
+                        let others = table
+                            .foreign_keys
+                            .iter()
+                            .filter(|it| !follows(it) && feeds_key(table, at, &it.columns, None));
+                        let mut hidden =
+                            others.filter_map(|it| Some((it, target(it).filter(|&id| !schema.is_visible(id))?)));
+                        if let Some(view) = hidden.find_map(|(other, id)| self.partial_view_of(other, id)) {
+                            return Err(Refusal::HiddenKey {
+                                written: written.name.to_string(),
+                                view: schema.label(view),
+                            });
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the values are those of one row's key. A join could put together the parts of two.
     fn is_read_from(&self, key: &ForeignKey, target: TableId, values: &[Option<Given>]) -> bool {
         let wanted = self.referred(key, target);
@@ -182,7 +226,10 @@ impl Walker<'_> {
             if !hides_rows && wanted.iter().all(|column| view.origins.contains(&Some(*column))) {
                 return None;
             }
-            if hides_rows && (0..view.origins.len()).any(|at| behind(&view, at).any(is_key)) {
+            let is_unfollowed = !view.understood || view.findings.unfollowed.is_some();
+            if hides_rows && (0..view.origins.len()).any(|at| behind(&view, at).any(is_key))
+                || is_unfollowed && self.schema.tables_under(id).any(|under| self.share_rows(under, table))
+            {
                 partial = Some(id);
             }
         }

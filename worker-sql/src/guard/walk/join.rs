@@ -101,7 +101,7 @@ impl Walker<'_> {
                 }
                 _ => return Err(Refusal::unsupported("this kind of join")),
             };
-            let names = match constraint {
+            let names: Vec<String> = match constraint {
                 JoinConstraint::None => {
                     left.append(right);
                     continue;
@@ -127,8 +127,12 @@ impl Walker<'_> {
                 }
                 JoinConstraint::UsingAlias(..) => return Err(Refusal::unsupported("an alias for USING")),
             };
+            for name in names.iter().filter(|_| self.dialect == MySql && (is_left || kept == Kept::Right)) {
+                let dropped = if is_left { &right } else { &left };
+                let side = dropped.columns[self.join_column(dropped, name)?].sql.clone();
+                left.other_sides.push((name.clone(), side));
+            }
             *constraint = self.merge(&mut left, right, names, kept)?;
-            left.merged_outer |= is_left || kept != Kept::Left;
         }
         Ok(left)
     }

@@ -9,6 +9,7 @@ mod barrier;
 mod bulk;
 mod call;
 mod column;
+mod combined_keys;
 mod comparisons;
 mod constant;
 mod dives;

@@ -97,7 +97,7 @@ impl Walker<'_> {
             SetExpr::Select(select) => self.select(select, keys, outer, position),
             body => {
                 if self.dialect == Dialect::Sqlite && !keys.is_empty() {
-                    super::repeated_keys::number_repeated_items(keys, body);
+                    super::combined_keys::number_keys(keys, body)?;
                 }
                 let mut shape = self.body(body, outer, position)?;
                 if matches!(body, SetExpr::SetOperation { .. }) {

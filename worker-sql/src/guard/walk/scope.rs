@@ -55,6 +55,8 @@ pub(super) struct Source {
     pub repeats_keys: bool,
     /// Whether the table is read through a subquery.
     pub is_wrapped: bool,
+    /// Whether it is a function whose fence has made a row of its one value.
+    pub wraps_value: bool,
     /// Where a WHERE can go in the text of the subquery that reorders or fences the table.
     pub filter_at: Option<usize>,
     /// It is a view that leaves out hidden rows, and is read; or is written, and so cannot be in a subquery.
@@ -70,8 +72,8 @@ pub(super) struct Relation {
     pub columns: Vec<Bound>,
     /// Whether USING or NATURAL has merged some, so that `*` is more than the sum of the sources.
     pub merged: bool,
-    /// Whether an outer join has, so that a merged column's two sides can differ.
-    pub merged_outer: bool,
+    /// MySQL: each name that an outer join has merged, with the side that it does not stand for.
+    pub other_sides: Vec<(String, Arc<str>)>,
     /// SQLite: where the last join left its merged columns.
     pub last_merged: Vec<usize>,
     /// SQLite: whether the order of `*` is not known.
@@ -143,7 +145,7 @@ impl Relation {
         self.sources.extend(other.sources);
         self.columns.extend(other.columns);
         self.merged |= other.merged;
-        self.merged_outer |= other.merged_outer;
+        self.other_sides.extend(other.other_sides);
         self.is_shuffled |= other.is_shuffled;
     }
 

@@ -8,7 +8,7 @@ use super::{HashUse, Needs, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Parsed, comma_separated, print, verbatim};
-use crate::guard::{GuardedQuery, Operation, OutputMask, Refusal, StatementKind, TableName};
+use crate::guard::{GuardedQuery, Operation, OutputMask, PlanCheck, Refusal, StatementKind, TableName};
 
 impl Walker<'_> {
     /// Also returns what the statement needs, which its tables may not be prepared for.
@@ -50,7 +50,7 @@ impl Walker<'_> {
         if let (Statement::Query(query), StatementKind::Query, Some(rows)) = (&mut statement, kind, request.row_limit)
             && matches!(self.dialect, Sqlite | Postgres | MySql)
         {
-            limit_rows(query, rows);
+            limit_rows(query, rows, self.dialect);
         }
         let tree = self.bind_calls(&statement.to_string());
         self.refuse_stray_words(&tree)?;
@@ -84,7 +84,11 @@ impl Walker<'_> {
         let findings = self.finish()?;
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
         // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
-        let plan = (bans_index_scans && !schema.catalog.has_skip_scans)
+        let checks_scans = bans_index_scans && !schema.catalog.has_skip_scans;
+        let protections = findings.tables.iter().filter_map(|&id| schema.protection(id));
+        let protections = protections.filter(|_| schema.dialect == Postgres && !guard.is_cockroach);
+        let indexes = Vec::from_iter(protections.flat_map(|it| it.filtered_indexes.clone()));
+        let plan = (checks_scans || !indexes.is_empty())
             .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {tree}"), parameters, 0));
         let settings = [
             (findings.avoid_index_only_scans, "SET LOCAL enable_indexonlyscan = off"),
@@ -117,7 +121,7 @@ impl Walker<'_> {
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
             printed,
-            plan: plan.transpose()?.map(|plan| plan.sql),
+            plan: plan.transpose()?.map(|plan| PlanCheck { sql: plan.sql, bans_index_scans: checks_scans, indexes }),
             trial,
             needs_pin,
             open_calls,
@@ -132,6 +136,9 @@ impl Walker<'_> {
             scrub_errors,
             scrub_error_kinds: findings.ordered_by.is_some(),
             fetches_hashed,
+            hides_warnings: findings.conceals.is_some()
+                || findings.computes_on.is_some()
+                || findings.ordered_by.is_some(),
             may_probe: findings.may_fail || findings.dives.has_conditions,
             unnamed: unnamed.collect(),
             bounds,
@@ -238,13 +245,22 @@ fn output_masks(shape: &Shape, prepared: Needs) -> Vec<Option<OutputMask>> {
 }
 
 /// Tells the planner how few rows are wanted. The driver stops reading there in any case.
-fn limit_rows(query: &mut Query, rows: u64) {
+fn limit_rows(query: &mut Query, rows: u64, dialect: crate::guard::Dialect) {
     let rows = rows.min(i64::MAX.unsigned_abs());
     let mut last = &*query.body;
     while let SetExpr::SetOperation { right, .. } = last {
         last = right;
     }
-    if query.fetch.is_some() || !matches!(last, SetExpr::Select(_)) {
+    // A limit after a lone bracket could replace the one within it.
+    let takes_limit = match last {
+        SetExpr::Query(_) => dialect == MySql && matches!(*query.body, SetExpr::SetOperation { .. }),
+        last => matches!(last, SetExpr::Select(_)),
+    };
+    let has_limit = matches!(
+        query.limit_clause,
+        Some(LimitClause::LimitOffset { limit: Some(_), .. } | LimitClause::OffsetCommaLimit { .. })
+    );
+    if query.fetch.is_some() || !(takes_limit || has_limit) {
         return;
     }
     let cap = verbatim(rows.to_string());

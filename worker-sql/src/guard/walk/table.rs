@@ -218,6 +218,7 @@ impl Walker<'_> {
             let column = masked.map_or_else(|| format!("under {}", table.name), |column| column.to_string());
             return Err(Refusal::Revealing { what: "PARTITION or TABLESAMPLE", column });
         }
+        self.findings.drops_rows |= request.picks_by_storage;
         if let (Postgres, Some(column)) = (dialect, &masked) {
             // Where a row lies tells how long its neighbours are.
             self.expose("ctid", &Taint::Redacted(column.clone()));
@@ -373,6 +374,9 @@ impl Walker<'_> {
     fn enter(&mut self, id: TableId, role: Role) -> Result<Option<Arc<View>>> {
         // That view may be the one whose walk led to the policy.
         forbid([(self.is_on_table() && self.schema.table(id).kind != TableKind::Table, "a view in a row policy")])?;
+        if self.schema.table(id).is_merge && self.schema.has_masks() {
+            return Err(Refusal::OpaqueView(self.schema.label(id)));
+        }
         self.findings.tables.insert(id);
         // MySQL computes these for each row that it reads, before it tests the row.
         self.findings.condition_may_warn |= self.schema.table(id).columns.iter().any(|column| column.is_virtual);

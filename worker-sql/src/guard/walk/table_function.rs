@@ -101,7 +101,15 @@ impl Walker<'_> {
         if let (Sqlite, "generate_series") = (self.dialect, &*name.to_lowercase()) {
             *factor = super::table::written(self.series(factor)?);
         } else if is_users {
-            self.fence_function(factor, &source);
+            let mut namesakes = self.schema.catalog.functions.iter().filter(|it| it.name == name);
+            let is_row = |name: &str| {
+                name == "record"
+                    || self.schema.named(name).next().is_some()
+                    || self.schema.has_type(name) && !self.schema.catalog.enums.iter().any(|it| it == name)
+            };
+            source.wraps_value = self.fence_function(factor, &source)
+                && !ordinality
+                && !namesakes.all(|it| is_row(it.returns.rsplit('.').next().unwrap_or_default().trim_matches('"')));
         }
         Ok(source)
     }

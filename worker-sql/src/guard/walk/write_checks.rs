@@ -29,6 +29,10 @@ impl Walker<'_> {
         if !schema.has_masks() {
             return Ok(());
         }
+        if schema.table(id).has_other_engine {
+            // A failure keeps the rows that it had reached, and new rows take the places of deleted ones in turn.
+            self.shows_order = Some("a change of several rows (pick one by its key) in a table that is not InnoDB");
+        }
         let mut reached = vec![id];
         if let (Some(view), TableKind::View { .. }) = (view, &schema.table(id).kind) {
             reached.extend(&view.findings.tables);
@@ -57,6 +61,9 @@ impl Walker<'_> {
         if let Some(secret) = stamp {
             let written = format!("{}.{}", table.name, table.columns[at].name);
             return Err(Refusal::RevealingWrite { written, column: secret.label.to_string() });
+        }
+        if operation == Operation::Update {
+            self.check_cascades(&source.columns[at].field)?;
         }
         let effect = if operation == Operation::Insert { Effect::Insert } else { Effect::Update };
         self.check_told(effect((id, at)), table, &table.columns[at].name)

@@ -1,0 +1,104 @@
+//! Scans and stores that a statement does not name follow no masked column.
+
+use serde_json::json;
+
+use super::{MYSQLS, Twins, loaded, redacting};
+use crate::sql::fixtures::Engine;
+use crate::support::{Server, assert_contains};
+
+fn writing(column: &str) -> String {
+    format!("allowed_operations: [SELECT, INSERT, UPDATE, DELETE], {}", redacting(&[column]))
+}
+
+#[test]
+fn no_action_of_a_key_stores_rows_in_a_masked_order() {
+    let script = "CREATE TABLE team (id int PRIMARY KEY, name text); INSERT INTO team VALUES (1), (2), (3);
+        CREATE TABLE emp (team int REFERENCES team ON UPDATE CASCADE ON DELETE SET NULL, pay int)";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve(&writing("emp.pay"));
+        server.task("DELETE FROM team WHERE id = 3").ok();
+        database.execute("CREATE INDEX ON emp (team, pay)");
+        assert_contains(server.task("DELETE FROM team WHERE id = 2").error(), "`emp.pay`");
+        assert_contains(server.task("UPDATE team SET id = 9 WHERE id = 1").error(), "`emp.pay`");
+        server.task("UPDATE team SET name = 'a' WHERE id = 1").ok();
+    }
+}
+
+#[test]
+fn no_scan_tells_which_rows_pass_an_indexs_masked_condition() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE emp (id int PRIMARY KEY, name text, pay int); CREATE INDEX ON emp (id) WHERE pay > 0;
+            INSERT INTO emp SELECT g, 'n', (g + {}) % 2 FROM generate_series(1, 5000) g; ANALYZE",
+            u8::from(twin)
+        )
+    };
+    let Some(twins) = Twins::new(Engine::Postgres, &redacting(&["emp.pay"]), script) else { return };
+    let sql = "SELECT id FROM emp WHERE id = 7 AND 1 / (id - 7) = 1 AND lower(upper(lower(upper(name)))) = ANY ('{}')";
+    assert_ne!(twins.databases[0].direct(sql).is_ok(), twins.databases[1].direct(sql).is_ok());
+    twins.ask(Server::read, sql);
+    assert_eq!(twins.ask(Server::read, "SELECT name FROM emp WHERE id = 7").ok()["rows"], json!([["n"]]));
+}
+
+#[test]
+fn a_virtual_table_shows_no_masked_key_or_order() {
+    let script = |twin| {
+        format!(
+            "CREATE VIRTUAL TABLE rt USING rtree(id, lo, hi); CREATE VIRTUAL TABLE keyed USING rtree(id, lo, hi);
+            WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300)
+            INSERT INTO rt SELECT i, i * {0} % 1000, i * {0} % 1000 FROM n; INSERT INTO keyed VALUES ({0}, 1, 2)",
+            if twin { 7919 } else { 337 }
+        )
+    };
+    let settings = format!("allowed_operations: [SELECT, INSERT], {}", redacting(&["rt.lo", "rt.hi", "keyed.id"]));
+    let Some(twins) = Twins::new(Engine::Sqlite, &settings, script) else { return };
+    for sql in ["SELECT id FROM rt LIMIT 10", "SELECT rowid, lo FROM keyed"] {
+        assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+        twins.ask(Server::read, sql).ok();
+    }
+    for column in ["id", "rowid"] {
+        let sql = format!("INSERT INTO keyed ({column}, lo, hi) VALUES (337, 1, 2)");
+        assert_contains(twins.ask(Server::task, &sql).error(), "`keyed.id`");
+    }
+}
+
+#[test]
+fn a_table_without_transactions_is_not_changed_in_a_masked_order() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, a int, pay int, KEY (a, pay)) ENGINE = MyISAM;
+        INSERT INTO t VALUES (1, 1, 5), (2, 1, 1), (3, 1, 3)";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&writing("t.pay"));
+        assert_contains(server.task("DELETE FROM t WHERE a = 1").error(), "not InnoDB");
+        server.task("INSERT INTO t (id, a) VALUES (4, 1)").ok();
+        assert_eq!(server.task("DELETE FROM t WHERE id = 1").ok()["affected"], 1);
+    }
+}
+
+#[test]
+fn a_merge_table_does_not_show_its_members_masked_column() {
+    let script = "CREATE TABLE t (pay int) ENGINE = MyISAM; INSERT INTO t VALUES (3);
+        CREATE TABLE m (pay int) ENGINE = MERGE UNION = (t); CREATE VIEW v AS SELECT * FROM m";
+    for database in loaded(MYSQLS, script) {
+        for sql in ["SELECT * FROM m", "SELECT * FROM v"] {
+            assert_eq!(database.serve("").read(sql).ok()["rows"], json!([[3]]));
+            assert_contains(database.serve(&redacting(&["t.pay"])).read(sql).error(), "cannot be followed");
+        }
+    }
+}
+
+#[test]
+fn no_count_of_warnings_tells_of_a_hidden_row() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE emp (id int PRIMARY KEY, team int, name varchar(20), pay int);
+            INSERT INTO emp VALUES (1, 1, 'ann', 1), (2, 2, 'bob', {}); CREATE VIEW v AS SELECT id, name, pay FROM emp WHERE team = 1",
+            if twin { 9 } else { 1 }
+        )
+    };
+    let Some(twins) = Twins::new(Engine::MariaDb, "allow_list: [v]", script) else { return };
+    let conversions = Vec::from_iter((1..1100).map(|n| format!("name = {n}"))).join(" OR ");
+    let sql = format!(
+        "SELECT length(repeat('a', 2000000000 + count(*))) FROM v WHERE id = 2 AND pay > 5 AND ({conversions})"
+    );
+    twins.ask(Server::read, &sql).ok();
+}
