@@ -147,12 +147,13 @@ fn a_limited_column_is_assigned_as_it_is_unguarded() {
 #[test]
 fn a_long_value_cannot_come_through_a_foreign_key() {
     let schema = "CREATE TABLE k (name text PRIMARY KEY); INSERT INTO k VALUES ('a');
-        CREATE TABLE t (id int, note text REFERENCES k ON UPDATE CASCADE, pin varchar(400)); CREATE INDEX ON t (note, pin)";
+        CREATE TABLE t (id int, note text REFERENCES k ON UPDATE CASCADE, pin varchar(400));
+        ALTER TABLE t ALTER note SET STORAGE PLAIN, ALTER pin SET STORAGE PLAIN";
     let Some(twins) = twins(Engine::Postgres, schema) else { return };
-    let sql = format!("UPDATE k SET name = '{}' WHERE 1 = 1", noise(2_400));
+    let sql = format!("UPDATE k SET name = '{}' WHERE 1 = 1", "a".repeat(7_900));
     assert_tells(&twins, &sql);
-    assert_contains(twins.ask(Server::task, &sql).error(), "`k.name` could reveal");
-    assert_eq!(twins.ask(Server::task, "UPDATE t SET note = 'a' WHERE id = 1").ok()["affected"], 1);
+    assert_contains(twins.ask(Server::task, &sql).error(), "`name` could reveal the length");
+    assert_eq!(twins.ask(Server::task, "UPDATE k SET name = 'b' WHERE 1 = 1").ok()["affected"], 1);
 }
 
 #[test]
