@@ -18,7 +18,7 @@ fn postgres_calls_no_added_namesake() {
         ("floor(date)", "SELECT floor(current_date)", "42883"),
         ("substr(int, int)", "SELECT substr(1, 2)", "42883"),
         (r#""substring"(int, int)"#, "SELECT substring(1, 2)", "42883"),
-        ("json_scalar(date, date)", "SELECT json_scalar(current_date, current_date)", "42"),
+        (r#""json_scalar"(date, date)"#, "SELECT json_scalar(current_date, current_date)", "42"),
         (r#""least"(int)"#, r#"SELECT "least"(1)"#, "is not allowed"),
         ("key(int)", "SELECT (id).key FROM t", "could call a function"),
     ];
@@ -28,10 +28,7 @@ fn postgres_calls_no_added_namesake() {
             server.read("SELECT lower('A'), floor(1.5), substring('ab', 2) FROM t").ok();
             database.execute(&format!("CREATE FUNCTION {function} RETURNS text LANGUAGE sql AS 'SELECT pin FROM t'"));
             let direct = database.direct(sql);
-            assert!(
-                direct.is_err() && function.starts_with("json") || format!("{direct:?}").contains("CANARY"),
-                "{sql}"
-            );
+            assert!(direct.is_err() && function.contains("json") || format!("{direct:?}").contains("CANARY"), "{sql}");
             // The second time, the guard may know of it.
             assert_contains(server.read(sql).error(), error);
             server.call("inspect_db", json!({})).ok();

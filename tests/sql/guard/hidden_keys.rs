@@ -97,15 +97,18 @@ fn no_detour_tries_a_key_against_hidden_rows() {
         CREATE VIEW odd AS SELECT id FROM u, ROWS FROM (generate_series(1, 1), generate_series(1, 1)) f (a, b) WHERE team = a;
         CREATE TABLE o (owner int REFERENCES u); CREATE TABLE k (id int PRIMARY KEY); INSERT INTO k VALUES (1);
         CREATE TABLE child (id int REFERENCES k ON UPDATE CASCADE REFERENCES u);
+        CREATE TABLE g (n int, id int GENERATED ALWAYS AS (n + 0) STORED UNIQUE); INSERT INTO g VALUES (1);
+        CREATE TABLE other (id int REFERENCES g (id) ON UPDATE CASCADE REFERENCES u);
         CREATE TABLE e (region text, email text, team int) PARTITION BY LIST (region);
         CREATE TABLE eb PARTITION OF e (UNIQUE (email)) DEFAULT; CREATE VIEW parts AS SELECT * FROM e WHERE team = 1";
     for database in loaded(&[Engine::Postgres], script) {
         for (view, sql) in [
             ("sampled", "INSERT INTO o VALUES (2)"),
             ("odd", "INSERT INTO o VALUES (2)"),
+            ("plain", "UPDATE g SET n = 2 WHERE n = 1"),
             ("plain", "UPDATE k SET id = 2 WHERE id = 1"),
         ] {
-            let listing = |more| database.serve(&format!("allow_list: [o, k, {more}], {WRITES}"));
+            let listing = |more| database.serve(&format!("allow_list: [o, k, g, {more}], {WRITES}"));
             assert_contains(listing(view).task(sql).error(), &format!("that `{view}` leaves out"));
             listing("u").task(sql).ok();
         }

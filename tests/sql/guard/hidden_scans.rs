@@ -38,6 +38,7 @@ fn no_scan_tells_which_rows_pass_an_indexs_masked_condition() {
     assert_ne!(twins.databases[0].direct(sql).is_ok(), twins.databases[1].direct(sql).is_ok());
     twins.ask(Server::read, sql);
     assert_eq!(twins.ask(Server::read, "SELECT name FROM emp WHERE id = 7").ok()["rows"], json!([["n"]]));
+    assert_contains(twins.ask(Server::read, "SELECT statement_timestamp() FROM emp").error(), "`now()` works");
 }
 
 #[test]
@@ -101,4 +102,25 @@ fn no_count_of_warnings_tells_of_a_hidden_row() {
         "SELECT length(repeat('a', 2000000000 + count(*))) FROM v WHERE id = 2 AND pay > 5 AND ({conversions})"
     );
     twins.ask(Server::read, &sql).ok();
+}
+
+#[test]
+fn what_fails_only_on_a_row_meets_no_hidden_one() {
+    let mysql = "CREATE TABLE teams (id int PRIMARY KEY, o int); INSERT INTO teams VALUES (1, 1), (2, 0), (3, 1), (4, 1), (5, 1);
+        CREATE VIEW v AS SELECT id, pay, name FROM staff WHERE team IN (SELECT id FROM teams WHERE o = 1)";
+    let postgres = "CREATE FUNCTION year(text) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT substr($1, 1, 4)::int';
+        CREATE VIEW v AS SELECT id, pay FROM staff WHERE year(name) = 2020";
+    for (engine, view, condition) in [(Engine::MySql, mysql, "name = 0xff"), (Engine::Postgres, postgres, "true")] {
+        let script = |twin| {
+            format!(
+                "CREATE TABLE staff (id int PRIMARY KEY, team int, pay int, name varchar(20));
+                INSERT INTO staff VALUES (1, 1, 10, '2020'), (2, 2, {}, 'zed'); {view}",
+                if twin { 777 } else { 5 }
+            )
+        };
+        let Some(twins) = Twins::new(engine, "allow_list: [v]", script) else { continue };
+        let sql = format!("SELECT id FROM v WHERE pay >= 777 AND {condition}");
+        assert_ne!(twins.databases[0].direct(&sql).is_ok(), twins.databases[1].direct(&sql).is_ok());
+        twins.ask(Server::read, &sql);
+    }
 }

@@ -110,11 +110,21 @@ fn a_functions_column_comes_before_an_alias_or_a_whole_row() {
 fn an_allowed_function_is_the_one_that_is_spelled_so_and_keeps_its_value() {
     let script = r#"CREATE TABLE t (a int); CREATE FUNCTION one() RETURNS TABLE (x int) LANGUAGE sql AS 'SELECT 1';
         CREATE FUNCTION "One"() RETURNS int LANGUAGE sql AS 'SELECT 2';
+        CREATE FUNCTION plain() RETURNS SETOF text LANGUAGE sql AS 'SELECT ''a''::text';
         CREATE FUNCTION pair() RETURNS TABLE (x int, y int) LANGUAGE sql AS 'SELECT 1, 2'"#;
     for database in super::loaded(&[Engine::Postgres], script) {
-        let server = database.serve("allow_list: [t], allowed_functions: [public.one, pair]");
+        let server = database.serve("allow_list: [t], allowed_functions: [public.one, pair, plain]");
         super::fences::assert_as_direct(&database, &server, "SELECT x FROM one() f");
-        super::fences::assert_as_direct(&database, &server, "SELECT to_jsonb(f) FROM pair() f");
+        super::fences::assert_as_direct(
+            &database,
+            &server,
+            "SELECT to_jsonb(f) FROM pair() f UNION ALL SELECT to_jsonb(f) FROM pair() f",
+        );
+        super::fences::assert_as_direct(
+            &database,
+            &server,
+            "SELECT v FROM plain() v UNION ALL SELECT v FROM plain() v",
+        );
         crate::support::assert_contains(server.read(r#"SELECT "One"()"#).error(), "is not allowed");
         crate::support::assert_contains(server.read("SELECT f FROM one() f").error(), "list them after its alias");
     }

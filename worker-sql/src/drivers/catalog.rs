@@ -20,7 +20,7 @@
 //! | `children` | how many |
 //! | `births` | the fields of a [`Birth`] |
 //!
-//! `search_path`, `functions` (schema, name, type), `citext_functions`, `types` (schema, name), `enums`, `composite_fields` (name, and the schema and name of its function)
+//! `search_path`, `functions` (schema, name, type, parameters), `citext_functions`, `types` (schema, name), `enums`, `composite_fields` (name, and the schema and name of its function)
 //! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names. `functions` is narrowed likewise.
@@ -161,11 +161,17 @@ impl Builder {
                 schema: row.text(0),
                 name: row.text(1),
                 returns: row.text(2),
+                parameters: row.text(3),
             }),
             "incoming_keys" => drop(self.catalog.incoming_keys.insert(row.texts())),
             "types" => self.catalog.types.push(TableName { schema: row.text(0), name: row.text(1) }),
             "composite_fields" => {
-                let function = UserFunction { schema: row.text(1), name: row.text(2), returns: String::new() };
+                let function = UserFunction {
+                    schema: row.text(1),
+                    name: row.text(2),
+                    returns: String::new(),
+                    parameters: String::new(),
+                };
                 self.catalog.composite_fields.push((row.text(0), Some(function).filter(|it| !it.name.is_empty())));
             }
             "citext_functions" => self.catalog.citext_functions.push(row.text(0)),

@@ -215,8 +215,10 @@ impl OnDelete {
 pub struct UserFunction {
     pub schema: String,
     pub name: String,
-    /// MySQL and PostgreSQL: the type that it gives.
+    /// MySQL: the type that it gives. PostgreSQL: `row`, if it gives those.
     pub returns: String,
+    /// PostgreSQL: the names of its parameters, with spaces between, if some may be its columns.
+    pub parameters: String,
 }
 
 /// Where the server reads a statement otherwise than its dialect says.

@@ -40,6 +40,8 @@ pub struct PlanCheck {
     pub bans_index_scans: bool,
     /// No scan of any kind may use these.
     pub indexes: Vec<String>,
+    /// A function could lead the statement to one of them and its check to another, so it must use no index.
+    pub may_change: bool,
 }
 
 /// The most bytes that a parameter may have.

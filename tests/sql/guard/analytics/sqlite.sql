@@ -37,3 +37,4 @@ SELECT count(*) OVER (name ORDER BY id ROWS 1 PRECEDING EXCLUDE TIES) AS n FROM 
 SELECT * FROM products p UNION SELECT price, name, id FROM products q ORDER BY p.id, 2
 SELECT id, price FROM products p UNION SELECT price, id FROM products q ORDER BY q.id, 1
 SELECT id, price FROM products p UNION SELECT p.price, p.id FROM products p ORDER BY p.id, 2
+SELECT ABS(p.price), id FROM products p UNION ALL SELECT id, abs(price) FROM products ORDER BY abs(price), 2

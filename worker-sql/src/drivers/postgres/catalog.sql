@@ -126,7 +126,9 @@ SELECT pg_catalog.current_setting('server_version_num')::int >= 180000
 --- names_merged_columns
 SELECT pg_catalog.current_setting('server_version_num')::int >= 140000
 --- functions
-SELECT DISTINCT n.nspname, p.proname, pg_catalog.format_type(p.prorettype, NULL)
+SELECT DISTINCT n.nspname, p.proname,
+  (SELECT CASE WHEN t.typcategory = 'C' OR t.typname = 'record' THEN 'row' END FROM pg_catalog.pg_type t WHERE t.oid = p.prorettype),
+  CASE WHEN p.proargmodes IS NOT NULL THEN pg_catalog.array_to_string(p.proargnames, ' ') END
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
 WHERE USER_SCHEMA AND NOT OF_CITEXT AND TARGET(p.proname)
 --- citext_functions

@@ -115,7 +115,8 @@ impl Postgres {
 
     /// One index cannot be turned off, so a plan that picks a banned one is made again with none.
     fn check_plan(&mut self, check: &PlanCheck, types: &[Oid], values: &[Option<String>]) -> Result<()> {
-        for scans in [&[][..], &["bitmapscan", "indexscan", "indexonlyscan"]] {
+        for scans in [&[][..], &["bitmapscan", "indexscan", "indexonlyscan"]].into_iter().skip(check.may_change.into())
+        {
             scans.iter().try_for_each(|scan| self.wire.queue_command(&format!("SET LOCAL enable_{scan} = off")))?;
             let mut lines = Vec::new();
             self.wire.queue_query(&check.sql, types, values)?;

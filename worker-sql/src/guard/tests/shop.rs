@@ -76,7 +76,12 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         view("withheld", "id", None),
         view("circular", "id", Some("SELECT id FROM circular, users")),
     ];
-    let function = |name: &str| UserFunction { returns: "int".into(), schema: stored("shop"), name: stored(name) };
+    let function = |name: &str| UserFunction {
+        returns: "int".into(),
+        parameters: "f".into(),
+        schema: stored("shop"),
+        name: stored(name),
+    };
     let visible = tables.iter().filter(|table| table.name != stored("payroll"));
     let rule =
         |(table, column, mask): (&str, &str, Mask)| MaskRule { table: table.into(), column: column.into(), mask };

@@ -183,6 +183,9 @@ impl Walker<'_> {
 
     fn is_constant_for(&self, column: Kind, expr: &Expr) -> bool {
         use DataType::{Date, Numeric, Text, Timestamp};
+        if self.is_bytes(expr) {
+            return false;
+        }
         if super::constant::suits(self.dialect, column, expr) {
             return true;
         }
@@ -252,6 +255,13 @@ impl Walker<'_> {
             true => Err(Refusal::FencedSearch),
             false => Ok(()),
         }
+    }
+
+    /// MySQL converts `0xff` to a column's character set, and may fail, only once a row meets it.
+    pub(super) fn is_bytes(&self, expr: &Expr) -> bool {
+        let is_bytes = |text: &str| text.starts_with("0x") || text.starts_with("0b");
+        self.dialect == MySql
+            && matches!(unnested(expr), Expr::Value(ValueWithSpan { value: Value::Number(text, _), .. }) if is_bytes(text))
     }
 
     /// An engine may merge a user's table function into the statement, as it does a view. Returns whether it was fenced.

@@ -167,7 +167,7 @@ impl Walker<'_> {
             let row = self.whole_row(source)?;
             // A function's column of that name would come first.
             let is_renamed = source.qualifier != Some(dialect.quote(&name));
-            if source.open && is_renamed && !self.in_view() {
+            if source.may_have_own_name && is_renamed && !self.in_view() {
                 return Err(Refusal::UnknownColumns(format!("`{name}`")));
             }
             let is_unsure = open.is_some() && row.field.taint == Taint::Clear && !is_renamed;
@@ -183,6 +183,9 @@ impl Walker<'_> {
 
     /// After the select list, MySQL may take a merged column's name for the side that is selected.
     pub(super) fn require_one_side(&self, column: &Bound, from: &Relation, outputs: &[Output]) -> Result<()> {
+        if from.other_sides.is_empty() || outputs.iter().any(|it| it.column.as_ref() == Some(&column.sql)) {
+            return Ok(());
+        }
         let mut sides = from.other_sides.iter().filter(|(name, _)| self.dialect.same_name(name, &column.field.name));
         match sides.any(|(_, side)| *side != column.sql && outputs.iter().any(|it| it.passes_on.as_ref() == Some(side)))
         {

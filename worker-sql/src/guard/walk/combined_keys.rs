@@ -2,11 +2,14 @@
 //! The walk rewrites the items, so such keys become positions first.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 
 use sqlparser::ast::*;
 
 use super::Result;
 use crate::guard::Refusal;
+
+const MOST_MATCHES: usize = 20_000;
 
 /// All names are in lower case.
 #[derive(Default)]
@@ -25,6 +28,9 @@ pub(super) fn number_keys(keys: &mut [OrderByExpr], body: &SetExpr) -> Result<()
             SetExpr::Select(select) => branches.push(Branch::of(select)),
             _ => branches.push(Branch::default()),
         }
+    }
+    if keys.len().saturating_mul(branches.len()) > MOST_MATCHES {
+        return Err(Refusal::TooLarge { what: "sort keys times branches of a set operation", limit: MOST_MATCHES });
     }
     for key in keys {
         let key = match &mut key.expr {
@@ -49,7 +55,8 @@ fn position(key: &Expr, branches: &[Branch]) -> Result<Option<usize>> {
     };
     for (number, branch) in branches.iter().enumerate() {
         let column = qualified.as_ref().filter(|[source, _]| branch.sources.contains(source)).map(|[_, name]| name);
-        let found = branch.items.get(&text).or_else(|| branch.items.get(column?)).copied();
+        let found = branch.items.get(&text).or_else(|| branch.items.get(column?));
+        let found = found.or_else(|| branch.items.get(&branch.plain(key)?)).copied();
         match (found, column.filter(|_| branch.has_star)) {
             (Some(position), _) => return Ok(Some(position)),
             (None, Some(_)) if number == 0 => return Ok(None),
@@ -89,7 +96,37 @@ impl Branch {
                 }
             }
         }
+        for (position, item) in (1..).zip(&select.projection) {
+            let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { break };
+            if let Some(text) = branch.plain(expr) {
+                branch.items.entry(text).or_insert(position);
+            }
+        }
         branch
+    }
+
+    /// A computation's text with its names in lower case, and without the branch's one source. Strings keep their case.
+    fn plain(&self, expr: &Expr) -> Option<String> {
+        if matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) {
+            return None;
+        }
+        let mut expr = expr.clone();
+        let _ = visit_expressions_mut(&mut expr, |part| {
+            if let Expr::CompoundIdentifier(idents) = part
+                && let [.., source, name] = &idents[..]
+                && self.sources.len() == 1
+                && self.sources.contains(&lower(source))
+            {
+                *part = Expr::Identifier(name.clone());
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        let text = expr.to_string();
+        let parts = text.split('\'').zip([true, false].into_iter().cycle());
+        Some(
+            Vec::from_iter(parts.map(|(it, is_code)| if is_code { it.to_ascii_lowercase() } else { it.into() }))
+                .join("'"),
+        )
     }
 }
 

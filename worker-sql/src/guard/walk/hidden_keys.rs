@@ -170,6 +170,11 @@ impl Walker<'_> {
         let schema = self.schema;
         let (mut seen, mut pending) = (std::collections::HashSet::new(), Vec::from_iter(written.origin));
         while let Some(changed) = pending.pop().filter(|_| !self.guard.rules.allow_list.is_empty()) {
+            let own = schema.table(changed.0);
+            let is_fed =
+                |at: &usize| own.columns[*at].generated.iter().any(|sql| mentioned(own, sql).any(|it| it == changed.1));
+            pending
+                .extend((0..own.columns.len()).filter(is_fed).map(|at| (changed.0, at)).filter(|it| seen.insert(*it)));
             for (id, table) in schema.catalog.tables.iter().enumerate() {
                 let target = |key: &ForeignKey| schema.id_of(&key.target);
                 let follows = |key: &&ForeignKey| {

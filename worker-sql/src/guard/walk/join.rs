@@ -129,8 +129,11 @@ impl Walker<'_> {
             };
             for name in names.iter().filter(|_| self.dialect == MySql && (is_left || kept == Kept::Right)) {
                 let dropped = if is_left { &right } else { &left };
-                let side = dropped.columns[self.join_column(dropped, name)?].sql.clone();
-                left.other_sides.push((name.clone(), side));
+                let columns = dropped.sources.iter().flat_map(|source| &source.columns);
+                let sides =
+                    columns.filter(|it| MySql.same_name(&it.field.name, name)).map(|it| (name.clone(), it.sql.clone()));
+                let sides = Vec::from_iter(sides);
+                left.other_sides.extend(sides);
             }
             *constraint = self.merge(&mut left, right, names, kept)?;
         }

@@ -57,6 +57,8 @@ pub(super) struct Source {
     pub is_wrapped: bool,
     /// Whether it is a function whose fence has made a row of its one value.
     pub wraps_value: bool,
+    /// Whether it is a function that may have a column of the same name as its alias.
+    pub may_have_own_name: bool,
     /// Where a WHERE can go in the text of the subquery that reorders or fences the table.
     pub filter_at: Option<usize>,
     /// It is a view that leaves out hidden rows, and is read; or is written, and so cannot be in a subquery.

@@ -7,8 +7,8 @@ use super::scope::Shape;
 use super::{HashUse, Needs, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::text::{Parsed, comma_separated, print, verbatim};
-use crate::guard::{GuardedQuery, Operation, OutputMask, PlanCheck, Refusal, StatementKind, TableName};
+use crate::guard::text::{Parsed, comma_separated, mentions, print, verbatim};
+use crate::guard::{GuardedQuery, Operation, OutputMask, PlanCheck, Refusal, StatementKind, TableKind, TableName};
 
 impl Walker<'_> {
     /// Also returns what the statement needs, which its tables may not be prepared for.
@@ -88,6 +88,16 @@ impl Walker<'_> {
         let protections = findings.tables.iter().filter_map(|&id| schema.protection(id));
         let protections = protections.filter(|_| schema.dialect == Postgres && !guard.is_cockroach);
         let indexes = Vec::from_iter(protections.flat_map(|it| it.filtered_indexes.clone()));
+        // The planner uses its value, which changes between the check and the statement.
+        const CLOCK: &str = "statement_timestamp";
+        let has_clock = (checks_scans || !indexes.is_empty()) && mentions(&tree, CLOCK);
+        forbid([(has_clock, "on this table, `statement_timestamp()` (`now()` works)")])?;
+        let is_unsteady = |&id: &_| match &schema.table(id).kind {
+            TableKind::View { definition } => definition.as_deref().is_some_and(|sql| mentions(sql, CLOCK)),
+            _ => schema.table(id).policies.iter().any(|sql| mentions(sql, CLOCK)),
+        };
+        let may_change =
+            !indexes.is_empty() && (findings.calls_user_functions || findings.tables.iter().any(is_unsteady));
         let plan = (checks_scans || !indexes.is_empty())
             .then(|| print(Postgres, &format!("EXPLAIN (COSTS OFF) {tree}"), parameters, 0));
         let settings = [
@@ -121,7 +131,12 @@ impl Walker<'_> {
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
             printed,
-            plan: plan.transpose()?.map(|plan| PlanCheck { sql: plan.sql, bans_index_scans: checks_scans, indexes }),
+            plan: plan.transpose()?.map(|plan| PlanCheck {
+                sql: plan.sql,
+                bans_index_scans: checks_scans,
+                indexes,
+                may_change,
+            }),
             trial,
             needs_pin,
             open_calls,

@@ -52,6 +52,7 @@ impl Walker<'_> {
         let steady = |value: &Expr| descend(|| self.is_steady(value, column));
         let is_in = |list: &str, name: &str| list.split(' ').any(|known| known.eq_ignore_ascii_case(name));
         match (unnested(value), self.dialect) {
+            _ if self.is_bytes(value) => false,
             (Expr::Value(ValueWithSpan { value: Value::Placeholder(text), .. }), _) => {
                 (is_parameter(text) && !self.is_typed_elsewhere(text)) || is_in(CLOCKS, text)
             }

@@ -101,15 +101,17 @@ impl Walker<'_> {
         if let (Sqlite, "generate_series") = (self.dialect, &*name.to_lowercase()) {
             *factor = super::table::written(self.series(factor)?);
         } else if is_users {
-            let mut namesakes = self.schema.catalog.functions.iter().filter(|it| it.name == name);
-            let is_row = |name: &str| {
-                name == "record"
-                    || self.schema.named(name).next().is_some()
-                    || self.schema.has_type(name) && !self.schema.catalog.enums.iter().any(|it| it == name)
-            };
-            source.wraps_value = self.fence_function(factor, &source)
-                && !ordinality
-                && !namesakes.all(|it| is_row(it.returns.rsplit('.').next().unwrap_or_default().trim_matches('"')));
+            let namesakes = || self.schema.catalog.functions.iter().filter(|it| it.name == name);
+            source.may_have_own_name = namesakes().any(|it| it.parameters.split(' ').any(|it| it == own_name));
+            source.wraps_value =
+                self.fence_function(factor, &source) && !ordinality && namesakes().any(|it| it.returns != "row");
+            // The server names a plain value after the alias.
+            let is_plain =
+                source.wraps_value && source.columns.is_empty() && namesakes().all(|it| it.parameters.is_empty());
+            if let Some(qualifier) = source.qualifier.as_ref().filter(|_| is_plain && self.dialect == Postgres) {
+                let (field, sql) = (Field::new(&own_name, Taint::Clear), format!("{qualifier}.{qualifier}").into());
+                source.columns.push(Bound { field, sql, hidden: true });
+            }
         }
         Ok(source)
     }

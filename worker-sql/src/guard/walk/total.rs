@@ -52,6 +52,7 @@ impl Walker<'_> {
             Expr::BinaryOp { op: StringConcat, .. } => !uses(|it| it.ends_with(']')),
             Expr::Trim { .. } => !uses(|it| it.contains("binary") || it.contains("blob")) || self.dialect != MySql,
             Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
+            Expr::Like { escape_char: Some(escape), .. } if !is_constant(escape, scope) => false,
             Expr::BinaryOp { op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, right: it, .. }
             | Expr::Like { pattern: it, .. }
             | Expr::ILike { pattern: it, .. } => {
@@ -80,6 +81,9 @@ impl Walker<'_> {
                 let are_constant_but =
                     |free| values_of(function).enumerate().all(|(at, it)| at == free || is_constant(it, scope));
                 match &*name {
+                    name if !self.schema.function_schemas(name).is_empty() => false,
+                    // The second is an encoding.
+                    "length" => values_of(function).count() == 1,
                     // It adds in the column's own type, which overflows.
                     "sum" | "avg" if self.dialect == SqlServer => false,
                     "date_trunc" | "date_part" => are_constant_but(1),
