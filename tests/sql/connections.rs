@@ -3,6 +3,8 @@
 use std::fs;
 use std::net::TcpListener;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use super::fixtures::{Bouncer, Database, Engine, MySql, Postgres, configured, entry};
@@ -10,6 +12,10 @@ use super::statements::{MASKS, PEOPLE, WRITER, endless, running};
 use crate::support::{assert_contains, descendants, wait_until};
 
 const PASSWORD: &str = "p@ss/w:rd#1 %?";
+
+fn is_sql_worker(pid: &u32) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains("worker-sql"))
+}
 
 #[test]
 fn passwords_of_any_shape_work_and_reach_no_reply() {
@@ -115,6 +121,21 @@ fn a_write_whose_connection_is_lost_is_not_sent_again() {
 }
 
 #[test]
+fn a_write_that_gets_no_answer_is_said_to_be_uncertain() {
+    let database = Database::create(Engine::Sqlite).unwrap();
+    database.execute(PEOPLE);
+    let server = database.serve(&format!("read_timeout: 2s, {WRITER}"));
+    assert_eq!(server.task("DELETE FROM people WHERE id = 1").ok()["affected"], 1);
+    let workers = Vec::from_iter(descendants(server.pid()).into_iter().filter(is_sql_worker));
+    let signal = |signal| workers.iter().for_each(|&pid| kill(Pid::from_raw(pid.cast_signed()), signal).unwrap());
+    signal(Signal::SIGSTOP);
+    let reply = server.task("DELETE FROM people WHERE id = 2");
+    signal(Signal::SIGCONT);
+    assert_contains(reply.error(), "the write may or may not have happened; check with a read");
+    assert_eq!(server.read("SELECT count(*) FROM people WHERE id = 3").ok()["rows"], json!([[1]]));
+}
+
+#[test]
 fn pgbouncers_other_clients_are_not_affected() {
     let Some(database) = Database::create(Engine::Postgres) else { return };
     let postgres = Postgres::shared().unwrap();
@@ -206,9 +227,6 @@ fn an_idle_worker_exits_and_the_next_remembers_what_was_masked() {
     database.execute(PEOPLE);
     let server = database.serve(&format!("idle_timeout: 200ms, {MASKS}"));
     server.read("SELECT * FROM people").ok();
-    let is_sql_worker = |pid: &u32| {
-        fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| String::from_utf8_lossy(&line).contains("worker-sql"))
-    };
     wait_until("the worker exits", || !descendants(server.pid()).iter().any(is_sql_worker));
     database.execute("ALTER TABLE people RENAME COLUMN email TO mail; ALTER TABLE people ADD COLUMN email TEXT;");
     assert_eq!(server.read("SELECT mail FROM people WHERE id = 1").ok()["rows"], json!([["[REDACTED]"]]));

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fixtures::{Database, Engine, configured};
+use crate::support::assert_contains;
 
 fn agrees(case: &Value, engine: Engine, got: &Value) -> bool {
     let text = case["text"].as_str().unwrap();
@@ -133,4 +134,75 @@ fn a_list_is_an_array_only_where_postgres_wants_one() {
     }
     assert_eq!(database.value("SELECT string_agg(d::text, ' ') FROM t"), r#"{"a": 1} [] [1, 2]"#);
     assert_eq!(database.value("SELECT DISTINCT n::text || c FROM t"), "{1,2}[1,2]");
+}
+
+fn mysql_and_mariadb() -> impl Iterator<Item = Database> {
+    Database::on_each_engine().filter(|database| database.engine.dialect() == "mysql")
+}
+
+#[test]
+fn a_mysql_float_keeps_all_its_digits() {
+    for database in mysql_and_mariadb() {
+        database.execute(
+            "CREATE TABLE places (id INT, lat FLOAT, size FLOAT UNSIGNED); CREATE VIEW shown AS SELECT lat FROM places;
+             INSERT INTO places VALUES (1, 37.77493, 16777215), (2, 0.1, NULL)",
+        );
+        assert_eq!(database.value("SELECT lat FROM places WHERE id = 1"), "37.7749");
+        let server = database.serve("allowed_operations: [SELECT, DELETE]");
+        let read = |sql: &str| server.read(sql).ok()["rows"].clone();
+        assert_eq!(read("SELECT * FROM places ORDER BY id"), json!([[1, 37.77493, 16_777_215.0], [2, 0.1, null]]));
+        assert_eq!(read("SELECT max(lat) FROM shown"), json!([[37.77493]]));
+        assert_eq!(read("SELECT CAST(1234567 AS FLOAT)"), json!([[1_234_567.0]]));
+        let bound = json!({"sql": "SELECT lat, $2 FROM places WHERE id = $1", "params": [1, "a;b"]});
+        assert_eq!(server.call("read_db", bound).ok()["rows"], json!([[37.77493, "a;b"]]));
+        assert_eq!(server.read("SELECT lat FROM places WHERE id = 3").ok()["columns"], json!(["lat"]));
+
+        let cut = "SELECT lat, group_concat(repeat('x', 2000000)) FROM places GROUP BY lat";
+        assert_contains(server.read(cut).error(), "was cut at `group_concat_max_len`");
+        if database.engine == Engine::MariaDb {
+            let reply = server.task("DELETE FROM places WHERE id = 1 RETURNING lat").ok();
+            assert_eq!((&reply["rows"], &reply["affected"]), (&json!([[37.77493]]), &json!(1)));
+        }
+    }
+}
+
+#[test]
+fn other_mysql_values_read_the_same_beside_a_float() {
+    let cases = include_str!("types.jsonl").lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    for database in mysql_and_mariadb() {
+        database.execute(
+            "SET sql_mode = ''; CREATE TABLE one (f FLOAT); INSERT INTO one VALUES (1);
+             CREATE TABLE edges (a TINYINT(1) UNSIGNED, b TINYINT(1), c MEDIUMINT, y YEAR, d DATE, t TIME, t2 TIME(2),
+               s DATETIME, s3 DATETIME(3), s6 TIMESTAMP(6) NULL, z INT ZEROFILL, h FLOAT, g DOUBLE(8, 2));
+             INSERT INTO edges VALUES
+               (200, -5, -8388608, 2155, '0001-02-03', '-838:59:59', '-00:00:00.5', '2020-01-01', '2020-01-01',
+                '2020-01-01 00:00:00.00001', 7, 37.77493, 1.14),
+               (0, 0, 0, 0, '0000-00-00', '00:00', '24:00', '0000-00-00', '2020-00-00 01:02:03.1', 0, 0, 0, 0);
+             INSERT INTO edges () VALUES ()",
+        );
+        let mut lists = vec![
+            "a, b, c, y, d, t, t2, s, s3, s6, z, h, g FROM edges".to_owned(),
+            "s3 + INTERVAL 1 DAY, CAST(s AS DATETIME(4)), timediff(s3, s), sec_to_time(c), coalesce(t2, t), date(s6), \
+             from_unixtime(a / 8), (SELECT max(s3) FROM edges), NULL, a = b, a / 3 FROM edges"
+                .to_owned(),
+        ];
+        for case in cases.clone().filter(|case| case["dialect"] == "mysql") {
+            if database.engine == Engine::MariaDb || case["mariadb_only"] != true {
+                let setup = case["setup"].as_array().unwrap().iter().map(|sql| sql.as_str().unwrap());
+                database.execute(&Vec::from_iter(setup).join(";"));
+                lists.push(case["sql"].as_str().unwrap().replacen("SELECT ", "", 1));
+            }
+        }
+        let server = database.serve(
+            "masking: { salt: pepper, rules: [{ table: edges, column: h, action: hash }, { table: edges, column: g, action: hash }] }",
+        );
+        for list in lists {
+            let alone = server.read(&format!("SELECT 1e0, {list}")).ok();
+            let beside = server.read(&format!("SELECT (SELECT f FROM one), {list}")).ok();
+            assert_eq!(beside["rows"], alone["rows"], "{list}");
+        }
+        let hash = |text: &str| hex::encode(<sha2::Sha256 as sha2::Digest>::digest(format!("pepper{text}")));
+        let reply = server.read("SELECT f, h, g FROM edges, one WHERE a = 200").ok();
+        assert_eq!(reply["rows"], json!([[1.0, hash("37.7749"), hash("1.14")]]));
+    }
 }

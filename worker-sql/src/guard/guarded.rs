@@ -26,6 +26,7 @@ pub struct GuardedQuery {
     pub(super) scrub_error_kinds: bool,
     pub(super) fetches_hashed: bool,
     pub(super) hides_warnings: bool,
+    pub(super) may_give_floats: bool,
     pub(super) may_probe: bool,
     pub(super) needs_pin: bool,
     pub(super) unnamed: Vec<usize>,
@@ -196,6 +197,11 @@ impl GuardedQuery {
     /// Whether the server's warnings, or their number, could depend on hidden rows or masked values.
     pub fn hides_warnings(&self) -> bool {
         self.hides_warnings
+    }
+
+    /// MySQL: whether the result may have a `FLOAT` without a fixed scale. No hashed value then comes as a float.
+    pub fn may_give_floats(&self) -> bool {
+        self.may_give_floats
     }
 
     /// Whether the server has to carry a hashed value.

@@ -1,14 +1,18 @@
-//! MySQL and MariaDB. Results always come by the text protocol, so no type has to be known.
+//! MySQL and MariaDB. Results come by the text protocol, in one round trip, unless that would round a `FLOAT`.
 
+mod binary;
 mod definition;
 mod results;
 mod schema;
 
 use std::time::Duration;
 
-use heimdall_proto::sql::{Column, DATABASE, Login, Param, Setup, TlsMode, Value};
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
-use sqlx::{AssertSqlSafe, Connection, Executor, SqlSafeStr, Statement as _};
+use heimdall_proto::sql::{DATABASE, Login, Param, Setup, TlsMode, Value};
+use sqlx::mysql::{
+    MySql, MySqlArguments, MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode,
+};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, Column as _, Connection, Executor, SqlSafeStr, Statement as _, TypeInfo};
 use tokio_util::sync::CancellationToken;
 
 use self::results::{Mark, Outcome, column};
@@ -199,24 +203,41 @@ impl MySqlDriver {
         let names: Vec<String> = (0..statement.params.len()).map(|index| format!("@heimdall_{index}")).collect();
         let assignments: String = names.iter().map(|name| format!(", {name} = ?")).collect();
         let query = sqlx::query(AssertSqlSafe(format!("SET @heimdall = ?{assignments}"))).bind(statement.query.sql());
-        let query = statement.params.iter().fold(query, |query, param| match param {
-            Param::Null => query.bind(None::<&str>),
-            Param::Bool(value) => query.bind(i64::from(*value)),
-            Param::Integer(value) => query.bind(*value),
-            Param::Float(value) => query.bind(*value),
-            Param::Text(text) | Param::Json(text) => query.bind(text.as_str()),
-        });
+        let query = with_params(query, statement);
         self.waiter.wait(async { Ok(query.execute(&mut self.connection).await?) })?;
         let using = if names.is_empty() { String::new() } else { format!(" USING {}", names.join(", ")) };
         Ok(format!("PREPARE heimdall FROM @heimdall; EXECUTE heimdall{using}"))
     }
 
     /// The driver shows a result's columns only through its rows.
-    fn describe(&mut self, sql: &str) -> Result<Vec<Column>> {
+    fn describe(&mut self, sql: &str) -> Result<Vec<MySqlColumn>> {
         let prepared =
             self.waiter.wait(async { Ok(self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?) })?;
-        Ok(prepared.columns().iter().map(column).collect())
+        Ok(prepared.columns().to_vec())
     }
+
+    /// Sends what is queued, and then the statement by the binary protocol.
+    fn run_binary(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<Outcome> {
+        let queued = std::mem::take(&mut self.queued);
+        if let Some(batch) = queued.strip_suffix(';') {
+            self.rows(batch)?;
+        }
+        let query = with_params(sqlx::query(AssertSqlSafe(statement.query.sql())), statement);
+        self.waiter.wait(results::read_binary(&mut self.connection, query, sink))
+    }
+}
+
+fn with_params<'q>(
+    query: Query<'q, MySql, MySqlArguments>,
+    statement: &Statement<'_>,
+) -> Query<'q, MySql, MySqlArguments> {
+    statement.params.iter().fold(query, |query, param| match param {
+        Param::Null => query.bind(None::<&str>),
+        Param::Bool(value) => query.bind(i64::from(*value)),
+        Param::Integer(value) => query.bind(*value),
+        Param::Float(value) => query.bind(*value),
+        Param::Text(text) | Param::Json(text) => query.bind(text.as_str()),
+    })
 }
 
 fn full_name(schema: &str, table: &str) -> String {
@@ -273,8 +294,12 @@ impl Driver for MySqlDriver {
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let sql = statement.query.sql();
+        // MariaDB does not describe a RETURNING.
+        let has_float = |all: Vec<MySqlColumn>| all.is_empty() || all.iter().any(|it| it.type_info().name() == "FLOAT");
+        let is_binary = statement.query.may_give_floats() && has_float(self.describe(sql)?);
         // A batch would run whatever followed a semicolon. PREPARE takes one statement.
-        let batch = if statement.params.is_empty() && !sql.contains(';') { sql.into() } else { self.bind(statement)? };
+        let is_bare = statement.params.is_empty() && !sql.contains(';');
+        let batch = if is_binary || is_bare { sql.into() } else { self.bind(statement)? };
         let settings = statement.query.settings();
         if self.is_switched {
             self.rows("SET optimizer_switch = @heimdall_switch, max_sort_length = @heimdall_sort")?;
@@ -285,7 +310,10 @@ impl Driver for MySqlDriver {
         if statement.query.tables().is_empty() && self.version.contains("MariaDB") {
             self.queued += "SELECT 1 FROM (SELECT 1) AS one LIMIT 0;";
         }
-        self.queued += &batch;
+        let binary = is_binary.then(|| self.run_binary(statement, sink)).transpose()?;
+        if !is_binary {
+            self.queued += &batch;
+        }
         let mark = Some(Mark::end(&mut self.queued, !statement.query.hides_warnings()));
         let (outcome, returns_rows) = match statement.query.kind() {
             StatementKind::Write { returns_rows, .. } => (self.send("", mark, sink)?, returns_rows),
@@ -295,10 +323,11 @@ impl Driver for MySqlDriver {
                 (outcome, true)
             }
         };
+        let outcome = binary.unwrap_or(outcome);
         if returns_rows && !outcome.had_rows {
             let columns = self.describe(sql)?;
             if !columns.is_empty() {
-                sink.columns(columns)?;
+                sink.columns(columns.iter().map(column).collect())?;
             }
         }
         Ok(outcome.affected)

@@ -6,9 +6,11 @@
 
 use futures::TryStreamExt;
 use heimdall_proto::sql::{Column, Kind, Value};
-use sqlx::mysql::{MySql, MySqlColumn, MySqlConnection};
-use sqlx::{AssertSqlSafe, Column as _, Either, Row as _, Type, TypeInfo};
+use sqlx::mysql::{MySql, MySqlArguments, MySqlColumn, MySqlConnection, MySqlRow};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, Column as _, Either, Executor, Row as _, Type, TypeInfo};
 
+use super::binary;
 use crate::drivers::{DriverError, Result, Sink, value_from_text};
 
 /// The warnings with which a server cuts a result and goes on.
@@ -36,11 +38,14 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// Adds one to the batch, whose statements must hold no semicolon.
+    /// Adds one to the batch, whose statements must hold no semicolon. It may have none.
     pub fn end(batch: &mut String, heeds_warnings: bool) -> Self {
         let text = format!("{:032x}", rand::random::<u128>());
-        let place = batch.matches(';').count() + 1;
-        *batch += &format!("\n;SHOW WARNINGS;SELECT '{text}'");
+        if !batch.is_empty() {
+            *batch += "\n;";
+        }
+        let place = batch.matches(';').count();
+        *batch += &format!("SHOW WARNINGS;SELECT '{text}'");
         Self { text, place, heeds_warnings }
     }
 }
@@ -53,8 +58,7 @@ pub async fn read(
     sink: &mut dyn Sink,
 ) -> Result<Outcome> {
     let mut results = sqlx::raw_sql(AssertSqlSafe(batch)).fetch_many(connection);
-    let (mut outcome, mut kinds, mut ended, mut cut) = (Outcome::default(), Vec::new(), 0, None);
-    let mut skipped = 0;
+    let (mut reader, mut ended, mut cut) = (Reader::new(sink, false), 0, None);
     while let Some(result) = results.try_next().await.map_err(without_bytes)? {
         if let Some(Mark { text, .. }) = mark.take_if(|mark| mark.place + 1 == ended) {
             match result.right().is_some_and(|row| row.try_get_unchecked(0).is_ok_and(|it: &str| it == text)) {
@@ -62,32 +66,16 @@ pub async fn read(
                 false => return Err(misread()),
             }
         }
-        let row = match result {
+        match result {
             Either::Left(done) => {
-                (outcome.affected, ended) = (outcome.affected.saturating_add(done.rows_affected()), ended + 1);
-                kinds.clear();
-                continue;
+                reader.end(done.rows_affected());
+                ended += 1;
             }
             Either::Right(warning) if mark.as_ref().is_some_and(|mark| mark.place == ended) => {
                 let code: &str = warning.try_get_unchecked(1).map_err(without_bytes)?;
                 cut = cut.or(CUTS.iter().find(|it| it.0 == code && mark.as_ref().is_some_and(|it| it.heeds_warnings)));
-                continue;
             }
-            Either::Right(row) => row,
-        };
-        if kinds.is_empty() {
-            let columns: Vec<Column> = row.columns().iter().map(column).collect();
-            kinds.extend(columns.iter().map(|column| column.kind));
-            outcome.had_rows = true;
-            sink.columns(columns)?;
-        }
-        let value = |(index, kind): (usize, &Kind)| {
-            let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
-            Ok(bytes.map_or(Value::Null, |bytes| value_from_text(*kind, bytes)))
-        };
-        match sink.row(kinds.iter().enumerate().map(value).collect::<Result<_>>()?) {
-            Err(DriverError::Enough) if skipped < MOST_SKIPPED => skipped += 1,
-            taken => taken?,
+            Either::Right(row) => reader.row(&row)?,
         }
     }
     match (mark, cut) {
@@ -95,7 +83,66 @@ pub async fn read(
         (_, Some(&(code, kind))) => {
             Err(DriverError::Server { code: format!("warning {code}"), kind, message: kind.into() })
         }
-        (None, None) => Ok(outcome),
+        (None, None) => Ok(reader.outcome),
+    }
+}
+
+/// The same for one statement by the binary protocol, in which no row looks like the end. Its warnings are left to read.
+pub async fn read_binary(
+    connection: &mut MySqlConnection,
+    query: Query<'_, MySql, MySqlArguments>,
+    sink: &mut dyn Sink,
+) -> Result<Outcome> {
+    let (mut results, mut reader) = (connection.fetch_many(query), Reader::new(sink, true));
+    while let Some(result) = results.try_next().await.map_err(without_bytes)? {
+        match result {
+            Either::Left(done) => reader.end(done.rows_affected()),
+            Either::Right(row) => reader.row(&row)?,
+        }
+    }
+    Ok(reader.outcome)
+}
+
+/// Passes rows on to a sink.
+struct Reader<'a> {
+    sink: &'a mut dyn Sink,
+    is_binary: bool,
+    /// Those of the open result's columns, each with its digits after the seconds.
+    kinds: Vec<(Kind, usize)>,
+    skipped: usize,
+    outcome: Outcome,
+}
+
+impl<'a> Reader<'a> {
+    fn new(sink: &'a mut dyn Sink, is_binary: bool) -> Self {
+        Self { sink, is_binary, kinds: Vec::new(), skipped: 0, outcome: Outcome::default() }
+    }
+
+    fn end(&mut self, affected: u64) {
+        self.outcome.affected = self.outcome.affected.saturating_add(affected);
+        self.kinds.clear();
+    }
+
+    fn row(&mut self, row: &MySqlRow) -> Result<()> {
+        if self.kinds.is_empty() {
+            let columns: Vec<Column> = row.columns().iter().map(column).collect();
+            let digits = |sent, kind| if self.is_binary { binary::fraction_digits(sent, kind) } else { 0 };
+            self.kinds.extend(columns.iter().zip(row.columns()).map(|(it, sent)| (it.kind, digits(sent, it.kind))));
+            self.outcome.had_rows = true;
+            self.sink.columns(columns)?;
+        }
+        let value = |(index, &(kind, digits)): (usize, &(Kind, usize))| {
+            if self.is_binary {
+                return binary::value(row, index, kind, digits).ok_or_else(misread);
+            }
+            let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
+            Ok(bytes.map_or(Value::Null, |bytes| value_from_text(kind, bytes)))
+        };
+        match self.sink.row(self.kinds.iter().enumerate().map(value).collect::<Result<_>>()?) {
+            Err(DriverError::Enough) if self.skipped < MOST_SKIPPED => self.skipped += 1,
+            taken => taken?,
+        }
+        Ok(())
     }
 }
 

@@ -6,6 +6,8 @@ use sqlparser::ast::{BinaryOperator, Expr, Value};
 
 use super::{HashUse, Result, Shape, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres};
+use crate::guard::refusal::forbid;
+use crate::guard::text::mentions;
 use crate::guard::{Refusal, Table};
 
 impl<'g> Walker<'g> {
@@ -49,6 +51,25 @@ impl<'g> Walker<'g> {
             self.use_identity(taint, "a subquery", HashUse::Grouped)?;
         }
         Ok(())
+    }
+
+    /// A result with a `FLOAT` is fetched with all its digits. A hash is of the server's text, so hashed floats come as that.
+    pub(super) fn may_give_floats(&mut self, shape: &Shape, tree: &str) -> Result<bool> {
+        if self.dialect != MySql || self.explains || shape.fields.is_empty() && !shape.open {
+            return Ok(false);
+        }
+        let mut columns = self.findings.tables.iter().flat_map(|&id| &self.schema.table(id).columns);
+        let may = self.findings.calls_user_functions
+            || columns.any(|it| it.data_type.starts_with("float") && !it.data_type.contains('('))
+            || ["float", "float4", "real"].iter().any(|name| mentions(tree, name));
+        for field in shape.fields.iter().filter(|_| may) {
+            let Taint::Hashed(label) = &field.taint else { continue };
+            if self.types_of(label).any(|it| it.starts_with("float") || it.starts_with("double")) {
+                forbid([(self.writes, "a hashed floating-point column in RETURNING")])?;
+                self.use_identity(&field.taint, "a result", HashUse::Grouped)?;
+            }
+        }
+        Ok(may)
     }
 
     /// `IS NULL` also holds for MySQL's zero date, and PostgreSQL applies it to each field of a composite value.

@@ -59,6 +59,7 @@ impl Walker<'_> {
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
         }
+        let may_give_floats = self.may_give_floats(&shape, &tree)?;
         let masks = if self.explains { Vec::new() } else { output_masks(&shape, prepared) };
         let (schema, guard, writes, hash_use) = (self.schema, self.guard, self.writes, self.hash_use);
         let rewritten = self.keyed_for.is_some() || self.reorders;
@@ -151,6 +152,7 @@ impl Walker<'_> {
             scrub_errors,
             scrub_error_kinds: findings.ordered_by.is_some(),
             fetches_hashed,
+            may_give_floats,
             hides_warnings: findings.conceals.is_some()
                 || findings.computes_on.is_some()
                 || findings.ordered_by.is_some(),

@@ -1,0 +1,73 @@
+//! Values of the binary protocol, as the text protocol would have given them. Only a `FLOAT` differs, since its text
+//! has six digits and it holds up to nine.
+
+use heimdall_proto::sql::{Kind, Value};
+use sqlx::mysql::{MySqlColumn, MySqlRow};
+use sqlx::{Column as _, Row as _, TypeInfo};
+
+use crate::drivers::{float_value, value_from_text};
+
+/// How many digits after the seconds the column's type has.
+pub fn fraction_digits(column: &MySqlColumn, kind: Kind) -> usize {
+    let whole = match kind {
+        Kind::Time => "-838:59:59.".len(),
+        Kind::Timestamp => "2000-01-01 00:00:00.".len(),
+        _ => return 0,
+    };
+    let width = serde_json::to_value(column.type_info()).ok().and_then(|it| it["max_size"].as_u64());
+    let width = width.and_then(|it| usize::try_from(it).ok()).unwrap_or_default();
+    // MySQL counts four bytes for each character of a computed one.
+    (if width >= 4 * (whole - 1) { width / 4 } else { width }).saturating_sub(whole).min(6)
+}
+
+/// `None` if the bytes are not of that kind.
+pub fn value(row: &MySqlRow, index: usize, kind: Kind, digits: usize) -> Option<Value> {
+    // As an `Option`, a zero date would be NULL.
+    let Ok(bytes) = row.try_get_unchecked::<&[u8], _>(index) else { return Some(Value::Null) };
+    let text = match (kind, bytes.len()) {
+        (Kind::Float, 4) => return Some(float_value(f32::from_le_bytes(bytes.try_into().ok()?))),
+        (Kind::Float, _) => return Some(float_value(f64::from_le_bytes(bytes.try_into().ok()?))),
+        (Kind::Integer, _) if is_unsigned(row.columns().get(index)?) => {
+            row.try_get_unchecked::<u64, _>(index).ok()?.to_string()
+        }
+        (Kind::Integer, _) => return row.try_get_unchecked(index).ok().map(Value::Integer),
+        (Kind::Date | Kind::Timestamp, _) => {
+            let [year_low, year_high, month, day, hour, minute, second, micros @ ..] = fields::<11>(bytes)?;
+            let date = format!("{:04}-{month:02}-{day:02}", u16::from_le_bytes([year_low, year_high]));
+            match kind {
+                Kind::Date => date,
+                _ => format!("{date} {hour:02}:{minute:02}:{second:02}{}", fraction(micros, digits)),
+            }
+        }
+        (Kind::Time, _) => {
+            let [is_negative, a, b, c, d, hour, minute, second, micros @ ..] = fields::<12>(bytes)?;
+            let hours = u64::from(u32::from_le_bytes([a, b, c, d])) * 24 + u64::from(hour);
+            let sign = if is_negative == 0 { "" } else { "-" };
+            format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros, digits))
+        }
+        _ => return Some(value_from_text(kind, bytes)),
+    };
+    Some(value_from_text(kind, text.as_bytes()))
+}
+
+/// Only its type tells a `TINYINT(1) UNSIGNED` from a signed one.
+fn is_unsigned(column: &MySqlColumn) -> bool {
+    let type_info = column.type_info();
+    type_info.name() == "YEAR" || <u64 as sqlx::Type<sqlx::MySql>>::compatible(type_info)
+}
+
+/// A date or a time comes after its length, and without the fields at its end that are zero.
+fn fields<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
+    let (sent, mut all) = (bytes.get(1..)?, [0; N]);
+    all.get_mut(..sent.len())?.copy_from_slice(sent);
+    Some(all)
+}
+
+/// Has more than `digits` if the value does.
+fn fraction(micros: [u8; 4], digits: usize) -> String {
+    let all = format!("{:06}", u32::from_le_bytes(micros));
+    match all.trim_end_matches('0').len().max(digits) {
+        0 => String::new(),
+        length => format!(".{}", &all[..length]),
+    }
+}
