@@ -155,6 +155,8 @@ fn a_mysql_float_keeps_all_its_digits() {
         assert_eq!(read("SELECT CAST(1234567 AS FLOAT)"), json!([[1_234_567.0]]));
         let bound = json!({"sql": "SELECT lat, $2 FROM places WHERE id = $1", "params": [1, "a;b"]});
         assert_eq!(server.call("read_db", bound).ok()["rows"], json!([[37.77493, "a;b"]]));
+        let typed = json!({"sql": "SELECT size FROM places WHERE id = 1 UNION ALL SELECT $1", "params": [0]});
+        assert_eq!(server.call("read_db", typed).ok()["rows"][0], json!([16_777_215.0]));
         assert_eq!(server.read("SELECT lat FROM places WHERE id = 3").ok()["columns"], json!(["lat"]));
 
         let cut = "SELECT lat, group_concat(repeat('x', 2000000)) FROM places GROUP BY lat";
@@ -204,5 +206,15 @@ fn other_mysql_values_read_the_same_beside_a_float() {
         let hash = |text: &str| hex::encode(<sha2::Sha256 as sha2::Digest>::digest(format!("pepper{text}")));
         let reply = server.read("SELECT f, h, g FROM edges, one WHERE a = 200").ok();
         assert_eq!(reply["rows"], json!([[1.0, hash("37.7749"), hash("1.14")]]));
+    }
+}
+
+#[test]
+fn a_null_parameter_has_no_type_on_mysql() {
+    for database in mysql_and_mariadb() {
+        let server = database.serve("");
+        let sql = "SELECT coalesce($1, 'none'), coalesce($1, 'ABC') = 'abc', concat_ws(' ', $2, $1)";
+        let reply = server.call("read_db", json!({"sql": sql, "params": [null, "Zoë"]})).ok();
+        assert_eq!(reply["rows"], json!([["none", 1, "Zoë"]]));
     }
 }

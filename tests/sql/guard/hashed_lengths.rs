@@ -97,3 +97,26 @@ fn mariadb_sorts_a_row_of_any_length() {
     let filled = "SELECT id, pin, json_array(repeat('x', 8000000)) AS b FROM t LIMIT 9";
     twins.ask(Server::read, &format!("SELECT pin, length(b) AS n FROM ({filled}) d ORDER BY -id, b")).ok();
 }
+
+#[test]
+fn mariadb_does_not_tell_a_length_by_what_fits_its_join_buffer() {
+    let Some(twins) = twins(Engine::MariaDb) else { return };
+    for database in &twins.databases {
+        database
+            .execute("INSERT INTO t VALUES (2, 'a'), (3, 'b'); CREATE TABLE d (id int); INSERT INTO d VALUES (1), (2)");
+    }
+    let padded = |bytes: usize| {
+        format!(
+            "SELECT STRAIGHT_JOIN p.id, d.id, p.pin, length(concat(p.pad, d.id))
+            FROM (SELECT id, pin, repeat('x', IF(id = 2, {bytes}, 1)) AS pad FROM t LIMIT 9) p, d"
+        )
+    };
+    let order = |twin: usize, sql: &str| {
+        Vec::from_iter(twins.databases[twin].direct(sql).unwrap().into_iter().map(|row| row[0].clone()))
+    };
+    let sizes = Vec::from_iter(1..300_000);
+    let fitting = sizes.partition_point(|&bytes| order(0, &padded(bytes)) == order(0, &padded(1)));
+    let sql = padded(fitting);
+    assert_ne!(order(0, &sql), order(1, &sql));
+    twins.ask(Server::read, &sql).ok();
+}

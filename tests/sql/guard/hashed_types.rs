@@ -118,3 +118,22 @@ fn a_view_that_adds_a_null_keeps_its_hashes() {
         assert_eq!(server.read("SELECT code FROM v").ok()["rows"], json!([[hash], [null]]));
     }
 }
+
+#[test]
+fn mysql_gives_long_floats_and_computed_times_one_hash() {
+    let script = "SET sql_mode = ''; CREATE TABLE t (id int PRIMARY KEY, d double, f float, seconds double, born date NOT NULL);
+        INSERT INTO t VALUES (1, -1.2345678901234567e-100, 1e14, 5, 0), (2, -1.2345678901234567e-120, 1e-15, 5.5, '2020-01-01');
+        CREATE VIEW v AS SELECT id, from_unixtime(seconds) AS seen, sec_to_time(seconds) AS took FROM t";
+    let columns = [("t", "d"), ("t", "f"), ("t", "born"), ("v", "seen"), ("v", "took")];
+    let rules = columns.map(|(table, column)| format!("{{ table: {table}, column: {column}, action: hash }}"));
+    for database in super::loaded(super::MYSQLS, script) {
+        let server = database.serve(&format!("masking: {{ salt: pepper, rules: [{}] }}", rules.join(", ")));
+        let rows = |sql: &str| server.read(sql).ok()["rows"].clone();
+        for (table, column) in columns {
+            let grouped = rows(&format!("SELECT min(id), {column} FROM {table} GROUP BY {column} ORDER BY 1"));
+            assert_eq!(grouped, rows(&format!("SELECT id, {column} FROM {table} ORDER BY 1")), "{column}");
+        }
+        let sql = "SELECT count(*) FROM t WHERE NOT (born IS NOT NULL)";
+        assert_eq!((database.value(sql), rows(sql)[0][0].as_u64()), ("1".into(), Some(0)));
+    }
+}

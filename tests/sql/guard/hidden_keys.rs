@@ -116,3 +116,35 @@ fn no_detour_tries_a_key_against_hidden_rows() {
         assert_contains(server.task("UPDATE parts SET region = 'b' WHERE team = 1").error(), "could collide");
     }
 }
+
+#[test]
+fn no_foreign_key_is_tried_through_a_collation() {
+    let script =
+        "CREATE TABLE emp (id varchar(9) PRIMARY KEY, team int) CHARSET utf8mb4; INSERT INTO emp VALUES ('hid', 2);
+        CREATE TABLE task (id int, owner varchar(9), FOREIGN KEY (owner) REFERENCES emp (id)) CHARSET utf8mb4;
+        INSERT INTO task VALUES (1, NULL); CREATE VIEW v AS SELECT * FROM emp WHERE team = 1;
+        CREATE VIEW tasks AS SELECT id, owner COLLATE utf8mb4_bin AS owner FROM task";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&format!("allow_list: [v, tasks], {WRITES}"));
+        server.task("UPDATE tasks SET id = 2 WHERE id = 1").ok();
+        assert_contains(
+            server.task("UPDATE tasks SET owner = 'hid' WHERE id = 2").error(),
+            "does not pass on unchanged",
+        );
+    }
+}
+
+#[test]
+fn no_date_is_tried_against_a_period() {
+    let script = "CREATE TABLE stays (id int PRIMARY KEY, room int, guests int, s date NOT NULL DEFAULT '2020-01-01',
+            e date NOT NULL DEFAULT '9999-12-31', PERIOD FOR p (s, e), UNIQUE (room, p WITHOUT OVERLAPS));
+        CREATE VIEW open AS SELECT * FROM stays WHERE e = '9999-12-31'";
+    for database in loaded(&[Engine::MariaDb], script) {
+        let server = database.serve(&format!("{WRITES}, {}", super::redacting(&["stays.e"])));
+        server.task("INSERT INTO stays (id, room) VALUES (1, 1)").ok();
+        assert_contains(server.task("INSERT INTO stays (id, room, s) VALUES (2, 1, '2023-01-01')").error(), "stays.e");
+        let server = database.serve(&format!("allow_list: [open], {WRITES}"));
+        server.task("UPDATE open SET guests = 2 WHERE id = 1").ok();
+        assert_contains(server.task("UPDATE open SET s = '2023-01-01' WHERE id = 1").error(), "could collide");
+    }
+}

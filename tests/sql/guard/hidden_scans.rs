@@ -124,3 +124,48 @@ fn what_fails_only_on_a_row_meets_no_hidden_one() {
         twins.ask(Server::read, &sql);
     }
 }
+
+#[test]
+fn mariadb_sorts_by_no_masked_column_for_a_window_without_keys() {
+    let script = |twin| {
+        let [first, last] = if twin { ["a", "c"] } else { ["c", "a"] };
+        format!(
+            "CREATE TABLE u (id int PRIMARY KEY, pin varchar(9)); INSERT INTO u VALUES (1, '{first}'), (2, 'b'), (3, '{last}');
+            CREATE VIEW counted AS SELECT pin, id, count(*) OVER () AS n FROM u;
+            CREATE VIEW ranked AS SELECT pin, id, row_number() OVER w AS n FROM u WINDOW w AS ();
+            CREATE VIEW clear AS SELECT id, row_number() OVER () AS n FROM u"
+        )
+    };
+    let Some(twins) = Twins::new(Engine::MariaDb, &super::redacting(&["u.pin"]), script) else { return };
+    for sql in ["SELECT id FROM counted", "SELECT id, n FROM ranked ORDER BY id"] {
+        assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+        twins.ask(Server::read, sql).ok();
+    }
+    assert_eq!(twins.ask(Server::read, "SELECT max(n) FROM clear").ok()["rows"][0][0], 3);
+
+    // A digest's order is arbitrary, so it takes many rows to tell it from the values' own.
+    let database = &twins.databases[0];
+    database.execute("DELETE FROM u; INSERT INTO u SELECT seq, 999 - seq FROM seq_1_to_40");
+    let server = database.serve("masking: { salt: pepper, rules: [{ table: u, column: pin, action: hash }] }");
+    let sql = "SELECT count(*) FROM (SELECT pin, id, row_number() OVER () AS n FROM u) x WHERE n = 41 - id";
+    assert_eq!(database.value(sql), "40");
+    assert!(server.read(sql).ok()["rows"][0][0].as_u64() < Some(20));
+}
+
+#[test]
+fn sqlite_builds_no_index_on_the_far_columns_of_a_view() {
+    let filler = String::from_iter((0..62).map(|at| format!("0 AS c{at}, ")));
+    let script = |twin| {
+        let [first, last] = if twin { ["a", "c"] } else { ["c", "a"] };
+        format!(
+            "CREATE TABLE u (dept int, pin text, name text); INSERT INTO u VALUES (1, '{first}', 'ann'), (1, '{last}', 'bob');
+            CREATE TABLE d (id int); INSERT INTO d VALUES (1), (2);
+            CREATE VIEW wide AS SELECT dept, {filler} pin, name FROM u LIMIT 99; CREATE VIEW narrow AS SELECT dept, name FROM wide"
+        )
+    };
+    let twins = Twins::new(Engine::Sqlite, &super::redacting(&["u.pin"]), script).unwrap();
+    for sql in ["SELECT name FROM d LEFT JOIN wide ON dept = id", "SELECT name FROM d CROSS JOIN narrow ON dept = id"] {
+        assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+        twins.ask(Server::read, sql).ok();
+    }
+}

@@ -129,3 +129,32 @@ fn an_allowed_function_is_the_one_that_is_spelled_so_and_keeps_its_value() {
         crate::support::assert_contains(server.read("SELECT f FROM one() f").error(), "list them after its alias");
     }
 }
+
+#[test]
+fn a_functions_alias_is_no_call_and_hides_no_field() {
+    let script =
+        "CREATE TABLE t (id int, pin text); INSERT INTO t VALUES (1, 'CANARY'); CREATE TYPE pair AS (id int, b text);
+        CREATE FUNCTION peek(pair) RETURNS text LANGUAGE sql AS 'SELECT pin FROM t';
+        CREATE FUNCTION b() RETURNS SETOF pair LANGUAGE sql AS $$SELECT 1, 'x'$$;
+        CREATE SCHEMA other; CREATE FUNCTION other.b() RETURNS int LANGUAGE sql AS 'SELECT 1';
+        CREATE FUNCTION mixed(int) RETURNS SETOF pair LANGUAGE sql AS $$SELECT 1, 'x'$$;
+        CREATE FUNCTION mixed() RETURNS int LANGUAGE sql AS 'SELECT 1';
+        CREATE FUNCTION each_of(anyarray) RETURNS SETOF anyelement LANGUAGE sql AS 'SELECT unnest($1)';
+        CREATE FUNCTION changed() RETURNS int LANGUAGE sql AS 'SELECT 1'";
+    for database in super::loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allow_list: [t], allowed_functions: [public.b, mixed, each_of, changed]");
+        let as_direct = |sql| super::fences::assert_as_direct(&database, &server, sql);
+        as_direct("SELECT peek FROM b() peek");
+        as_direct("SELECT peek FROM changed() peek");
+        for sql in [
+            "SELECT peek FROM mixed(1) peek",
+            "SELECT peek FROM each_of(ARRAY[ROW(1, 'x')::pair]) peek",
+            "SELECT b::text FROM b() UNION ALL SELECT b::text FROM b()",
+        ] {
+            assert_contains(server.read(sql).error(), "list them after its alias");
+        }
+        database
+            .execute("DROP FUNCTION changed; CREATE FUNCTION changed() RETURNS pair LANGUAGE sql AS $$SELECT 1, 'x'$$");
+        as_direct("SELECT peek FROM changed() peek");
+    }
+}

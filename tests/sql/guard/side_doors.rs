@@ -149,3 +149,26 @@ fn a_redacted_column_carries_no_guess_to_another() {
         assert_contains(insert(&["u.guess", "o.pin"]).error(), "writing `u.guess` could reveal");
     }
 }
+
+#[test]
+fn a_function_that_mariadb_calls_early_writes_nothing() {
+    let script = "CREATE TABLE log (n int); CREATE TABLE t (d double); INSERT INTO t VALUES (1.5);
+        DELIMITER //
+        CREATE FUNCTION logged() RETURNS int DETERMINISTIC BEGIN INSERT INTO log VALUES (1); RETURN 2; END //
+        DELIMITER ;
+        CREATE VIEW v AS SELECT round(d, logged()) AS r FROM t; DELETE FROM log";
+    for database in super::loaded(&[Engine::MariaDb], &script.replace("        ", "")) {
+        let server = database.serve("allowed_functions: [logged], allowed_operations: [SELECT, INSERT]");
+        for sql in ["SELECT round(1.5, logged())", "SELECT * FROM v"] {
+            assert!(server.read(sql).is_error, "{sql}");
+            assert_eq!(database.value("SELECT count(*) FROM log"), "0");
+        }
+        server.task("INSERT INTO t VALUES (logged())").ok();
+        assert_eq!(database.value("SELECT count(*) FROM log"), "1");
+
+        let dsn = format!("{}&tx_read_only=1", database.dsn());
+        let read_only = entry("db", "mysql", &dsn, "allowed_operations: [INSERT]");
+        let server = configured(&[read_only]).start();
+        assert_contains(server.task("INSERT INTO t VALUES (1)").error(), "READ ONLY transaction");
+    }
+}

@@ -93,6 +93,12 @@ fn a_table_that_replaces_on_conflict_needs_delete() {
     let reply = database.serve("allowed_operations: [SELECT, INSERT]").task(sql);
     assert!(!is_refusal(&reply));
     assert_contains(reply.error(), "UNIQUE");
+    database.execute(
+        "CREATE VIEW v AS SELECT * FROM t;
+        CREATE TRIGGER i INSTEAD OF INSERT ON v BEGIN INSERT INTO t VALUES (new.id, new.n); END",
+    );
+    let server = database.serve("allowed_operations: [INSERT]");
+    assert_contains(server.task("INSERT INTO v VALUES (1, 'replaced')").error(), "UNIQUE");
     assert_eq!(database.value("SELECT n FROM t"), "kept");
     database.serve("allowed_operations: [INSERT, DELETE]").task(sql).ok();
     assert_eq!(database.value("SELECT n FROM t"), "replaced");

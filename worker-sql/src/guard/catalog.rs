@@ -215,9 +215,9 @@ impl OnDelete {
 pub struct UserFunction {
     pub schema: String,
     pub name: String,
-    /// MySQL: the type that it gives. PostgreSQL: `row`, if it gives those.
+    /// MySQL: the type that it gives. PostgreSQL: `row` if it gives those, and `any` if it may give some of unknown fields.
     pub returns: String,
-    /// PostgreSQL: the names of its parameters, with spaces between, if some may be its columns.
+    /// PostgreSQL: the parameters and fields that may be its columns, with spaces between.
     pub parameters: String,
 }
 

@@ -128,6 +128,12 @@ fn stand_in(dialect: Dialect, column: &str, data_type: &str, is_keyed: bool) -> 
         Dialect::MySql if name == "year" || name.ends_with("int") && data_type.ends_with("zerofill") => {
             format!("CONVERT({column} + 0 USING utf8mb4)")
         }
+        // A temporary table would cut it to the width that is declared, which some exceed.
+        Dialect::MySql if is_float => format!("CAST({column} AS CHAR(300))"),
+        // MariaDB leaves a fraction of zero out of a computed one, until it is stored.
+        Dialect::MySql if ["datetime(6)", "time(6)"].iter().any(|it| data_type.starts_with(it)) => {
+            format!("CONVERT(CONCAT({column}, IF(LOCATE('.', {column}), '', '.000000')) USING utf8mb4)")
+        }
         Dialect::MySql => format!("CONVERT({column} USING utf8mb4)"),
         Dialect::SqlServer if binary => format!("LOWER(CONVERT(nvarchar(max), {column}, 1))"),
         // Without a style, money keeps two decimals and a float six digits.

@@ -119,7 +119,9 @@ impl Snapshot {
         let names = Vec::from_iter(spellings.map(|name| TableName { name, ..TableName::default() }));
         let is_known = |found: &Vec<String>| {
             let mut known = self.guard.catalog().functions.iter();
-            known.any(|it| matches!(&found[..], [schema, name, ..] if *schema == it.schema && *name == it.name))
+            known.any(|it| {
+                [&it.schema, &it.name, &it.returns, &it.parameters].into_iter().zip(found).all(|(a, b)| a == b)
+            })
         };
         let found = if names.is_empty() { Vec::new() } else { driver.look_up("functions", &names)? };
         let is_asked = |found: &&String| query.open_calls().iter().any(|name| name.eq_ignore_ascii_case(found));

@@ -70,6 +70,8 @@ struct MySqlDriver {
     spelling: Spelling,
     /// Statements that will travel with the next one.
     queued: String,
+    /// What starts a write. It leaves a session read-only that the server or the DSN made so.
+    start_write: &'static str,
     /// Whether the last statement had settings of its own.
     is_switched: bool,
     timeout: Option<Duration>,
@@ -101,6 +103,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         masked: setup.rules.masks.iter().map(|rule| [&rule.table, &rule.column].map(plain)).collect(),
         spelling: Spelling::default(),
         queued: login.variables.iter().map(|(name, value)| format!("SET {name} = {value};")).collect(),
+        start_write: "START TRANSACTION",
         is_switched: false,
         timeout: None,
         in_transaction: false,
@@ -132,7 +135,15 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     if !setup.rules.allow_list.is_empty() {
         driver.rows(&no_index_dives(&driver.version))?;
     }
-    driver.rows("SET @heimdall_switch = @@optimizer_switch, @heimdall_sort = @@max_sort_length")?;
+    let saved = driver.switches().map(|name| format!("@heimdall_{name} = @@{name}"));
+    driver.rows(&format!("SET {}", Vec::from_iter(saved).join(", ")))?;
+    // MariaDB may call a user's function while it only prepares a statement or describes a view, outside any transaction.
+    let modes = driver.rows(
+        "SHOW VARIABLES WHERE Variable_name IN ('tx_read_only', 'transaction_read_only'); SET SESSION TRANSACTION READ ONLY",
+    )?;
+    if Row::first_of(modes).text(1) == "OFF" {
+        driver.start_write = "START TRANSACTION READ WRITE";
+    }
     Ok(Box::new(driver))
 }
 
@@ -168,6 +179,12 @@ fn options(login: &Login) -> MySqlConnectOptions {
 }
 
 impl MySqlDriver {
+    /// The variables that a statement's settings may change.
+    fn switches(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let own = self.version.contains("MariaDB").then_some("join_cache_level");
+        ["optimizer_switch", "max_sort_length"].into_iter().chain(own)
+    }
+
     fn send(&mut self, sql: &str, mark: Option<Mark>, sink: &mut dyn Sink) -> Result<Outcome> {
         let batch = std::mem::take(&mut self.queued) + sql;
         self.in_transaction = true;
@@ -177,7 +194,7 @@ impl MySqlDriver {
     /// Starts again after an error, which may have refused the transaction, or ended it as a deadlock does.
     fn restart(&mut self, statement: &Statement<'_>) -> Result<()> {
         let writes = matches!(statement.query.kind(), StatementKind::Write { .. });
-        self.rows(if writes { "START TRANSACTION" } else { "START TRANSACTION READ ONLY" }).map(drop)
+        self.rows(if writes { self.start_write } else { "START TRANSACTION READ ONLY" }).map(drop)
     }
 
     /// The `CREATE TABLE` of each table that the account may see whole. A refusal ends a batch, so the rest is sent again.
@@ -205,7 +222,12 @@ impl MySqlDriver {
         let query = sqlx::query(AssertSqlSafe(format!("SET @heimdall = ?{assignments}"))).bind(statement.query.sql());
         let query = with_params(query, statement);
         self.waiter.wait(async { Ok(query.execute(&mut self.connection).await?) })?;
-        let using = if names.is_empty() { String::new() } else { format!(" USING {}", names.join(", ")) };
+        // On MariaDB a variable that is NULL has a type: bytes, or that of its last value.
+        let is_null = |param: &Param| matches!(param, Param::Null) && self.version.contains("MariaDB");
+        let values =
+            names.iter().zip(&statement.params).map(|(name, param)| if is_null(param) { "NULL" } else { name });
+        let using =
+            if names.is_empty() { String::new() } else { format!(" USING {}", Vec::from_iter(values).join(", ")) };
         Ok(format!("PREPARE heimdall FROM @heimdall; EXECUTE heimdall{using}"))
     }
 
@@ -214,6 +236,13 @@ impl MySqlDriver {
         let prepared =
             self.waiter.wait(async { Ok(self.connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?) })?;
         Ok(prepared.columns().to_vec())
+    }
+
+    /// Whether the server does not rule out a `FLOAT` in the result. It describes no `RETURNING`, and only guesses
+    /// at the types of parameters.
+    fn may_round(&mut self, statement: &Statement<'_>) -> Result<bool> {
+        let is_unsure = matches!(statement.query.kind(), StatementKind::Write { .. }) || !statement.params.is_empty();
+        Ok(is_unsure || self.describe(statement.query.sql())?.iter().any(|it| it.type_info().name() == "FLOAT"))
     }
 
     /// Sends what is queued, and then the statement by the binary protocol.
@@ -255,7 +284,7 @@ impl Driver for MySqlDriver {
             })?;
         }
         if write {
-            return self.rows("START TRANSACTION").map(drop);
+            return self.rows(self.start_write).map(drop);
         }
         self.queued = "START TRANSACTION READ ONLY;".into();
         Ok(())
@@ -294,15 +323,14 @@ impl Driver for MySqlDriver {
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let sql = statement.query.sql();
-        // MariaDB does not describe a RETURNING.
-        let has_float = |all: Vec<MySqlColumn>| all.is_empty() || all.iter().any(|it| it.type_info().name() == "FLOAT");
-        let is_binary = statement.query.may_give_floats() && has_float(self.describe(sql)?);
+        let is_binary = statement.query.may_give_floats() && self.may_round(statement)?;
         // A batch would run whatever followed a semicolon. PREPARE takes one statement.
         let is_bare = statement.params.is_empty() && !sql.contains(';');
         let batch = if is_binary || is_bare { sql.into() } else { self.bind(statement)? };
         let settings = statement.query.settings();
         if self.is_switched {
-            self.rows("SET optimizer_switch = @heimdall_switch, max_sort_length = @heimdall_sort")?;
+            let restored = self.switches().map(|name| format!("{name} = @heimdall_{name}"));
+            self.rows(&format!("SET {}", Vec::from_iter(restored).join(", ")))?;
         }
         self.is_switched = !settings.is_empty();
         self.queued.extend(settings.iter().map(|setting| format!("{setting};")));
@@ -354,9 +382,11 @@ impl Driver for MySqlDriver {
         catalog.tables.iter_mut().for_each(schema::mark_clustered);
         catalog.is_mariadb = self.version.contains("MariaDB");
         catalog.spelling = self.spelling.clone();
-        if !catalog.is_mariadb {
-            catalog.tables.iter_mut().for_each(schema::repair_names);
-        }
+        catalog.tables.iter_mut().for_each(if catalog.is_mariadb {
+            schema::mark_periods
+        } else {
+            schema::repair_names
+        });
         let may_be_masked = |table: &Table| {
             let name = table.name.to_lowercase();
             self.masked.iter().any(|[rule, column]| {

@@ -2,8 +2,8 @@
 
 use heimdall_proto::sql::{Setup, Value};
 
-use crate::drivers::Result;
 use crate::drivers::catalog::{Row, is_system_schema, named_schemas};
+use crate::drivers::{Result, quoted};
 use crate::guard::Table;
 
 /// Hex, because what a backslash means in a string depends on the server's mode.
@@ -113,4 +113,20 @@ pub fn makes_text(definition: &str) -> bool {
         Some((_, operator)) => !TESTS.contains(&operator.trim()),
         None => !matches!(before, "," | " and "),
     })
+}
+
+/// MariaDB lists a key `WITHOUT OVERLAPS` as a plain one that ends in the period's two columns. Any such key may be one.
+pub fn mark_periods(table: &mut Table) {
+    let moment = |name: &String| {
+        let column = table.columns.iter().find(|it| it.name == *name && !it.nullable)?;
+        ["date", "timestamp"].iter().any(|it| column.data_type.starts_with(it)).then_some(&column.data_type)
+    };
+    for index in table.indexes.iter_mut().filter(|index| index.unique) {
+        if let [_, .., end, start] = &index.columns[..]
+            && moment(end).is_some_and(|it| Some(it) == moment(start))
+        {
+            index.expressions = Some(format!("{} < {}", quoted(start, '`'), quoted(end, '`')));
+            index.is_coarse = true;
+        }
+    }
 }

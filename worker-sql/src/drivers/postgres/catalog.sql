@@ -127,9 +127,10 @@ SELECT pg_catalog.current_setting('server_version_num')::int >= 180000
 SELECT pg_catalog.current_setting('server_version_num')::int >= 140000
 --- functions
 SELECT DISTINCT n.nspname, p.proname,
-  (SELECT CASE WHEN t.typcategory = 'C' OR t.typname = 'record' THEN 'row' END FROM pg_catalog.pg_type t WHERE t.oid = p.prorettype),
-  CASE WHEN p.proargmodes IS NOT NULL THEN pg_catalog.array_to_string(p.proargnames, ' ') END
-FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+  CASE WHEN t.typtype = 'c' OR t.typname = 'record' THEN 'row' WHEN t.typcategory = 'C' OR t.typtype = 'p' AND t.typname ~ '^any' THEN 'any' END,
+  pg_catalog.concat_ws(' ', CASE WHEN p.proargmodes IS NOT NULL THEN pg_catalog.array_to_string(p.proargnames, ' ') END,
+    (SELECT pg_catalog.string_agg(a.attname::text, ' ' ORDER BY a.attnum) FROM pg_catalog.pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0))
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace LEFT JOIN pg_catalog.pg_type t ON t.oid = p.prorettype
 WHERE USER_SCHEMA AND NOT OF_CITEXT AND TARGET(p.proname)
 --- citext_functions
 SELECT DISTINCT p.proname FROM pg_catalog.pg_proc p WHERE OF_CITEXT

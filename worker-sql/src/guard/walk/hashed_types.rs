@@ -1,14 +1,15 @@
 //! Where a hashed column's type would change its hash, or show through it.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
-use sqlparser::ast::{BinaryOperator, Expr, Value};
+use sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
-use super::{HashUse, Result, Shape, Taint, Walker};
+use super::{Field, HashUse, Result, Shape, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres};
 use crate::guard::refusal::forbid;
 use crate::guard::text::mentions;
-use crate::guard::{Refusal, Table};
+use crate::guard::{Column, Refusal, Table};
 
 impl<'g> Walker<'g> {
     pub(super) fn note_hashed_types(&mut self, table: &'g Table, taints: &[Taint]) {
@@ -55,17 +56,25 @@ impl<'g> Walker<'g> {
 
     /// A result with a `FLOAT` is fetched with all its digits. A hash is of the server's text, so hashed floats come as that.
     pub(super) fn may_give_floats(&mut self, shape: &Shape, tree: &str) -> Result<bool> {
-        if self.dialect != MySql || self.explains || shape.fields.is_empty() && !shape.open {
+        if self.dialect != MySql || self.explains {
             return Ok(false);
         }
-        let mut columns = self.findings.tables.iter().flat_map(|&id| &self.schema.table(id).columns);
-        let may = self.findings.calls_user_functions
-            || columns.any(|it| it.data_type.starts_with("float") && !it.data_type.contains('('))
-            || ["float", "float4", "real"].iter().any(|name| mentions(tree, name));
+        let is_float = |column: &Column| column.data_type.starts_with("float") && !column.data_type.contains('(');
+        let may_compute = LazyCell::new(|| {
+            self.findings.calls_user_functions
+                || self.findings.tables.iter().flat_map(|&id| &self.schema.table(id).columns).any(is_float)
+                || ["float", "float4", "real"].iter().any(|name| mentions(tree, name))
+        });
+        let may_be = |field: &Field| match field.origin.filter(|_| !self.findings.mixes_columns) {
+            _ if matches!(field.taint, Taint::Hashed(_) | Taint::Redacted(_)) => false,
+            Some((id, at)) => self.schema.table(id).columns.get(at).is_some_and(is_float),
+            None => *may_compute,
+        };
+        let may = shape.open || shape.fields.iter().any(may_be);
         for field in shape.fields.iter().filter(|_| may) {
             let Taint::Hashed(label) = &field.taint else { continue };
             if self.types_of(label).any(|it| it.starts_with("float") || it.starts_with("double")) {
-                forbid([(self.writes, "a hashed floating-point column in RETURNING")])?;
+                forbid([(self.writes, "in RETURNING, a hashed float beside a value that may be a FLOAT")])?;
                 self.use_identity(&field.taint, "a result", HashUse::Grouped)?;
             }
         }
@@ -75,10 +84,14 @@ impl<'g> Walker<'g> {
     /// `IS NULL` also holds for MySQL's zero date, and PostgreSQL applies it to each field of a composite value.
     pub(super) fn test_whole_value(&self, test: &mut Expr) {
         let null = || Box::new(Expr::value(Value::Null));
+        let is_null =
+            |left: &Expr| Expr::BinaryOp { left: Box::new(left.clone()), op: BinaryOperator::Spaceship, right: null() };
         *test = match (self.dialect, &*test) {
             _ if self.in_view() => return,
-            (MySql, Expr::IsNull(it)) => {
-                Expr::BinaryOp { left: it.clone(), op: BinaryOperator::Spaceship, right: null() }
+            (MySql, Expr::IsNull(it)) => is_null(it),
+            // Under a NOT, the server would turn it into the other.
+            (MySql, Expr::IsNotNull(it)) => {
+                Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(Expr::Nested(Box::new(is_null(it)))) }
             }
             (Postgres, Expr::IsNull(it)) => Expr::IsNotDistinctFrom(it.clone(), null()),
             (Postgres, Expr::IsNotNull(it)) => Expr::IsDistinctFrom(it.clone(), null()),

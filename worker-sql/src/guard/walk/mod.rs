@@ -105,6 +105,8 @@ pub(super) struct Walker<'g> {
     derivations: (usize, Option<Arc<str>>),
     /// In a view: the masked column that a named window depends on.
     window_input: Option<Arc<str>>,
+    /// MariaDB: how many windows so far have no keys of their own.
+    keyless_windows: usize,
     columns: usize,
     lookups: usize,
     /// The masked column for which the text holds the scrambling key.
@@ -265,6 +267,7 @@ impl<'g> Walker<'g> {
             hash_use: HashUse::Shown,
             derivations: (0, None),
             window_input: None,
+            keyless_windows: 0,
             columns: 0,
             lookups: 0,
             keyed_for: None,

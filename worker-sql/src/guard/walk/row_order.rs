@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sqlparser::ast::*;
 
 use super::grouping::is_groupable;
-use super::scope::{Field, Source};
+use super::scope::{Field, Shape, Source};
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -82,6 +82,12 @@ impl Walker<'_> {
         {
             self.findings.fetches_whole_row |= self.schema.protection(id).is_some();
         }
+    }
+
+    /// The same holds for a view or a subquery that it does not flatten.
+    pub(super) fn note_width(&mut self, shape: &Shape) {
+        let mut rest = shape.fields.iter().skip(63);
+        self.findings.fetches_whole_row |= self.dialect == Sqlite && rest.any(|field| field.taint.mask().is_some());
     }
 
     /// PostgreSQL computes the columns of a UNION ALL as it scans, and yet uses every index through it.

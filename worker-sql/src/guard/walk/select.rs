@@ -57,7 +57,7 @@ impl Walker<'_> {
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
-        let calls = self.start_calls();
+        let (calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
         let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
         let picks_among_equals = matches!(distinct, Some(Distinct::On(_)));
         if picks || picks_among_equals || from.sources.len() > 1 {
@@ -158,6 +158,7 @@ impl Walker<'_> {
         }
         (self.in_aggregate, self.sees_groups) = (was_in_aggregate, saw_groups);
         self.named_windows.truncate(outer_windows);
+        self.note_keyless_windows(keyless_windows, &projection.outputs);
         self.finish_calls(calls);
         // The select list is computed for the rows that an empty set drops, too.
         self.findings.condition_may_fail |= self.returns_sets && self.findings.computation_may_fail;

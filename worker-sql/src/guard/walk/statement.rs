@@ -59,6 +59,7 @@ impl Walker<'_> {
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
         }
+        self.scramble_for_windows()?;
         let may_give_floats = self.may_give_floats(&shape, &tree)?;
         let masks = if self.explains { Vec::new() } else { output_masks(&shape, prepared) };
         let (schema, guard, writes, hash_use) = (self.schema, self.guard, self.writes, self.hash_use);
@@ -83,6 +84,9 @@ impl Walker<'_> {
         let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
         let fetches_hashed = self.fetches_hashed.is_some();
         let findings = self.finish()?;
+        // It packs values at their lengths, and when it is full shows in the order of rows.
+        let avoids_join_buffer =
+            schema.catalog.is_mariadb && fetches_hashed && (findings.sources > 1 || findings.combines_rows);
         let bans_index_scans = findings.avoid_index_only_scans && findings.avoid_index_scans;
         // Before version 18 the setting only adds to a scan's cost, which a large estimate outweighs.
         let checks_scans = bans_index_scans && !schema.catalog.has_skip_scans;
@@ -108,6 +112,7 @@ impl Walker<'_> {
             (bans_index_scans, "SET LOCAL enable_sort = on"),
             (findings.avoid_automatic_indexes, "PRAGMA automatic_index = off"),
             (avoids_semijoins, "SET optimizer_switch = 'semijoin=off'"),
+            (avoids_join_buffer, "SET join_cache_level = 0"),
             (sorts_texts, super::write_checks::SORT_LENGTH),
         ];
         // Constraints, triggers and functions quote the rows and tables that they meet.

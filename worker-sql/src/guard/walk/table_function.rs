@@ -101,19 +101,33 @@ impl Walker<'_> {
         if let (Sqlite, "generate_series") = (self.dialect, &*name.to_lowercase()) {
             *factor = super::table::written(self.series(factor)?);
         } else if is_users {
-            let namesakes = || self.schema.catalog.functions.iter().filter(|it| it.name == name);
-            source.may_have_own_name = namesakes().any(|it| it.parameters.split(' ').any(|it| it == own_name));
-            source.wraps_value =
-                self.fence_function(factor, &source) && !ordinality && namesakes().any(|it| it.returns != "row");
-            // The server names a plain value after the alias.
-            let is_plain =
-                source.wraps_value && source.columns.is_empty() && namesakes().all(|it| it.parameters.is_empty());
-            if let Some(qualifier) = source.qualifier.as_ref().filter(|_| is_plain && self.dialect == Postgres) {
-                let (field, sql) = (Field::new(&own_name, Taint::Clear), format!("{qualifier}.{qualifier}").into());
-                source.columns.push(Bound { field, sql, hidden: true });
-            }
+            self.fence_own(factor, &mut source, &name, ordinality);
         }
         Ok(source)
+    }
+
+    /// Fences a user's function, and notes what its alias could stand for.
+    fn fence_own(&mut self, factor: &mut TableFactor, source: &mut Source, name: &str, ordinality: bool) {
+        let (functions, rules) = (&self.schema.catalog.functions, &self.guard.rules);
+        let namesakes = || functions.iter().filter(|it| it.name == name && rules.allows_function(&it.schema, name));
+        let spaced = format!(" {} ", source.name);
+        source.may_have_own_name =
+            namesakes().any(|it| it.returns == "any" || format!(" {} ", it.parameters).contains(&spaced));
+        // The server names a plain value after the alias.
+        let is_plain = self.dialect == Postgres
+            && !ordinality
+            && source.columns.is_empty()
+            && namesakes().next().is_some()
+            && namesakes().all(|it| it.returns.is_empty() && it.parameters.is_empty());
+        let is_fenced = self.fence_function(factor, source, is_plain);
+        source.wraps_value = is_fenced && !ordinality && namesakes().any(|it| it.returns != "row");
+        if is_fenced && self.dialect == Postgres {
+            self.open_calls.insert(name.into());
+        }
+        if let Some(qualifier) = source.qualifier.as_ref().filter(|_| is_fenced && is_plain) {
+            let (field, sql) = (Field::new(&source.name, Taint::Clear), format!("{qualifier}.{qualifier}").into());
+            source.columns.push(Bound { field, sql, hidden: true });
+        }
     }
 
     /// SQLite's `generate_series` belongs to its shell, so it is written out as a query.

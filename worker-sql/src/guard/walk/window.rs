@@ -2,8 +2,8 @@
 
 use sqlparser::ast::*;
 
-use super::scope::Scope;
-use super::{HashUse, Operand, Result, Walker};
+use super::scope::{Output, Scope};
+use super::{HashUse, Operand, Result, Taint, Walker};
 use crate::guard::text::idioms;
 
 /// One that a view defines in a WINDOW clause.
@@ -73,6 +73,22 @@ impl Walker<'_> {
         Ok(framing)
     }
 
+    /// MariaDB sorts for a window without keys by the first column that its query fetches. `before` is the count of
+    /// such windows where a view's query began.
+    pub(super) fn note_keyless_windows(&mut self, before: usize, outputs: &[Output]) {
+        let shown = outputs.iter().find_map(|output| output.field.taint.masked_column());
+        let fetched = shown.or(self.findings.masked.as_ref().filter(|_| self.fetches_masked)).cloned();
+        if let Some(column) = fetched.filter(|_| self.in_view() && self.keyless_windows > before) {
+            self.note_masked_use(&column, "ORDER BY");
+        }
+    }
+
+    /// The same for a whole statement, which fetches no redacted column.
+    pub(super) fn scramble_for_windows(&mut self) -> Result<()> {
+        let fetched = self.fetches_hashed.clone().filter(|_| self.keyless_windows > 0 && !self.explains);
+        fetched.map_or(Ok(()), |column| self.use_identity(&Taint::Hashed(column), "a window", HashUse::Grouped))
+    }
+
     /// Returns the name of the window that it adds to.
     fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<Option<String>> {
         let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
@@ -92,6 +108,8 @@ impl Walker<'_> {
             }
         }
         self.findings.has_order |= !order_by.is_empty();
+        self.keyless_windows +=
+            usize::from(self.schema.catalog.is_mariadb && partition_by.is_empty() && order_by.is_empty());
         self.keys(self.sees_groups, |walker| walker.sort_keys(order_by, scope))?;
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);

@@ -53,6 +53,12 @@ impl Walker<'_> {
         let is_command = matches!(table.kind, TableKind::Virtual { .. }) && table.columns[at].hidden;
         forbid([(is_command, "writing a hidden column of a virtual table")])?;
         self.check_unique(source, at, operation)?;
+        // MySQL writes through a COLLATE, and the checks of keys would not know where to.
+        let is_untraced = self.dialect == MySql && source.columns[at].field.origin.is_none();
+        forbid([(
+            is_untraced && !self.guard.rules.allow_list.is_empty(),
+            "writing a column that its view does not pass on unchanged",
+        )])?;
         if table.partly_known {
             return Err(Refusal::UnknownConstraints(self.schema.label(id)));
         }
@@ -216,11 +222,10 @@ impl Walker<'_> {
 
     /// SQLite replaces rows if the statement says so, and also if a constraint of the table does.
     pub(super) fn conflict_policy(&mut self, policy: &mut Option<SqliteOnConflict>, targets: &Relation) -> Result<()> {
-        let replaces = targets
-            .sources
-            .iter()
-            .filter_map(|source| source.table)
-            .any(|id| self.schema.table(id).replaces_on_conflict);
+        // A view's trigger writes the tables under it, with the statement's policy.
+        let written = targets.sources.iter().filter_map(|source| source.table);
+        let mut reached = written.flat_map(|id| self.schema.tables_under(id).chain([id]));
+        let replaces = reached.any(|id| self.schema.table(id).replaces_on_conflict);
         match policy {
             Some(SqliteOnConflict::Replace) => return self.require_delete(targets).and(self.require_all_rows(targets)),
             None if replaces && self.require_delete(targets).is_err() => *policy = Some(SqliteOnConflict::Abort),
