@@ -216,5 +216,10 @@ fn a_null_parameter_has_no_type_on_mysql() {
         let sql = "SELECT coalesce($1, 'none'), coalesce($1, 'ABC') = 'abc', concat_ws(' ', $2, $1)";
         let reply = server.call("read_db", json!({"sql": sql, "params": [null, "Zoë"]})).ok();
         assert_eq!(reply["rows"], json!([["none", 1, "Zoë"]]));
+
+        database.execute("CREATE TABLE t (id INT, f FLOAT); INSERT INTO t VALUES (9, 1), (10, 1)");
+        let arguments =
+            json!({"sql": "SELECT max(coalesce($1, id)), max(f), coalesce($1, 'none') FROM t", "params": [null]});
+        assert_eq!(server.call("read_db", arguments).ok()["rows"], json!([[10, 1.0, "none"]]));
     }
 }

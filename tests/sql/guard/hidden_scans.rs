@@ -153,18 +153,23 @@ fn mariadb_sorts_by_no_masked_column_for_a_window_without_keys() {
 }
 
 #[test]
-fn sqlite_builds_no_index_on_the_far_columns_of_a_view() {
+fn sqlite_builds_no_index_on_the_unused_columns_of_a_view() {
     let filler = String::from_iter((0..62).map(|at| format!("0 AS c{at}, ")));
     let script = |twin| {
         let [first, last] = if twin { ["a", "c"] } else { ["c", "a"] };
         format!(
             "CREATE TABLE u (dept int, pin text, name text); INSERT INTO u VALUES (1, '{first}', 'ann'), (1, '{last}', 'bob');
             CREATE TABLE d (id int); INSERT INTO d VALUES (1), (2);
-            CREATE VIEW wide AS SELECT dept, {filler} pin, name FROM u LIMIT 99; CREATE VIEW narrow AS SELECT dept, name FROM wide"
+            CREATE VIEW wide AS SELECT dept, {filler} pin, name FROM u LIMIT 99; CREATE VIEW narrow AS SELECT dept, name FROM wide;
+            CREATE VIEW ranked AS SELECT dept, pin, name, row_number() OVER (ORDER BY name) AS n FROM u"
         )
     };
     let twins = Twins::new(Engine::Sqlite, &super::redacting(&["u.pin"]), script).unwrap();
-    for sql in ["SELECT name FROM d LEFT JOIN wide ON dept = id", "SELECT name FROM d CROSS JOIN narrow ON dept = id"] {
+    for sql in [
+        "SELECT name FROM d LEFT JOIN wide ON dept = id",
+        "SELECT name FROM d CROSS JOIN narrow ON dept = id",
+        "SELECT name FROM d CROSS JOIN ranked ON dept = id",
+    ] {
         assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
         twins.ask(Server::read, sql).ok();
     }

@@ -146,6 +146,15 @@ fn a_functions_alias_is_no_call_and_hides_no_field() {
         let as_direct = |sql| super::fences::assert_as_direct(&database, &server, sql);
         as_direct("SELECT peek FROM b() peek");
         as_direct("SELECT peek FROM changed() peek");
+        as_direct(
+            "SELECT x::text FROM changed() WITH ORDINALITY x UNION ALL SELECT x::text FROM changed() WITH ORDINALITY x",
+        );
+        let plain = database.serve("allowed_functions: [changed]");
+        super::fences::assert_as_direct(
+            &database,
+            &plain,
+            "SELECT x.x FROM changed() x UNION ALL SELECT x.x FROM changed() x",
+        );
         for sql in [
             "SELECT peek FROM mixed(1) peek",
             "SELECT peek FROM each_of(ARRAY[ROW(1, 'x')::pair]) peek",
@@ -156,5 +165,6 @@ fn a_functions_alias_is_no_call_and_hides_no_field() {
         database
             .execute("DROP FUNCTION changed; CREATE FUNCTION changed() RETURNS pair LANGUAGE sql AS $$SELECT 1, 'x'$$");
         as_direct("SELECT peek FROM changed() peek");
+        super::fences::assert_as_direct(&database, &plain, "SELECT peek FROM changed() peek");
     }
 }

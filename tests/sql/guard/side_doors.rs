@@ -159,8 +159,10 @@ fn a_function_that_mariadb_calls_early_writes_nothing() {
         CREATE VIEW v AS SELECT round(d, logged()) AS r FROM t; DELETE FROM log";
     for database in super::loaded(&[Engine::MariaDb], &script.replace("        ", "")) {
         let server = database.serve("allowed_functions: [logged], allowed_operations: [SELECT, INSERT]");
-        for sql in ["SELECT round(1.5, logged())", "SELECT * FROM v"] {
-            assert!(server.read(sql).is_error, "{sql}");
+        for (sql, error) in
+            [("SELECT round(1.5, logged())", "READ ONLY transaction"), ("SELECT * FROM v", "cannot be read")]
+        {
+            assert_contains(server.read(sql).error(), error);
             assert_eq!(database.value("SELECT count(*) FROM log"), "0");
         }
         server.task("INSERT INTO t VALUES (logged())").ok();

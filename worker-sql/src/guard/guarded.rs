@@ -149,7 +149,7 @@ impl GuardedQuery {
         self.trial.as_deref()
     }
 
-    /// The names under which it would call a function that the catalog lacks.
+    /// The names under which it would call a function that the catalog lacks, or has with other columns.
     pub fn open_calls(&self) -> &[String] {
         &self.open_calls
     }

@@ -88,6 +88,10 @@ impl Guard {
     }
 
     fn study(&self, id: TableId, depth: usize) -> Option<View> {
+        // It describes no view that could write, and no broken one.
+        if self.schema.catalog.is_mariadb && self.schema.table(id).columns.is_empty() {
+            return None;
+        }
         let unrelated = match &self.schema.table(id).kind {
             TableKind::View { definition: Some(sql) } => {
                 match self.walk_view(id, sql, depth) {

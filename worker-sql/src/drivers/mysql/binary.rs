@@ -2,8 +2,10 @@
 //! has six digits and it holds up to nine.
 
 use heimdall_proto::sql::{Kind, Value};
-use sqlx::mysql::{MySqlColumn, MySqlRow};
-use sqlx::{Column as _, Row as _, TypeInfo};
+use sqlx::encode::IsNull;
+use sqlx::error::BoxDynError;
+use sqlx::mysql::{MySql, MySqlColumn, MySqlRow, MySqlTypeInfo};
+use sqlx::{Column as _, Encode, Row as _, Type, TypeInfo};
 
 use crate::drivers::{float_value, value_from_text};
 
@@ -53,7 +55,7 @@ pub fn value(row: &MySqlRow, index: usize, kind: Kind, digits: usize) -> Option<
 /// Only its type tells a `TINYINT(1) UNSIGNED` from a signed one.
 fn is_unsigned(column: &MySqlColumn) -> bool {
     let type_info = column.type_info();
-    type_info.name() == "YEAR" || <u64 as sqlx::Type<sqlx::MySql>>::compatible(type_info)
+    type_info.name() == "YEAR" || <u64 as Type<MySql>>::compatible(type_info)
 }
 
 /// A date or a time comes after its length, and without the fields at its end that are zero.
@@ -69,5 +71,21 @@ fn fraction(micros: [u8; 4], digits: usize) -> String {
     match all.trim_end_matches('0').len().max(digits) {
         0 => String::new(),
         length => format!(".{}", &all[..length]),
+    }
+}
+
+/// A NULL parameter. MariaDB gives the type of any other to the expression around it, and sqlx has no name for this one.
+pub struct Null;
+
+impl Type<MySql> for Null {
+    fn type_info() -> MySqlTypeInfo {
+        let fields = serde_json::json!({"type": "Null", "flags": "", "collation": 63});
+        serde_json::from_value(fields).unwrap_or_else(|_| <str as Type<MySql>>::type_info())
+    }
+}
+
+impl Encode<'_, MySql> for Null {
+    fn encode_by_ref(&self, _: &mut Vec<u8>) -> Result<IsNull, BoxDynError> {
+        Ok(IsNull::Yes)
     }
 }

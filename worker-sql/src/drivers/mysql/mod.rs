@@ -127,7 +127,7 @@ fn with_params<'q>(
     statement: &Statement<'_>,
 ) -> Query<'q, MySql, MySqlArguments> {
     statement.params.iter().fold(query, |query, param| match param {
-        Param::Null => query.bind(None::<&str>),
+        Param::Null => query.bind(binary::Null),
         Param::Bool(value) => query.bind(i64::from(*value)),
         Param::Integer(value) => query.bind(*value),
         Param::Float(value) => query.bind(*value),

@@ -265,8 +265,7 @@ impl Walker<'_> {
     }
 
     /// An engine may merge a user's table function into the statement, as it does a view. Returns whether it was fenced.
-    /// A column that `is_plain` is given the alias's name, since `name.name` would be a call if it had another.
-    pub(super) fn fence_function(&self, factor: &mut TableFactor, source: &Source, is_plain: bool) -> bool {
+    pub(super) fn fence_function(&self, factor: &mut TableFactor, source: &Source) -> bool {
         let (Some(name), false) = (&source.qualifier, self.in_view() || self.guard.rules.allow_list.is_empty()) else {
             return false;
         };
@@ -276,9 +275,8 @@ impl Walker<'_> {
         *factor = super::table::written(match self.dialect {
             // The union keeps the planner from trying the caller's operators on the statistics of its tables.
             Postgres => format!(
-                "LATERAL (SELECT * FROM {factor} UNION ALL SELECT * FROM {factor} WHERE false LIMIT {}) AS {name}{}",
-                i64::MAX,
-                if is_plain { format!(" ({name})") } else { String::new() }
+                "LATERAL (SELECT * FROM {factor} UNION ALL SELECT * FROM {factor} WHERE false LIMIT {}) AS {name}",
+                i64::MAX
             ),
             SqlServer => format!("(SELECT TOP ({}) * FROM {factor}) AS {name}", i64::MAX),
             Oracle => format!("(SELECT * FROM {factor} OFFSET 0 ROWS) {name}"),

@@ -105,7 +105,7 @@ pub(super) struct Walker<'g> {
     derivations: (usize, Option<Arc<str>>),
     /// In a view: the masked column that a named window depends on.
     window_input: Option<Arc<str>>,
-    /// MariaDB: how many windows so far have no keys of their own.
+    /// MariaDB: how many windows so far have no keys, nor another to take them from.
     keyless_windows: usize,
     columns: usize,
     lookups: usize,

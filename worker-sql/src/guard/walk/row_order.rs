@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sqlparser::ast::*;
 
 use super::grouping::is_groupable;
-use super::scope::{Field, Shape, Source};
+use super::scope::{Field, Source};
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -84,10 +84,10 @@ impl Walker<'_> {
         }
     }
 
-    /// The same holds for a view or a subquery that it does not flatten.
-    pub(super) fn note_width(&mut self, shape: &Shape) {
-        let mut rest = shape.fields.iter().skip(63);
-        self.findings.fetches_whole_row |= self.dialect == Sqlite && rest.any(|field| field.taint.mask().is_some());
+    /// Of a view that it does not flatten, it takes every column. One in a subquery with a limit is never joined itself.
+    pub(super) fn note_view_fetch(&mut self, view: &View, is_limited: bool) {
+        let has_masked = view.findings.fetched_by_view.is_some() || view.findings.computes_on.is_some();
+        self.findings.fetches_whole_row |= self.dialect == Sqlite && has_masked && !is_limited;
     }
 
     /// PostgreSQL computes the columns of a UNION ALL as it scans, and yet uses every index through it.

@@ -81,7 +81,9 @@ impl Walker<'_> {
         // On SQLite a new constraint can make a write replace rows.
         let needs_pin = self.needs_pin || self.explains || writes && (guard.has_secrets() || self.dialect == Sqlite);
         let trial = self.trial();
-        let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(|_| guard.has_secrets()).collect();
+        // The columns of a user's function are taken from the catalog, whatever the rules.
+        let matters = |name: &String| guard.has_secrets() || !schema.function_schemas(name).is_empty();
+        let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(matters).collect();
         let fetches_hashed = self.fetches_hashed.is_some();
         let findings = self.finish()?;
         // It packs values at their lengths, and when it is full shows in the order of rows.

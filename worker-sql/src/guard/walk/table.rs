@@ -325,17 +325,19 @@ impl Walker<'_> {
             let masked = protection.and_then(|protection| protection.stored_by.clone()).or(lost);
             self.add_rowid(&mut source, &qualifier, (id, rowid_position(table)), masked);
         }
+        let mut is_limited = false;
         let sql = if is_wrapped {
             let from = format!("{stored}{alias}{after}");
             let subquery = self.wrap(id, view.as_deref(), &mut source, &from, ordered_by.is_some(), fenced);
             self.fenced_sources.extend(source.filter_at.map(|_| qualifier.clone()));
-            source.is_wrapped = true;
+            (source.is_wrapped, is_limited) = (true, source.filter_at.is_some() && !self.in_view());
             let is_sealed = fenced && view.as_ref().is_some_and(|view| self.may_fail_within(&view.findings));
             source.filter_at = source.filter_at.filter(|_| renamed.is_empty() && !is_sealed);
             format!("{subquery}{alias}{renamed}")
         } else {
             format!("{stored}{}{renamed}{after}", if unaliased { "" } else { &alias })
         };
+        view.iter().for_each(|view| self.note_view_fetch(view, is_limited));
         for (column, stored) in source.columns.iter_mut().zip(&table.columns) {
             column.hidden = stored.hidden;
             // The server never reads a redacted column, nor a hashed one for a plan, which tells its width.

@@ -8,7 +8,7 @@ use super::scope::{Bound, Field, Scope, Shape, Source};
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::text::{idioms, reveal};
-use crate::guard::{Refusal, functions};
+use crate::guard::{Refusal, UserFunction, functions};
 
 /// PostgreSQL's functions whose result has the type of an argument, or of its elements.
 const MAY_GIVE_ROWS: &[&str] = &["coalesce", "greatest", "least", "lower", "nullif", "unnest", "upper"];
@@ -49,7 +49,8 @@ impl Walker<'_> {
         let listed = alias.as_ref().map_or(&[][..], |alias| &alias.columns);
         let typed = listed.iter().any(|column| column.data_type.is_some());
         let is_listed_whole = !typed && matches!(columns, Columns::Unknown);
-        let names = match columns {
+        let is_plain = is_users && self.gives_one_value(&name);
+        let names = match if is_plain { Columns::Counted(1) } else { columns } {
             _ if typed => Some(vec![String::new(); listed.len()]),
             Columns::Named(names) => Some(names),
             // A lone value is named after the alias.
@@ -106,27 +107,31 @@ impl Walker<'_> {
         Ok(source)
     }
 
+    fn allowed_namesakes(&self, name: &str) -> Vec<&UserFunction> {
+        let is_it = |it: &&UserFunction| it.name == name && self.guard.rules.allows_function(&it.schema, name);
+        self.schema.catalog.functions.iter().filter(is_it).collect()
+    }
+
+    /// PostgreSQL: whether a user's function has one column, which the server names after the alias.
+    fn gives_one_value(&self, name: &str) -> bool {
+        let namesakes = self.allowed_namesakes(name);
+        self.dialect == Postgres
+            && !(self.in_view() || namesakes.is_empty())
+            && namesakes.iter().all(|it| it.returns.is_empty() && it.parameters.is_empty())
+    }
+
     /// Fences a user's function, and notes what its alias could stand for.
     fn fence_own(&mut self, factor: &mut TableFactor, source: &mut Source, name: &str, ordinality: bool) {
-        let (functions, rules) = (&self.schema.catalog.functions, &self.guard.rules);
-        let namesakes = || functions.iter().filter(|it| it.name == name && rules.allows_function(&it.schema, name));
-        let spaced = format!(" {} ", source.name);
-        source.may_have_own_name =
-            namesakes().any(|it| it.returns == "any" || format!(" {} ", it.parameters).contains(&spaced));
-        // The server names a plain value after the alias.
-        let is_plain = self.dialect == Postgres
-            && !ordinality
-            && source.columns.is_empty()
-            && namesakes().next().is_some()
-            && namesakes().all(|it| it.returns.is_empty() && it.parameters.is_empty());
-        let is_fenced = self.fence_function(factor, source, is_plain);
-        source.wraps_value = is_fenced && !ordinality && namesakes().any(|it| it.returns != "row");
-        if is_fenced && self.dialect == Postgres {
+        let (namesakes, spaced) = (self.allowed_namesakes(name), format!(" {} ", source.name));
+        let may_be_value = namesakes.iter().any(|it| it.returns != "row");
+        // An OUT parameter without a name gets one such as `column1`.
+        source.may_have_own_name = namesakes.is_empty()
+            || may_be_value && ordinality
+            || source.name.starts_with("column")
+            || namesakes.iter().any(|it| it.returns == "any" || format!(" {} ", it.parameters).contains(&spaced));
+        source.wraps_value = self.fence_function(factor, source) && !ordinality && may_be_value;
+        if self.dialect == Postgres {
             self.open_calls.insert(name.into());
-        }
-        if let Some(qualifier) = source.qualifier.as_ref().filter(|_| is_fenced && is_plain) {
-            let (field, sql) = (Field::new(&source.name, Taint::Clear), format!("{qualifier}.{qualifier}").into());
-            source.columns.push(Bound { field, sql, hidden: true });
         }
     }
 

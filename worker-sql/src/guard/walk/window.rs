@@ -4,6 +4,7 @@ use sqlparser::ast::*;
 
 use super::scope::{Output, Scope};
 use super::{HashUse, Operand, Result, Taint, Walker};
+use crate::guard::Refusal;
 use crate::guard::text::idioms;
 
 /// One that a view defines in a WINDOW clause.
@@ -86,7 +87,13 @@ impl Walker<'_> {
     /// The same for a whole statement, which fetches no redacted column.
     pub(super) fn scramble_for_windows(&mut self) -> Result<()> {
         let fetched = self.fetches_hashed.clone().filter(|_| self.keyless_windows > 0 && !self.explains);
-        fetched.map_or(Ok(()), |column| self.use_identity(&Taint::Hashed(column), "a window", HashUse::Grouped))
+        match fetched {
+            Some(column) if self.writes => {
+                Err(Refusal::Revealing { what: "a window without keys in this write", column: column.to_string() })
+            }
+            Some(column) => self.use_identity(&Taint::Hashed(column), "a window", HashUse::Grouped),
+            None => Ok(()),
+        }
     }
 
     /// Returns the name of the window that it adds to.
@@ -108,8 +115,8 @@ impl Walker<'_> {
             }
         }
         self.findings.has_order |= !order_by.is_empty();
-        self.keyless_windows +=
-            usize::from(self.schema.catalog.is_mariadb && partition_by.is_empty() && order_by.is_empty());
+        let has_keys = base.is_some() || !(partition_by.is_empty() && order_by.is_empty());
+        self.keyless_windows += usize::from(self.schema.catalog.is_mariadb && !has_keys);
         self.keys(self.sees_groups, |walker| walker.sort_keys(order_by, scope))?;
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);
