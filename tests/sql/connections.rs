@@ -136,6 +136,37 @@ fn a_write_that_gets_no_answer_is_said_to_be_uncertain() {
 }
 
 #[test]
+fn cancelled_calls_end_no_other() {
+    let database = Database::create(Engine::Sqlite).unwrap();
+    let server = database.serve("read_timeout: 1h");
+    let workers = || Vec::from_iter(descendants(server.pid()).into_iter().filter(is_sql_worker));
+    server.read("SELECT 1").ok();
+    let first = workers();
+    for _ in 0..30 {
+        let calls = [(); 12].map(|()| server.send("read_db", json!({"sql": endless()})));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        calls.into_iter().for_each(|call| server.cancel(call));
+        server.read("SELECT 1").ok();
+    }
+    assert_eq!(workers(), first);
+}
+
+#[test]
+fn a_sqlite_file_that_is_copied_over_gets_a_new_guard() {
+    let [database, other] = ["name", "email"].map(|column| {
+        let database = Database::create(Engine::Sqlite).unwrap();
+        database.execute(&format!("{PEOPLE} CREATE VIEW v AS SELECT {column} AS contact FROM people WHERE id = 1"));
+        database
+    });
+    let server = database.serve(&format!("read_timeout: 1s, {MASKS}"));
+    assert_ne!(server.read("SELECT * FROM v").ok()["rows"], json!([["[REDACTED]"]]));
+    fs::copy(other.sqlite_file(), database.sqlite_file()).unwrap();
+    // That ends its connection.
+    assert_contains(server.read(&endless()).error(), "read_timeout");
+    assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([["[REDACTED]"]]));
+}
+
+#[test]
 fn pgbouncers_other_clients_are_not_affected() {
     let Some(database) = Database::create(Engine::Postgres) else { return };
     let postgres = Postgres::shared().unwrap();

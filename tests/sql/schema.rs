@@ -185,3 +185,11 @@ fn a_schema_that_changes_during_reads_never_unmasks() {
         assert_contains(&server.read("SELECT label FROM card").ok().text, "Ada");
     }
 }
+
+#[test]
+fn an_unfinished_index_is_no_unique_key() {
+    let Some(database) = Database::create(Engine::Postgres) else { return };
+    database.execute("CREATE TABLE t (a int UNIQUE, b int); INSERT INTO t VALUES (1, 1), (2, 1)");
+    database.direct("CREATE UNIQUE INDEX CONCURRENTLY ON t (b)").unwrap_err();
+    assert_eq!(database.serve("").call("inspect_db", json!({})).ok()["tables"][0]["unique"], json!([["a"]]));
+}

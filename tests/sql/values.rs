@@ -159,6 +159,11 @@ fn a_mysql_float_keeps_all_its_digits() {
         assert_eq!(server.call("read_db", typed).ok()["rows"][0], json!([16_777_215.0]));
         assert_eq!(server.read("SELECT lat FROM places WHERE id = 3").ok()["columns"], json!(["lat"]));
 
+        database.execute("CREATE TABLE later (n INT); INSERT INTO later VALUES (1234567)");
+        assert_eq!(read("SELECT n FROM later"), json!([[1_234_567]]));
+        database.execute("ALTER TABLE later MODIFY n FLOAT");
+        assert_eq!(read("SELECT n FROM later"), json!([[1_234_567.0]]));
+
         let cut = "SELECT lat, group_concat(repeat('x', 2000000)) FROM places GROUP BY lat";
         assert_contains(server.read(cut).error(), "was cut at `group_concat_max_len`");
         if database.engine == Engine::MariaDb {

@@ -127,7 +127,8 @@ impl Link {
         let idle = lock(&self.idle).pop();
         let mut session = match idle {
             Some(session) => session,
-            None => self.open_session().await.ok_or_else(gone)?,
+            // A cancelled call must not close the socket before its setup is sent: that tells the service to end.
+            None => tokio::spawn(Arc::clone(self).open_session()).await.ok().flatten().ok_or_else(gone)?,
         };
         session.channel.send(&Request { task, timeout }).await.map_err(|error| match error {
             heimdall_proto::FrameError::TooLarge(_) => {
@@ -138,7 +139,7 @@ impl Link {
         Ok(Answers::new(Arc::clone(self), session, place, is_write))
     }
 
-    async fn open_session(&self) -> Option<Session> {
+    async fn open_session(self: Arc<Self>) -> Option<Session> {
         const START_TIMEOUT: Duration = Duration::from_secs(30);
         let offered = timeout_at(Instant::now() + START_TIMEOUT, async { self.offered.lock().await.recv().await });
         let socket = offered.await.ok()??;

@@ -139,3 +139,17 @@ fn a_hidden_table_does_not_take_a_types_name() {
         }
     }
 }
+
+#[test]
+fn only_the_owner_is_told_of_a_rule_on_a_hidden_table() {
+    for database in super::loaded(&[Engine::Sqlite], "CREATE TABLE shown (a); CREATE TABLE payroll (a)") {
+        let setup = |column| {
+            let settings = format!("allow_list: [shown], {}", super::redacting(&[column]));
+            crate::sql::fixtures::configured(&[database.entry("db", &settings)])
+        };
+        assert_contains(setup("shown.gone").start().read("SELECT 1").error(), "`shown.gone` matches no column");
+        let error = setup("payroll.gone").start().read("SELECT 1").error().to_owned();
+        assert!(error.contains("`heimdall --verify` names it") && !error.contains("payroll"), "{error}");
+        assert_contains(&setup("payroll.gone").run(&["--verify"]).stderr, "`payroll.gone` matches no column");
+    }
+}

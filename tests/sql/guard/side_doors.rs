@@ -174,3 +174,38 @@ fn a_function_that_mariadb_calls_early_writes_nothing() {
         assert_contains(server.task("INSERT INTO t VALUES (1)").error(), "READ ONLY transaction");
     }
 }
+
+#[test]
+fn a_full_text_table_shows_nothing_of_a_source_that_is_gone() {
+    let source = "CREATE VIEW source AS SELECT id, name, email FROM users";
+    let script = format!(
+        "CREATE TABLE users (id integer PRIMARY KEY, name, email); INSERT INTO users VALUES (1, 'a', 'CANARY'); {source};
+        CREATE VIRTUAL TABLE found USING fts5(name, email, content=source, content_rowid=id);
+        INSERT INTO found (found) VALUES ('rebuild'); CREATE VIRTUAL TABLE words USING fts5vocab(found, row);
+        CREATE TABLE notes (Body); CREATE VIRTUAL TABLE clear USING fts5(body, content='Notes');
+        CREATE VIRTUAL TABLE clear_words USING fts5vocab(clear, row)"
+    );
+    for database in loaded(&[Engine::Sqlite], &script) {
+        let server = database.serve(&redacting(&["users.email"]));
+        for change in ["DROP VIEW source", source, "DROP VIEW source; CREATE VIEW source AS SELECT id, name FROM users"]
+        {
+            database.execute(change);
+            for sql in ["SELECT rowid FROM found WHERE found MATCH 'canary'", "SELECT * FROM words"] {
+                assert!(!database.direct(sql).unwrap().is_empty());
+                assert_contains(server.read(sql).error(), "cannot be read");
+            }
+            server.read("SELECT * FROM clear, clear_words").ok();
+        }
+    }
+}
+
+#[test]
+fn a_search_by_equality_is_refused_through_a_fence() {
+    let script = "CREATE VIRTUAL TABLE notes USING fts5(title); INSERT INTO notes VALUES ('a');
+        CREATE VIEW v AS SELECT title, notes FROM notes";
+    for database in loaded(&[Engine::Sqlite], script) {
+        let sql = "SELECT upper(title) FROM v WHERE notes = 'a'";
+        assert_eq!(database.serve("").read(sql).ok()["rows"], json!([["A"]]));
+        assert_contains(database.serve("allow_list: [v]").read(sql).error(), "MATCH");
+    }
+}

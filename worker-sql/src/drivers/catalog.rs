@@ -8,7 +8,7 @@
 //! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set; is stamped; ends the row |
 //! | `holds_names` | the name of a column |
 //! | `generated` | the name of a generated column; its expression |
-//! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse |
+//! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse; is unfinished |
 //! | `included` | the name of an index; a column that it holds beside its key |
 //! | `keeps_prefixes`, `remote`, `unmerged` | nothing |
 //! | `other_engine` | whether it is a MERGE table |
@@ -247,6 +247,7 @@ impl Builder {
                 let index = &mut table.indexes[position];
                 index.columns.extend(row.optional(3));
                 index.is_coarse |= row.flag(11);
+                index.is_unfinished = row.flag(12);
                 // Some catalogs repeat the whole text for each column.
                 let text = row.optional(4).map(|text| format!("{text} "));
                 if let Some(text) = text.filter(|text| index.expressions.as_ref() != Some(text)) {

@@ -180,6 +180,10 @@ pub struct Index {
     pub nulls_collide: bool,
     /// Its keys may collide where their columns are not equal: it has a prefix, a collation or an operator of its own.
     pub is_coarse: bool,
+    /// MariaDB: its last two columns may be a period `WITHOUT OVERLAPS`.
+    pub has_period: bool,
+    /// PostgreSQL: it was never finished, so it may reject new duplicates and yet the table has old ones.
+    pub is_unfinished: bool,
     /// PostgreSQL: its access method, such as `gin`.
     pub method: String,
 }

@@ -118,7 +118,7 @@ pub enum Refusal {
     #[error("`{name}` could also mean the masked column `{column}`; use another alias, or repeat the expression")]
     Confusable { name: String, column: String },
     #[error(
-        "`{0}` cannot be read, because the masks cannot be followed through its definition; query its tables instead"
+        "`{0}` cannot be read, because what it shows cannot be followed through its definition; query its tables instead"
     )]
     OpaqueView(String),
     #[error(

@@ -45,7 +45,7 @@ pub enum Operation {
      or let the account see that column"
 )]
 pub struct RuleError {
-    pub(super) table: String,
+    pub table: String,
     pub(super) column: String,
 }
 

@@ -101,6 +101,7 @@ impl Guard {
                     None => self.cannot_reach_masks(id, sql, depth),
                 }
             }
+            TableKind::Virtual { .. } if self.has_secrets() && self.schema.has_lost_source(id) => false,
             TableKind::Virtual { definition } => self.cannot_reach_masks(id, definition, depth),
             _ => (0..self.schema.catalog.tables.len())
                 .all(|other| other == id || self.schema.protection(other).is_none()),

@@ -77,7 +77,8 @@ fn describe(guard: &Guard, name: &str, table: &Table) -> Value {
     let kind = if matches!(table.kind, TableKind::View { .. }) { "view" } else { "table" };
     let mut described = json!({ "name": name, "kind": kind, "columns": columns.collect::<Vec<_>>() });
 
-    let keys = || table.indexes.iter().filter(|index| index.unique && index.expressions.is_none());
+    let keys =
+        || table.indexes.iter().filter(|index| index.unique && index.expressions.is_none() && !index.is_unfinished);
     let primary = keys().filter(|index| index.primary).flat_map(|index| &index.columns).map(|column| json!(column));
     let unique = keys().filter(|index| !index.primary).map(|index| json!(index.columns));
     let foreign = table.foreign_keys.iter().filter(|key| guard.is_visible(&key.target)).map(|key| {

@@ -11,12 +11,15 @@ use super::session::Attempt;
 use super::{drift, opened};
 use crate::drivers::{Driver, DriverError, Result};
 use crate::guard::{
-    Catalog, Dialect, Guard, GuardedQuery, Mask, MaskRule, Operation, Refusal, Request, Rules, Table, TableName,
+    Catalog, Dialect, Guard, GuardedQuery, Mask, MaskRule, Operation, Refusal, Request, RuleError, Rules, Table,
+    TableName,
 };
 
 const MOST_STAMPS: usize = 1024;
 const MOST_KEPT_STATEMENTS: usize = 256;
 const LONGEST_KEPT_STATEMENT: usize = 8 << 10;
+/// For a rule whose table may be hidden.
+const UNNAMED_RULE: &str = "a masking rule matches no column, so nothing is served; `heimdall --verify` names it";
 
 #[derive(Default)]
 pub struct Schema {
@@ -64,9 +67,13 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
     })?;
     attempt.driver.rollback()?;
 
-    let is_cockroach = attempt.driver.is_cockroach();
+    let (is_cockroach, is_verifying) = (attempt.driver.is_cockroach(), attempt.is_verifying);
     let build = |catalog, rules: &wire::Rules| {
-        let guard = build_guard(setup.engine, catalog, rules)?;
+        let guard = build_guard(setup.engine, catalog, rules).map_err(|error| {
+            let is_listed = |entry: &String| entry.eq_ignore_ascii_case(&error.table);
+            let may_name = is_verifying || rules.allow_list.is_empty() || rules.allow_list.iter().any(is_listed);
+            DriverError::Other(if may_name { error.to_string() } else { UNNAMED_RULE.into() })
+        })?;
         Result::Ok(if is_cockroach { guard.for_cockroach() } else { guard })
     };
     let mut guard = build(catalog, &setup.rules)?;
@@ -183,7 +190,7 @@ fn dialect(engine: Engine) -> Dialect {
     }
 }
 
-fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> Result<Guard> {
+fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> std::result::Result<Guard, RuleError> {
     let operation = |operation: &wire::Operation| match operation {
         wire::Operation::Select => Operation::Select,
         wire::Operation::Insert => Operation::Insert,
@@ -202,5 +209,5 @@ fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> Result<
         functions: rules.functions.clone(),
         exact_functions: Vec::new(),
     };
-    Guard::new(dialect(engine), catalog, rules).map_err(|error| DriverError::Other(error.to_string()))
+    Guard::new(dialect(engine), catalog, rules)
 }

@@ -26,6 +26,8 @@ pub struct Attempt<'a> {
     pub outbox: &'a mut Outbox,
     pub cancel: &'a CancellationToken,
     pub timeout: std::time::Duration,
+    /// The answer is for the owner, who may know of hidden tables.
+    pub is_verifying: bool,
     pub progress: Progress,
     /// A statement was left unfinished, so the connection cannot be used again.
     pub abandoned: bool,
@@ -98,6 +100,7 @@ impl Session {
             outbox,
             cancel: &self.cancel,
             timeout: request.timeout,
+            is_verifying: matches!(request.task, Task::Verify { .. }),
             progress: Progress::NothingWritten,
             abandoned: false,
         };

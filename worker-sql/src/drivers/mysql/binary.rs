@@ -9,6 +9,16 @@ use sqlx::{Column as _, Encode, Row as _, Type, TypeInfo};
 
 use crate::drivers::{float_value, value_from_text};
 
+/// Whether it has the type and the width of a `FLOAT` without a scale.
+pub fn is_rounded_as_text(column: &MySqlColumn) -> bool {
+    column.type_info().name() == "FLOAT" && width(column) == 12
+}
+
+fn width(column: &MySqlColumn) -> usize {
+    let width = serde_json::to_value(column.type_info()).ok().and_then(|it| it["max_size"].as_u64());
+    width.and_then(|it| usize::try_from(it).ok()).unwrap_or_default()
+}
+
 /// How many digits after the seconds the column's type has.
 pub fn fraction_digits(column: &MySqlColumn, kind: Kind) -> usize {
     let whole = match kind {
@@ -16,8 +26,7 @@ pub fn fraction_digits(column: &MySqlColumn, kind: Kind) -> usize {
         Kind::Timestamp => "2000-01-01 00:00:00.".len(),
         _ => return 0,
     };
-    let width = serde_json::to_value(column.type_info()).ok().and_then(|it| it["max_size"].as_u64());
-    let width = width.and_then(|it| usize::try_from(it).ok()).unwrap_or_default();
+    let width = width(column);
     // MySQL counts four bytes for each character of a computed one.
     (if width >= 4 * (whole - 1) { width / 4 } else { width }).saturating_sub(whole).min(6)
 }

@@ -21,6 +21,8 @@ use super::waiter::Waiter;
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, error, quoted, server_timeout_millis};
 use crate::guard::{Births, Catalog, Spelling, StatementKind, Table, TableKind, TableName};
 
+const START_READ: &str = "START TRANSACTION READ ONLY;";
+
 struct MySqlDriver {
     connection: MySqlConnection,
     waiter: Waiter,
@@ -111,6 +113,40 @@ impl MySqlDriver {
         Ok(is_unsure || self.describe(statement.query.sql())?.iter().any(|it| it.type_info().name() == "FLOAT"))
     }
 
+    /// Runs a caller's statement, and ends the transaction of a read.
+    fn execute(&mut self, statement: &Statement<'_>, is_binary: bool, sink: &mut dyn Sink) -> Result<Outcome> {
+        // Nothing has checked the tables of a read that has not begun, so one may have gained a FLOAT.
+        let (sql, may_repeat) = (statement.query.sql(), self.queued == START_READ);
+        // A batch would run whatever followed a semicolon. PREPARE takes one statement.
+        let is_bare = statement.params.is_empty() && !sql.contains(';');
+        let batch = if is_binary || is_bare { sql.into() } else { self.bind(statement)? };
+        let settings = statement.query.settings();
+        if self.is_switched {
+            let restored = self.switches().map(|name| format!("{name} = @heimdall_{name}"));
+            self.rows(&format!("SET {}", Vec::from_iter(restored).join(", ")))?;
+        }
+        self.is_switched = !settings.is_empty();
+        self.queued.extend(settings.iter().map(|setting| format!("{setting};")));
+        // MariaDB keeps its warnings until a statement uses a table.
+        if statement.query.tables().is_empty() && self.version.contains("MariaDB") {
+            self.queued += "SELECT 1 FROM (SELECT 1) AS one LIMIT 0;";
+        }
+        let binary = is_binary.then(|| self.run_binary(statement, sink)).transpose()?;
+        if !is_binary {
+            self.queued += &batch;
+        }
+        let mark = Some(Mark::end(&mut self.queued, !statement.query.hides_warnings()).dropping_floats(may_repeat));
+        let outcome = match statement.query.kind() {
+            StatementKind::Write { .. } => self.send("", mark, sink)?,
+            _ => {
+                let outcome = self.send(";ROLLBACK", mark, sink)?;
+                self.in_transaction = false;
+                outcome
+            }
+        };
+        Ok(binary.unwrap_or(outcome))
+    }
+
     /// Sends what is queued, and then the statement by the binary protocol.
     fn run_binary(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<Outcome> {
         let queued = std::mem::take(&mut self.queued);
@@ -152,7 +188,7 @@ impl Driver for MySqlDriver {
         if write {
             return self.rows(self.start_write).map(drop);
         }
-        self.queued = "START TRANSACTION READ ONLY;".into();
+        self.queued = START_READ.into();
         Ok(())
     }
 
@@ -188,38 +224,14 @@ impl Driver for MySqlDriver {
     }
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
-        let sql = statement.query.sql();
         let is_binary = statement.query.may_give_floats() && self.may_round(statement)?;
-        // A batch would run whatever followed a semicolon. PREPARE takes one statement.
-        let is_bare = statement.params.is_empty() && !sql.contains(';');
-        let batch = if is_binary || is_bare { sql.into() } else { self.bind(statement)? };
-        let settings = statement.query.settings();
-        if self.is_switched {
-            let restored = self.switches().map(|name| format!("{name} = @heimdall_{name}"));
-            self.rows(&format!("SET {}", Vec::from_iter(restored).join(", ")))?;
+        let mut outcome = self.execute(statement, is_binary, sink)?;
+        if outcome.is_dropped {
+            self.queued = START_READ.into();
+            outcome = self.execute(statement, true, sink)?;
         }
-        self.is_switched = !settings.is_empty();
-        self.queued.extend(settings.iter().map(|setting| format!("{setting};")));
-        // MariaDB keeps its warnings until a statement uses a table.
-        if statement.query.tables().is_empty() && self.version.contains("MariaDB") {
-            self.queued += "SELECT 1 FROM (SELECT 1) AS one LIMIT 0;";
-        }
-        let binary = is_binary.then(|| self.run_binary(statement, sink)).transpose()?;
-        if !is_binary {
-            self.queued += &batch;
-        }
-        let mark = Some(Mark::end(&mut self.queued, !statement.query.hides_warnings()));
-        let (outcome, returns_rows) = match statement.query.kind() {
-            StatementKind::Write { returns_rows, .. } => (self.send("", mark, sink)?, returns_rows),
-            _ => {
-                let outcome = self.send(";ROLLBACK", mark, sink)?;
-                self.in_transaction = false;
-                (outcome, true)
-            }
-        };
-        let outcome = binary.unwrap_or(outcome);
-        if returns_rows && !outcome.had_rows {
-            let columns = self.describe(sql)?;
+        if !outcome.had_rows && !matches!(statement.query.kind(), StatementKind::Write { returns_rows: false, .. }) {
+            let columns = self.describe(statement.query.sql())?;
             if !columns.is_empty() {
                 sink.columns(columns.iter().map(column).collect())?;
             }

@@ -28,6 +28,8 @@ const MOST_SKIPPED: usize = 10_000;
 pub struct Outcome {
     pub affected: u64,
     pub had_rows: bool,
+    /// The result had a `FLOAT`, so it was dropped: see [`Mark::dropping_floats`].
+    pub is_dropped: bool,
 }
 
 pub struct Mark {
@@ -35,6 +37,7 @@ pub struct Mark {
     /// How many results come before the warnings.
     place: usize,
     heeds_warnings: bool,
+    drops_floats: bool,
 }
 
 impl Mark {
@@ -46,7 +49,12 @@ impl Mark {
         }
         let place = batch.matches(';').count();
         *batch += &format!("SHOW WARNINGS;SELECT '{text}'");
-        Self { text, place, heeds_warnings }
+        Self { text, place, heeds_warnings, drops_floats: false }
+    }
+
+    /// For a statement that can be run again by the binary protocol.
+    pub fn dropping_floats(self, drops_floats: bool) -> Self {
+        Self { drops_floats, ..self }
     }
 }
 
@@ -75,7 +83,14 @@ pub async fn read(
                 let code: &str = warning.try_get_unchecked(1).map_err(without_bytes)?;
                 cut = cut.or(CUTS.iter().find(|it| it.0 == code && mark.as_ref().is_some_and(|it| it.heeds_warnings)));
             }
-            Either::Right(row) => reader.row(&row)?,
+            Either::Right(row) => {
+                reader.outcome.is_dropped |= !reader.outcome.had_rows
+                    && mark.as_ref().is_some_and(|mark| mark.drops_floats)
+                    && row.columns().iter().any(binary::is_rounded_as_text);
+                if !reader.outcome.is_dropped {
+                    reader.row(&row)?;
+                }
+            }
         }
     }
     match (mark, cut) {

@@ -2,8 +2,8 @@
 
 use heimdall_proto::sql::{Setup, Value};
 
+use crate::drivers::Result;
 use crate::drivers::catalog::{Row, is_system_schema, named_schemas};
-use crate::drivers::{Result, quoted};
 use crate::guard::Table;
 
 /// Hex, because what a backslash means in a string depends on the server's mode.
@@ -125,8 +125,7 @@ pub fn mark_periods(table: &mut Table) {
         if let [_, .., end, start] = &index.columns[..]
             && moment(end).is_some_and(|it| Some(it) == moment(start))
         {
-            index.expressions = Some(format!("{} < {}", quoted(start, '`'), quoted(end, '`')));
-            index.is_coarse = true;
+            (index.has_period, index.is_coarse) = (true, true);
         }
     }
 }

@@ -44,7 +44,7 @@ SELECT n.nspname, c.relname, x.relname, a.attname,
     THEN pg_catalog.pg_get_indexdef(i.indexrelid) END,
   i.indisunique OR i.indisexclusion, i.indisprimary, CLUSTERED, false, NULLS_COLLIDE,
   (SELECT m.amname FROM pg_catalog.pg_am m WHERE m.oid = x.relam),
-  i.indisexclusion OR i.indcollation[k.place::int - 1] <> a.attcollation
+  i.indisexclusion OR i.indcollation[k.place::int - 1] <> a.attcollation, NOT i.indisvalid
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_catalog.pg_index i ON i.indrelid = c.oid
   JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid

@@ -14,6 +14,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::hooks::{AuthContext, Authorization};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags, ffi};
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use self::authorizer::Permit;
@@ -34,6 +35,8 @@ struct Sqlite {
     cancel: CancellationToken,
     /// Those of the last statement. Each change makes SQLite compile its cached statements again.
     settings: Vec<&'static str>,
+    /// A version of the schema, and the digest of its text.
+    stamp: Option<(String, String)>,
 }
 
 pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driver>> {
@@ -87,7 +90,7 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     // This is the first read of the file, so it is what notices that it is no database.
     connection.pragma_query(None, "schema_version", |_| Ok(()))?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
-    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new() }))
+    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new(), stamp: None }))
 }
 
 impl Sqlite {
@@ -144,7 +147,13 @@ impl Driver for Sqlite {
         }
         // Reading a table, unlike the pragma, also makes this connection drop a schema that is out of date.
         self.rows("SELECT 1 FROM sqlite_schema LIMIT 1")?;
-        Ok(Pin { stamp: Some(Row::first_of(self.rows("PRAGMA schema_version")?).text(0)), held: true })
+        let version = Row::first_of(self.rows("PRAGMA schema_version")?).text(0);
+        // Stamps outlast connections, and a file that was copied over this one can have the same version.
+        if self.stamp.as_ref().is_none_or(|(known, _)| *known != version) {
+            let schema = format!("{:?}", self.rows("SELECT sql FROM sqlite_schema")?);
+            self.stamp = Some((version, hex::encode(Sha256::digest(schema))));
+        }
+        Ok(Pin { stamp: self.stamp.as_ref().map(|(_, digest)| digest.clone()), held: true })
     }
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {

@@ -182,6 +182,11 @@ impl Finder<'_> {
         if !index.unique {
             return;
         }
+        // Either end of a period is compared with the other ends of other rows.
+        let period = self.named(&index.columns[index.columns.len().saturating_sub(2)..]);
+        if index.has_period && self.masked(&period).is_some() {
+            guesses.extend(period);
+        }
         // A clear key that conflicts tells whether the other row passes the index's WHERE.
         let key_is_clear = self.masked(&key).is_none() && !filtered.is_empty();
         // Marking a row as deleted takes it out of the index, which cannot fail.

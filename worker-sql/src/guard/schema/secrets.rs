@@ -84,6 +84,23 @@ impl Schema {
         self.definition(id).into_iter().flat_map(|sql| self.named_in(&sql)).filter(move |&table| table != id)
     }
 
+    /// Whether a full-text index, or a list of its words, was made from a table or a column that is gone. It keeps the text.
+    pub(in crate::guard) fn has_lost_source(&self, id: TableId) -> bool {
+        let table = self.table(id);
+        let TableKind::Virtual { definition } = &table.kind else { return false };
+        let has_columns = |source: TableId| {
+            let has = |name: &str| self.table(source).columns.iter().any(|it| it.name.eq_ignore_ascii_case(name));
+            table.columns.iter().all(|column| column.hidden || has(&column.name))
+        };
+        match content_tables(definition) {
+            Some(names) => names.iter().any(|name| !name.is_empty() && !self.find(name).is_some_and(has_columns)),
+            None => {
+                ["fts5vocab", "fts4aux"].iter().any(|module| mentions(definition, module))
+                    && !self.tables_under(id).any(|under| matches!(self.table(under).kind, TableKind::Virtual { .. }))
+            }
+        }
+    }
+
     /// All the columns of those.
     pub(in crate::guard) fn named_under(&self, id: TableId) -> Vec<ColumnId> {
         self.tables_under(id).flat_map(|table| self.columns_of(table)).collect()

@@ -8,7 +8,7 @@ use sqlparser::ast::*;
 
 use super::row_order::{conjuncts, is_misparsed};
 use super::scope::{Bound, Field, Relation, Scope, Source};
-use super::{Result, Subject, Walker};
+use super::{Operand, Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::schema::TableId;
@@ -247,6 +247,20 @@ impl Walker<'_> {
     pub(super) fn require_all_rows(&self, targets: &Relation) -> Result<()> {
         let view = targets.sources.iter().find(|source| source.unfenced).and_then(|source| source.table);
         view.map_or(Ok(()), |id| Err(Refusal::HiddenConflict(self.schema.label(id))))
+    }
+
+    /// Notes where a view passes on the column that has a SQLite full-text table's name.
+    pub(super) fn note_search_columns(&mut self, view: &View, source: &Source) {
+        for (column, inputs) in source.columns.iter().zip(&view.inputs) {
+            let Some(&[Operand::Stored((id, at))]) = inputs.as_deref() else { continue };
+            let table = self.schema.table(id);
+            let is_it =
+                self.dialect == Sqlite && table.columns.get(at).is_some_and(|it| it.hidden && it.name == table.name);
+            // Otherwise it may be what a function such as `bm25` makes of it.
+            if is_it && (!view.findings.names_cursor || *column.field.name == table.name) {
+                self.search_columns.insert(column.sql.clone());
+            }
+        }
     }
 
     /// A full-text index is out of reach from outside a fence.

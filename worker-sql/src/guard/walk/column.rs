@@ -20,6 +20,9 @@ impl Walker<'_> {
             }
             [] => Err(Refusal::unsupported("an empty name")),
         }?;
+        if self.search_columns.contains(&column.sql) {
+            self.require_searchable(&column.sql)?;
+        }
         self.weigh_column(&column);
         self.note_use(&column);
         self.note_virtual(&column.field, self.open_conditions > 0);

@@ -78,8 +78,9 @@ impl Walker<'_> {
             (rewritten || self.findings.has_index_hints) && (tree.contains("(SELECT") || tree.contains("(WITH"));
         let avoids_semijoins = (has_fence || is_steered) && self.dialect == MySql && !schema.catalog.is_mariadb;
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
-        // On SQLite a new constraint can make a write replace rows.
-        let needs_pin = self.needs_pin || self.explains || writes && (guard.has_secrets() || self.dialect == Sqlite);
+        // On SQLite a new constraint can make a write replace rows. On MySQL a column that it returns can become a FLOAT.
+        let may_differ = self.dialect == Sqlite || self.dialect == MySql && !shape.fields.is_empty();
+        let needs_pin = self.needs_pin || self.explains || writes && (guard.has_secrets() || may_differ);
         let trial = self.trial();
         // The columns of a user's function are taken from the catalog, whatever the rules.
         let matters = |name: &String| guard.has_secrets() || !schema.function_schemas(name).is_empty();

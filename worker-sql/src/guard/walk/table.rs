@@ -337,7 +337,10 @@ impl Walker<'_> {
         } else {
             format!("{stored}{}{renamed}{after}", if unaliased { "" } else { &alias })
         };
-        view.iter().for_each(|view| self.note_view_fetch(view, is_limited));
+        if let Some(view) = &view {
+            self.note_view_fetch(view, is_limited);
+            self.note_search_columns(view, &source);
+        }
         for (column, stored) in source.columns.iter_mut().zip(&table.columns) {
             column.hidden = stored.hidden;
             // The server never reads a redacted column, nor a hashed one for a plan, which tells its width.
