@@ -142,7 +142,7 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
         (Postgres, UNFOLLOWED),
         (Sqlite, "CREATE VIEW b AS SELECT id, n FROM o WHERE EXISTS (SELECT 1 FROM sqlite_schema);"),
         (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(id, n, content='o');"),
-        (Sqlite, "CREATE VIRTUAL TABLE b USING fts5(prefix=2, id, n, h, content='o');"),
+        (Sqlite, "ALTER TABLE o ADD h; CREATE VIRTUAL TABLE b USING fts5(prefix=2, id, n, h, content='o');"),
     ] {
         let script = format!("{TABLES} {source} CREATE VIEW v AS SELECT b.id FROM b JOIN t ON pin = b.n;");
         check(&[engine], SETTINGS, &script, &writes);
