@@ -167,6 +167,24 @@ fn a_sqlite_file_that_is_copied_over_gets_a_new_guard() {
 }
 
 #[test]
+fn a_sqlite_file_that_is_copied_over_is_not_read_as_the_old_one() {
+    for settings in ["allow_list: [shown]", "masking: { rules: [{ table: hidden, column: a, action: redact }] }"] {
+        let [database, other] = [["shown", "hidden"], ["hidden", "shown"]].map(|[first, second]| {
+            let database = Database::create(Engine::Sqlite).unwrap();
+            database.execute(&format!(
+                "CREATE TABLE {first} (a); CREATE TABLE {second} (a); INSERT INTO hidden VALUES (7)"
+            ));
+            database
+        });
+        other.execute("INSERT INTO shown VALUES (1)");
+        let server = database.serve(settings);
+        assert_eq!(server.read("SELECT a FROM shown").ok()["rows"], json!([]));
+        fs::copy(other.sqlite_file(), database.sqlite_file()).unwrap();
+        assert_eq!(server.read("SELECT a FROM shown").ok()["rows"], json!([[1]]));
+    }
+}
+
+#[test]
 fn pgbouncers_other_clients_are_not_affected() {
     let Some(database) = Database::create(Engine::Postgres) else { return };
     let postgres = Postgres::shared().unwrap();

@@ -162,7 +162,9 @@ fn a_mysql_float_keeps_all_its_digits() {
         database.execute("CREATE TABLE later (n INT); INSERT INTO later VALUES (1234567)");
         assert_eq!(read("SELECT n FROM later"), json!([[1_234_567]]));
         database.execute("ALTER TABLE later MODIFY n FLOAT");
-        assert_eq!(read("SELECT n FROM later"), json!([[1_234_567.0]]));
+        for value in ["n", "max(n)", "coalesce(n, n)"] {
+            assert_eq!(read(&format!("SELECT {value} FROM later")), json!([[1_234_567.0]]), "{value}");
+        }
 
         let cut = "SELECT lat, group_concat(repeat('x', 2000000)) FROM places GROUP BY lat";
         assert_contains(server.read(cut).error(), "was cut at `group_concat_max_len`");

@@ -173,4 +173,7 @@ fn sqlite_builds_no_index_on_the_unused_columns_of_a_view() {
         assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
         twins.ask(Server::read, sql).ok();
     }
+    let hashing = "allow_list: [wide, d], masking: { salt: pepper, rules: [{ table: u, column: pin, action: hash }] }";
+    let twins = Twins::new(Engine::Sqlite, hashing, script).unwrap();
+    twins.ask(Server::read, "SELECT name FROM d CROSS JOIN wide ON dept = id WHERE abs(id) > 0").ok();
 }

@@ -183,7 +183,7 @@ fn a_full_text_table_shows_nothing_of_a_source_that_is_gone() {
         CREATE VIRTUAL TABLE found USING fts5(name, email, content=source, content_rowid=id);
         INSERT INTO found (found) VALUES ('rebuild'); CREATE VIRTUAL TABLE words USING fts5vocab(found, row);
         CREATE TABLE notes (Body); CREATE VIRTUAL TABLE clear USING fts5(body, content='Notes');
-        CREATE VIRTUAL TABLE clear_words USING fts5vocab(clear, row)"
+        CREATE VIRTUAL TABLE clear_words USING fts5vocab(clear, row); CREATE VIRTUAL TABLE bare USING fts4(a, content=)"
     );
     for database in loaded(&[Engine::Sqlite], &script) {
         let server = database.serve(&redacting(&["users.email"]));
@@ -194,7 +194,7 @@ fn a_full_text_table_shows_nothing_of_a_source_that_is_gone() {
                 assert!(!database.direct(sql).unwrap().is_empty());
                 assert_contains(server.read(sql).error(), "cannot be read");
             }
-            server.read("SELECT * FROM clear, clear_words").ok();
+            server.read("SELECT clear.*, term FROM clear, clear_words, bare WHERE bare MATCH 'a'").ok();
         }
     }
 }
@@ -202,9 +202,9 @@ fn a_full_text_table_shows_nothing_of_a_source_that_is_gone() {
 #[test]
 fn a_search_by_equality_is_refused_through_a_fence() {
     let script = "CREATE VIRTUAL TABLE notes USING fts5(title); INSERT INTO notes VALUES ('a');
-        CREATE VIEW v AS SELECT title, notes FROM notes";
+        CREATE VIEW v AS SELECT title, notes AS words FROM notes";
     for database in loaded(&[Engine::Sqlite], script) {
-        let sql = "SELECT upper(title) FROM v WHERE notes = 'a'";
+        let sql = "SELECT upper(title) FROM (SELECT * FROM v) WHERE words = 'a'";
         assert_eq!(database.serve("").read(sql).ok()["rows"], json!([["A"]]));
         assert_contains(database.serve("allow_list: [v]").read(sql).error(), "MATCH");
     }

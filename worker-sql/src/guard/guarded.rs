@@ -27,6 +27,7 @@ pub struct GuardedQuery {
     pub(super) fetches_hashed: bool,
     pub(super) hides_warnings: bool,
     pub(super) may_give_floats: bool,
+    pub(super) has_scaled_floats: bool,
     pub(super) may_probe: bool,
     pub(super) needs_pin: bool,
     pub(super) unnamed: Vec<usize>,
@@ -202,6 +203,11 @@ impl GuardedQuery {
     /// MySQL: whether the result may have a `FLOAT` without a fixed scale. No hashed value then comes as a float.
     pub fn may_give_floats(&self) -> bool {
         self.may_give_floats
+    }
+
+    /// MySQL: whether its tables have a `FLOAT(M,D)`, whose text loses nothing.
+    pub fn has_scaled_floats(&self) -> bool {
+        self.has_scaled_floats
     }
 
     /// Whether the server has to carry a hashed value.

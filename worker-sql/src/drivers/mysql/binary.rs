@@ -9,9 +9,13 @@ use sqlx::{Column as _, Encode, Row as _, Type, TypeInfo};
 
 use crate::drivers::{float_value, value_from_text};
 
-/// Whether it has the type and the width of a `FLOAT` without a scale.
-pub fn is_rounded_as_text(column: &MySqlColumn) -> bool {
-    column.type_info().name() == "FLOAT" && width(column) == 12
+pub fn is_float(column: &MySqlColumn) -> bool {
+    column.type_info().name() == "FLOAT"
+}
+
+/// Whether it also has the width of a stored one without a scale.
+pub fn is_plain_float(column: &MySqlColumn) -> bool {
+    is_float(column) && width(column) == 12
 }
 
 fn width(column: &MySqlColumn) -> usize {

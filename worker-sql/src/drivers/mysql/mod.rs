@@ -12,7 +12,7 @@ use std::time::Duration;
 use heimdall_proto::sql::{Param, Value};
 use sqlx::mysql::{MySql, MySqlArguments, MySqlColumn, MySqlConnectOptions, MySqlConnection};
 use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Column as _, Connection, Executor, SqlSafeStr, Statement as _, TypeInfo};
+use sqlx::{AssertSqlSafe, Connection, Executor, SqlSafeStr, Statement as _};
 
 use self::results::{Mark, Outcome, column};
 pub use self::startup::connect;
@@ -110,13 +110,14 @@ impl MySqlDriver {
     /// at the types of parameters.
     fn may_round(&mut self, statement: &Statement<'_>) -> Result<bool> {
         let is_unsure = matches!(statement.query.kind(), StatementKind::Write { .. }) || !statement.params.is_empty();
-        Ok(is_unsure || self.describe(statement.query.sql())?.iter().any(|it| it.type_info().name() == "FLOAT"))
+        Ok(is_unsure || self.describe(statement.query.sql())?.iter().any(binary::is_float))
     }
 
     /// Runs a caller's statement, and ends the transaction of a read.
     fn execute(&mut self, statement: &Statement<'_>, is_binary: bool, sink: &mut dyn Sink) -> Result<Outcome> {
         // Nothing has checked the tables of a read that has not begun, so one may have gained a FLOAT.
-        let (sql, may_repeat) = (statement.query.sql(), self.queued == START_READ);
+        let is_rounded = if statement.query.has_scaled_floats() { binary::is_plain_float } else { binary::is_float };
+        let (sql, is_rounded) = (statement.query.sql(), (self.queued == START_READ).then_some(is_rounded));
         // A batch would run whatever followed a semicolon. PREPARE takes one statement.
         let is_bare = statement.params.is_empty() && !sql.contains(';');
         let batch = if is_binary || is_bare { sql.into() } else { self.bind(statement)? };
@@ -135,7 +136,7 @@ impl MySqlDriver {
         if !is_binary {
             self.queued += &batch;
         }
-        let mark = Some(Mark::end(&mut self.queued, !statement.query.hides_warnings()).dropping_floats(may_repeat));
+        let mark = Some(Mark::end(&mut self.queued, !statement.query.hides_warnings()).dropping_floats(is_rounded));
         let outcome = match statement.query.kind() {
             StatementKind::Write { .. } => self.send("", mark, sink)?,
             _ => {

@@ -37,7 +37,7 @@ pub struct Mark {
     /// How many results come before the warnings.
     place: usize,
     heeds_warnings: bool,
-    drops_floats: bool,
+    is_rounded: Option<fn(&MySqlColumn) -> bool>,
 }
 
 impl Mark {
@@ -49,12 +49,12 @@ impl Mark {
         }
         let place = batch.matches(';').count();
         *batch += &format!("SHOW WARNINGS;SELECT '{text}'");
-        Self { text, place, heeds_warnings, drops_floats: false }
+        Self { text, place, heeds_warnings, is_rounded: None }
     }
 
     /// For a statement that can be run again by the binary protocol.
-    pub fn dropping_floats(self, drops_floats: bool) -> Self {
-        Self { drops_floats, ..self }
+    pub fn dropping_floats(self, is_rounded: Option<fn(&MySqlColumn) -> bool>) -> Self {
+        Self { is_rounded, ..self }
     }
 }
 
@@ -84,9 +84,8 @@ pub async fn read(
                 cut = cut.or(CUTS.iter().find(|it| it.0 == code && mark.as_ref().is_some_and(|it| it.heeds_warnings)));
             }
             Either::Right(row) => {
-                reader.outcome.is_dropped |= !reader.outcome.had_rows
-                    && mark.as_ref().is_some_and(|mark| mark.drops_floats)
-                    && row.columns().iter().any(binary::is_rounded_as_text);
+                let is_rounded = mark.as_ref().and_then(|mark| mark.is_rounded).filter(|_| !reader.outcome.had_rows);
+                reader.outcome.is_dropped |= is_rounded.is_some_and(|test| row.columns().iter().any(test));
                 if !reader.outcome.is_dropped {
                     reader.row(&row)?;
                 }

@@ -42,7 +42,7 @@ WHERE atttypid IN (SELECT whole FROM parts JOIN pg_catalog.pg_type t ON t.oid = 
 SELECT n.nspname, c.relname, x.relname, a.attname,
   CASE WHEN k.place = 1 AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL)
     THEN pg_catalog.pg_get_indexdef(i.indexrelid) END,
-  i.indisunique OR i.indisexclusion, i.indisprimary, CLUSTERED, false, NULLS_COLLIDE,
+  i.indisunique OR i.indisexclusion, i.indisprimary AND i.indisvalid, CLUSTERED, false, NULLS_COLLIDE,
   (SELECT m.amname FROM pg_catalog.pg_am m WHERE m.oid = x.relam),
   i.indisexclusion OR i.indcollation[k.place::int - 1] <> a.attcollation, NOT i.indisvalid
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

@@ -35,8 +35,10 @@ struct Sqlite {
     cancel: CancellationToken,
     /// Those of the last statement. Each change makes SQLite compile its cached statements again.
     settings: Vec<&'static str>,
-    /// A version of the schema, and the digest of its text.
-    stamp: Option<(String, String)>,
+    /// The versions of the schema and of the data at the last look, and the digest of the schema.
+    seen: Option<([String; 2], String)>,
+    /// Whether there are hidden tables, and yet some reads are not pinned.
+    looks_first: bool,
 }
 
 pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driver>> {
@@ -90,7 +92,8 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     // This is the first read of the file, so it is what notices that it is no database.
     connection.pragma_query(None, "schema_version", |_| Ok(()))?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
-    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new(), stamp: None }))
+    let looks_first = !setup.rules.allow_list.is_empty() && setup.rules.masks.is_empty();
+    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new(), seen: None, looks_first }))
 }
 
 impl Sqlite {
@@ -112,6 +115,26 @@ impl Sqlite {
             .mapped(|step| step.get::<_, String>("detail"))
             .collect::<rusqlite::Result<Vec<_>>>()?;
         Ok(steps.join("\n"))
+    }
+
+    /// That of the schema. A file that was copied over this one can have another under the same version, and SQLite would
+    /// read its pages as the old tables.
+    fn digest(&mut self) -> Result<String> {
+        let mut version = |of| self.rows(of).map(|rows| Row::first_of(rows).text(0));
+        let versions = [version("PRAGMA schema_version")?, version("PRAGMA data_version")?];
+        if let Some((_, digest)) = self.seen.as_ref().filter(|(seen, _)| *seen == versions) {
+            return Ok(digest.clone());
+        }
+        let mut hasher = Sha256::new();
+        for row in self.rows("SELECT rootpage || ' ' || sql || char(0) FROM sqlite_schema")? {
+            hasher.update(Row(row).text(0));
+        }
+        let digest = hex::encode(hasher.finalize());
+        if self.seen.as_ref().is_some_and(|(seen, known)| seen[0] == versions[0] && *known != digest) {
+            return Err(DriverError::Lost("the file was overwritten".into()));
+        }
+        self.seen = Some((versions, digest.clone()));
+        Ok(digest)
     }
 
     fn unless_cancelled<T>(&self, result: Result<T>) -> Result<T> {
@@ -137,6 +160,9 @@ impl Sqlite {
 
 impl Driver for Sqlite {
     fn begin(&mut self, write: bool, _: Duration) -> Result<()> {
+        if self.looks_first && !write {
+            self.digest()?;
+        }
         // A lone read is a transaction already.
         if write { self.rows("BEGIN IMMEDIATE").map(drop) } else { Ok(()) }
     }
@@ -147,13 +173,7 @@ impl Driver for Sqlite {
         }
         // Reading a table, unlike the pragma, also makes this connection drop a schema that is out of date.
         self.rows("SELECT 1 FROM sqlite_schema LIMIT 1")?;
-        let version = Row::first_of(self.rows("PRAGMA schema_version")?).text(0);
-        // Stamps outlast connections, and a file that was copied over this one can have the same version.
-        if self.stamp.as_ref().is_none_or(|(known, _)| *known != version) {
-            let schema = format!("{:?}", self.rows("SELECT sql FROM sqlite_schema")?);
-            self.stamp = Some((version, hex::encode(Sha256::digest(schema))));
-        }
-        Ok(Pin { stamp: self.stamp.as_ref().map(|(_, digest)| digest.clone()), held: true })
+        Ok(Pin { stamp: Some(self.digest()?), held: true })
     }
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {

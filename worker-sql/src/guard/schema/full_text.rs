@@ -12,7 +12,10 @@ pub(super) fn content_tables(definition: &str) -> Option<Vec<String>> {
     let using = tokens.iter().position(|token| matches!(token, Token::Word(word) if word.keyword == Keyword::USING))?;
     let module = text(tokens.get(using + 1)?).to_lowercase();
     let value = |option: &[Token]| match option {
-        [name, Token::Eq, value] if "content".starts_with(&text(name).to_lowercase()) => Some(text(value)),
+        [_, _, Token::RParen | Token::Comma] => None,
+        [name, Token::Eq, value] if module != "fts3" && "content".starts_with(&text(name).to_lowercase()) => {
+            Some(text(value))
+        }
         _ => None,
     };
     matches!(&*module, "fts3" | "fts4" | "fts5").then(|| tokens[using..].windows(3).filter_map(value).collect())

@@ -7,8 +7,8 @@
 use sqlparser::ast::*;
 
 use super::row_order::{conjuncts, is_misparsed};
-use super::scope::{Bound, Field, Relation, Scope, Source};
-use super::{Operand, Result, Subject, Walker};
+use super::scope::{Bound, Field, Output, Relation, Scope, Source};
+use super::{Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::schema::TableId;
@@ -249,17 +249,13 @@ impl Walker<'_> {
         view.map_or(Ok(()), |id| Err(Refusal::HiddenConflict(self.schema.label(id))))
     }
 
-    /// Notes where a view passes on the column that has a SQLite full-text table's name.
-    pub(super) fn note_search_columns(&mut self, view: &View, source: &Source) {
-        for (column, inputs) in source.columns.iter().zip(&view.inputs) {
-            let Some(&[Operand::Stored((id, at))]) = inputs.as_deref() else { continue };
-            let table = self.schema.table(id);
-            let is_it =
-                self.dialect == Sqlite && table.columns.get(at).is_some_and(|it| it.hidden && it.name == table.name);
-            // Otherwise it may be what a function such as `bm25` makes of it.
-            if is_it && (!view.findings.names_cursor || *column.field.name == table.name) {
-                self.search_columns.insert(column.sql.clone());
-            }
+    pub(super) fn note_search_column(&mut self, from: &Relation, outputs: &[Output]) {
+        let applies = self.dialect == Sqlite && self.in_view();
+        for source in from.sources.iter().filter(|_| applies) {
+            let Some(table) = source.table.map(|id| self.schema.table(id)) else { continue };
+            let own = source.columns.iter().find(|it| it.hidden && *it.field.name == table.name);
+            self.findings.shows_search_column |=
+                own.is_some_and(|own| outputs.iter().any(|output| output.passes_on.as_ref() == Some(&own.sql)));
         }
     }
 

@@ -20,9 +20,6 @@ impl Walker<'_> {
             }
             [] => Err(Refusal::unsupported("an empty name")),
         }?;
-        if self.search_columns.contains(&column.sql) {
-            self.require_searchable(&column.sql)?;
-        }
         self.weigh_column(&column);
         self.note_use(&column);
         self.note_virtual(&column.field, self.open_conditions > 0);
@@ -84,7 +81,10 @@ impl Walker<'_> {
                         .levels()
                         .flat_map(|level| &level.from.sources)
                         .filter(|it| it.qualifier != source.qualifier);
-                    if others.any(|other| other.open || other.columns.iter().any(|column| *column.field.name == *name))
+                    let is_own_row = source.wraps_value && !source.may_have_own_name && name == source.name;
+                    if is_own_row
+                        || others
+                            .any(|other| other.open || other.columns.iter().any(|column| *column.field.name == *name))
                     {
                         return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
                     }

@@ -34,6 +34,8 @@ pub(in crate::guard) struct Findings {
     pub shows_row_order: bool,
     /// The statement or a view under it calls one of SQLite's full-text functions.
     pub names_cursor: bool,
+    /// In a view: some query passes on the column that has a full-text table's name, by which `=` searches too.
+    pub shows_search_column: bool,
     pub has_index_hints: bool,
     /// The definition cannot be sent back to the server.
     pub unrepeatable: bool,

@@ -114,8 +114,6 @@ pub(super) struct Walker<'g> {
     /// Whether a table is read through a subquery that sorts it, and whether SQLite's MATCH is used.
     reorders: bool,
     searches: bool,
-    /// The columns of views by which `=` searches too.
-    search_columns: HashSet<Arc<str>>,
     /// Whether the statement itself calls one of SQLite's full-text functions.
     names_cursor: bool,
     shown_order: shown_order::ShownOrder,
@@ -275,7 +273,6 @@ impl<'g> Walker<'g> {
             keyed_for: None,
             reorders: false,
             searches: false,
-            search_columns: HashSet::new(),
             names_cursor: false,
             shown_order: Default::default(),
             returns_sets: false,

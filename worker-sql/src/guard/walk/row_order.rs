@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sqlparser::ast::*;
 
 use super::grouping::is_groupable;
-use super::scope::{Field, Source};
+use super::scope::{Field, Shape, Source};
 use super::table::{Request, Role, taints_of};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
@@ -82,6 +82,13 @@ impl Walker<'_> {
         {
             self.findings.fetches_whole_row |= self.schema.protection(id).is_some();
         }
+    }
+
+    /// The same holds for a subquery, and the guard's own pass hashed columns on.
+    pub(super) fn note_width(&mut self, shape: &Shape) {
+        let mut rest = shape.fields.iter().skip(63);
+        self.findings.fetches_whole_row |=
+            self.dialect == Sqlite && rest.any(|it| matches!(it.taint, Taint::Hashed(_)));
     }
 
     /// Of a view that it does not flatten, it takes every column. One in a subquery with a limit is never joined itself.

@@ -137,6 +137,7 @@ impl Walker<'_> {
                 beside_targets.remove(&child);
             }
         }
+        let mut columns = findings.tables.iter().flat_map(|&id| &schema.table(id).columns);
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
             printed,
@@ -161,6 +162,7 @@ impl Walker<'_> {
             scrub_error_kinds: findings.ordered_by.is_some(),
             fetches_hashed,
             may_give_floats,
+            has_scaled_floats: schema.dialect == MySql && columns.any(|it| it.data_type.starts_with("float(")),
             hides_warnings: findings.conceals.is_some()
                 || findings.computes_on.is_some()
                 || findings.ordered_by.is_some(),

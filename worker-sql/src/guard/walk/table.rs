@@ -339,7 +339,9 @@ impl Walker<'_> {
         };
         if let Some(view) = &view {
             self.note_view_fetch(view, is_limited);
-            self.note_search_columns(view, &source);
+            if is_limited && view.findings.shows_search_column {
+                return Err(Refusal::FencedSearch);
+            }
         }
         for (column, stored) in source.columns.iter_mut().zip(&table.columns) {
             column.hidden = stored.hidden;
@@ -429,6 +431,7 @@ impl Walker<'_> {
         ours.read_by = ours.read_by.take().or(theirs.read_by.clone());
         ours.sorted_by = ours.sorted_by.take().or(theirs.sorted_by.clone());
         ours.names_cursor |= theirs.names_cursor;
+        ours.shows_search_column |= theirs.shows_search_column;
         ours.shows_row_order |= theirs.shows_row_order;
         // A statement reads that view sorted, but another view does not.
         ours.comparisons.extend(theirs.order_comparisons.iter().cloned());

@@ -86,8 +86,11 @@ impl Walker<'_> {
         let mut source = self.aliased(shape, alias, &name)?;
 
         // The alias of `unnest(…) AS x` or `json_array_elements(…) AS x` is also the name of its value.
-        let is_value =
-            if source.open { name == "unnest" && source.columns.is_empty() } else { name.contains("_array_elements") };
+        let is_value = if source.open {
+            name == "unnest" && source.columns.is_empty()
+        } else {
+            !is_users && name.contains("_array_elements")
+        };
         if let (true, Some(qualifier)) = (is_value && self.dialect == Postgres, &source.qualifier) {
             // Beside a number, the value is a column that the server names after the alias.
             let sql = match ordinality && source.open {
