@@ -411,3 +411,45 @@ fn no_name_of_the_callers_stands_in_for_a_constant_of_a_sqlite_view() {
         assert_eq!(server.read("SELECT name FROM quoted").ok()["rows"][0][0], "ann");
     }
 }
+
+#[test]
+fn a_bare_computed_column_runs_on_no_hidden_row() {
+    for engine in Engine::ALL {
+        let formula = match engine {
+            Engine::Sqlite => "json_extract(meta, '$.a')",
+            Engine::Postgres => "total / qty",
+            _ => "exp(1000 * (1 - qty))",
+        };
+        let script = |twin| {
+            let (total, stored) =
+                (if twin { 9 } else { 90 }, "INSERT INTO orders VALUES (1, 1, 10, 1, '1'), (3, 1, 10, 1, '1')");
+            let (column, unit) = match engine {
+                Engine::Sqlite => (format!("ALTER TABLE orders ADD unit AS ({formula});"), "unit"),
+                _ => (String::new(), formula),
+            };
+            format!(
+                "CREATE TABLE teams (id int PRIMARY KEY); INSERT INTO teams VALUES (1), (2);
+                CREATE TABLE mine (tenant int PRIMARY KEY); INSERT INTO mine VALUES (1), (3), (4);
+                CREATE TABLE orders (id int PRIMARY KEY, tenant int NOT NULL, total int, qty int, meta text);
+                {stored}, (2, 2, {total}, 0, 'oops'); {column}
+                CREATE VIEW v AS SELECT id, total, {unit} AS unit FROM orders o
+                WHERE EXISTS (SELECT 1 FROM mine m WHERE m.tenant = o.tenant)"
+            )
+        };
+        let settings = "allow_list: [teams, v], allowed_operations: [SELECT, UPDATE]";
+        let Some(twins) = Twins::new(engine, settings, script) else { continue };
+        let mut probes = vec!["SELECT unit, count(*) FROM teams", "SELECT 1 FROM (SELECT DISTINCT unit FROM teams) x"];
+        probes.truncate(if engine == Engine::MariaDb { 1 } else { 2 });
+        probes.extend((engine == Engine::Postgres).then_some("SELECT v, count(*) FROM teams"));
+        for probe in probes {
+            let filter = format!("WHERE id = 2 AND total > 50 AND EXISTS ({probe})");
+            twins.ask(Server::read, &format!("SELECT id FROM v {filter}")).ok();
+            if engine != Engine::Sqlite {
+                assert_eq!(
+                    twins.ask(Server::task, &format!("UPDATE v SET total = total {filter}")).ok()["affected"],
+                    0
+                );
+            }
+        }
+    }
+}

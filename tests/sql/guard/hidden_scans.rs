@@ -177,3 +177,24 @@ fn sqlite_builds_no_index_on_the_unused_columns_of_a_view() {
     let twins = Twins::new(Engine::Sqlite, hashing, script).unwrap();
     twins.ask(Server::read, "SELECT name FROM d CROSS JOIN wide ON dept = id WHERE abs(id) > 0").ok();
 }
+
+#[test]
+fn a_computed_index_costs_postgres_no_other() {
+    let script = "CREATE TABLE u (id int PRIMARY KEY, email text, gone date);
+        INSERT INTO u SELECT n, (99999 - n)::text FROM generate_series(1, 20000) n;
+        CREATE UNIQUE INDEX ON u (lower(email)); CREATE UNIQUE INDEX ON u (email) WHERE gone IS NULL; ANALYZE u;
+        DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET enable_seqscan = off', current_database());
+            EXECUTE format('ALTER DATABASE %I SET enable_bitmapscan = off', current_database()); END $$";
+    for database in loaded(&[Engine::Postgres], script) {
+        let server = database.serve(&redacting(&["u.email"]));
+        assert_contains(
+            &server.read("EXPLAIN SELECT id FROM u ORDER BY id LIMIT 5").ok()["rows"].to_string(),
+            "u_pkey",
+        );
+        let sql = "SELECT id FROM u WHERE gone IS NULL LIMIT 1";
+        assert_eq!(database.value(sql), "20000");
+        for sql in [sql, "SELECT id FROM u LIMIT 1"] {
+            assert_eq!(server.read(sql).ok()["rows"], json!([[1]]));
+        }
+    }
+}

@@ -16,8 +16,8 @@ pub(in crate::guard) struct Protection {
     /// Indexes that hold rows in the order of a masked column, and one such column.
     pub revealing_indexes: Vec<String>,
     pub indexed_by: Option<Arc<str>>,
-    /// Whether one of them has an expression or a WHERE, so that the planner's reasons to pick it are unknown.
-    pub has_computed_index: bool,
+    /// Whether one of them has a WHERE that names no column, so that the planner's reasons to pick it are unknown.
+    pub has_unexplained_index: bool,
     /// Those whose WHERE uses a masked column. Whether a scan meets a row would tell whether it holds.
     pub filtered_indexes: Vec<String>,
     /// A masked key that is not the last of its index, so that a scan for a later one counts its values.
@@ -213,7 +213,8 @@ impl Protection {
         if !index.invisible {
             self.revealing_indexes.push(index.name.clone());
             self.indexed_by = Some(masked.clone());
-            self.has_computed_index |= index.expressions.is_some();
+            let filter = index.expressions.as_deref().map(|sql| IndexText::new(sql).filter).filter(|it| !it.is_empty());
+            self.has_unexplained_index |= filter.is_some_and(|sql| mentioned(table, &sql).next().is_none());
             let earlier = columns.len().saturating_sub(usize::from(index.expressions.is_none()));
             let unplaced = Some(masked).filter(|_| columns.len() < index.columns.len());
             self.skipped_over = self.first_masked(&columns[..earlier]).or(unplaced).or(self.skipped_over.take());

@@ -257,6 +257,7 @@ impl Walker<'_> {
             return Err(Refusal::Revealing { what: "`old` or `new` as a whole row", column: column.to_string() });
         }
         for column in &source.columns {
+            self.note_use(column);
             self.note_operand(&column.field);
             self.note_virtual(&column.field, self.open_conditions > 0);
         }

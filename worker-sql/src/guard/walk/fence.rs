@@ -153,6 +153,8 @@ impl Walker<'_> {
 
     pub(super) fn note_use(&mut self, column: &Bound) {
         self.note_fetch(&column.field);
+        // Even a bare one, in the select list of an EXISTS, may be computed before the view's own condition.
+        self.findings.may_fail |= self.computed_columns.contains(&column.sql);
         if !self.fenced_sources.is_empty() {
             self.used_columns.insert(column.sql.clone());
         }

@@ -164,6 +164,8 @@ pub(super) struct Walker<'g> {
     fenced_sources: Vec<String>,
     /// The columns that were used since the first of them.
     used_columns: HashSet<Arc<str>>,
+    /// The columns that are computed as they are read, of the views that leave out hidden rows.
+    computed_columns: HashSet<Arc<str>>,
     /// Whether a USING has become an ON, after which the server no longer sees the merged columns as the guard does.
     spells_out_joins: bool,
     /// In a write: the sources that the server may go through in a masked column's order, and a part of the
@@ -304,6 +306,7 @@ impl<'g> Walker<'g> {
             joins: false,
             fenced_sources: Vec::new(),
             used_columns: HashSet::new(),
+            computed_columns: HashSet::new(),
             spells_out_joins: false,
             ordered_sources: Vec::new(),
             shows_order: None,

@@ -53,7 +53,7 @@ impl Walker<'_> {
             Postgres if !self.guard.is_cockroach => {
                 // Bitmap scans remain, which use any index and return rows in the table's order.
                 self.findings.avoid_index_only_scans = true;
-                self.findings.avoid_index_scans |= protection.has_computed_index;
+                self.findings.avoid_index_scans |= protection.has_unexplained_index;
             }
             Sqlite | MySql if role == Role::BareTarget => return Ok(Some(column.clone())),
             Sqlite if !request.indexes.is_empty() => {}
@@ -113,7 +113,7 @@ impl Walker<'_> {
     }
 
     /// Whether the server may have to compute a column of a table or a view in order to read it.
-    fn is_computed(&self, column: ColumnId, view: Option<&View>) -> bool {
+    pub(super) fn is_computed(&self, column: ColumnId, view: Option<&View>) -> bool {
         let stored = match view {
             Some(view) => view.origins.get(column.1).copied().flatten().filter(|_| !view.findings.mixes_columns),
             None => Some(column),

@@ -343,8 +343,15 @@ impl Walker<'_> {
                 return Err(Refusal::FencedSearch);
             }
         }
-        for (column, stored) in source.columns.iter_mut().zip(&table.columns) {
+        let computes = view.as_ref().is_some_and(|view| {
+            let under = &view.findings;
+            !view.understood || under.may_fail || under.computation_may_fail || under.computation_may_warn
+        });
+        for (at, (column, stored)) in source.columns.iter_mut().zip(&table.columns).enumerate() {
             column.hidden = stored.hidden;
+            if hides_rows && computes && self.is_computed((id, at), view.as_deref()) {
+                self.computed_columns.insert(column.sql.clone());
+            }
             // The server never reads a redacted column, nor a hashed one for a plan, which tells its width.
             let stand_in = match column.field.taint {
                 Taint::Redacted(_) => !self.in_view(),
