@@ -178,7 +178,7 @@ fn a_sqlite_file_that_is_copied_over_is_not_read_as_the_old_one() {
         });
         other.execute("INSERT INTO shown VALUES (1)");
         let server = database.serve(settings);
-        assert_eq!(server.read("SELECT a FROM shown").ok()["rows"], json!([]));
+        server.call("inspect_db", json!({})).ok();
         fs::copy(other.sqlite_file(), database.sqlite_file()).unwrap();
         assert_eq!(server.read("SELECT a FROM shown").ok()["rows"], json!([[1]]));
     }

@@ -179,22 +179,27 @@ fn sqlite_builds_no_index_on_the_unused_columns_of_a_view() {
 }
 
 #[test]
-fn a_computed_index_costs_postgres_no_other() {
-    let script = "CREATE TABLE u (id int PRIMARY KEY, email text, gone date);
-        INSERT INTO u SELECT n, (99999 - n)::text FROM generate_series(1, 20000) n;
-        CREATE UNIQUE INDEX ON u (lower(email)); CREATE UNIQUE INDEX ON u (email) WHERE gone IS NULL; ANALYZE u;
-        DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET enable_seqscan = off', current_database());
-            EXECUTE format('ALTER DATABASE %I SET enable_bitmapscan = off', current_database()); END $$";
+fn only_an_index_that_needs_no_column_costs_postgres_the_others() {
+    let script = "CREATE TABLE u (id int PRIMARY KEY, email text, gone date, n int);
+        INSERT INTO u SELECT n, (99999 - n)::text, CASE WHEN n % 1000 > 1 THEN current_date END
+        FROM generate_series(1, 20000) n; ANALYZE u";
+    let scans = "EXPLAIN SELECT id FROM u ORDER BY id LIMIT 5";
     for database in loaded(&[Engine::Postgres], script) {
+        database.execute("CREATE UNIQUE INDEX ON u (lower(email))");
         let server = database.serve(&redacting(&["u.email"]));
-        assert_contains(
-            &server.read("EXPLAIN SELECT id FROM u ORDER BY id LIMIT 5").ok()["rows"].to_string(),
-            "u_pkey",
+        assert_contains(&server.read(scans).ok()["rows"].to_string(), "Index Scan using u_pkey");
+
+        let failing = format!(
+            "SELECT generate_series(1, 100) FROM u WHERE ('x' || id)::int = 1 AND {} = ANY('{{}}') LIMIT 1",
+            ["abs(n)"; 5].join(" + ")
         );
-        let sql = "SELECT id FROM u WHERE gone IS NULL LIMIT 1";
-        assert_eq!(database.value(sql), "20000");
-        for sql in [sql, "SELECT id FROM u LIMIT 1"] {
-            assert_eq!(server.read(sql).ok()["rows"], json!([[1]]));
-        }
+        database.execute("CREATE UNIQUE INDEX live ON u (email) WHERE gone IS NULL");
+        assert_contains(&database.direct(&failing).unwrap_err(), "x20000");
+        assert_contains(server.read(&failing).error(), "\"x1\"");
+
+        let sorted = "SELECT id FROM (SELECT id, 1 AS k FROM u UNION ALL SELECT 0, 2) x ORDER BY k LIMIT 1";
+        database.execute("DROP INDEX live; CREATE INDEX ON u ((1), email)");
+        assert_eq!(database.value(sorted), "20000");
+        assert_eq!(server.read(sorted).ok()["rows"], json!([[1]]));
     }
 }

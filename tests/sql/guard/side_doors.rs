@@ -202,7 +202,7 @@ fn a_full_text_table_shows_nothing_of_a_source_that_is_gone() {
 #[test]
 fn a_search_by_equality_is_refused_through_a_fence() {
     let script = "CREATE VIRTUAL TABLE notes USING fts5(title); INSERT INTO notes VALUES ('a');
-        CREATE VIEW v AS SELECT title, notes AS words FROM notes";
+        CREATE VIEW v AS SELECT title, notes COLLATE nocase AS words FROM notes";
     for database in loaded(&[Engine::Sqlite], script) {
         let sql = "SELECT upper(title) FROM (SELECT * FROM v) WHERE words = 'a'";
         assert_eq!(database.serve("").read(sql).ok()["rows"], json!([["A"]]));

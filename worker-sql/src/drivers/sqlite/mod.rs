@@ -92,8 +92,15 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
     // This is the first read of the file, so it is what notices that it is no database.
     connection.pragma_query(None, "schema_version", |_| Ok(()))?;
     connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
-    let looks_first = !setup.rules.allow_list.is_empty() && setup.rules.masks.is_empty();
-    Ok(Box::new(Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new(), seen: None, looks_first }))
+    let (has_list, has_masks) = (!setup.rules.allow_list.is_empty(), !setup.rules.masks.is_empty());
+    let looks_first = has_list && !has_masks;
+    let mut driver =
+        Sqlite { connection, permit, cancel: cancel.clone(), settings: Vec::new(), seen: None, looks_first };
+    // It has read the schema by now, and keeps it.
+    if has_list || has_masks {
+        driver.digest()?;
+    }
+    Ok(Box::new(driver))
 }
 
 impl Sqlite {

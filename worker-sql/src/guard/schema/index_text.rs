@@ -6,7 +6,8 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 #[derive(Default)]
 pub(super) struct IndexText {
-    /// The keys that are more than a column.
+    pub keys: Vec<String>,
+    /// Those that are more than a column.
     pub expressions: Vec<String>,
     /// All that comes between the table's name and the WHERE.
     pub held: String,
@@ -31,13 +32,14 @@ impl IndexText {
         let (head, filter) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
         let keys = head.splitn(2, |token| *token == Token::LParen).nth(1).unwrap_or_default();
         let (held, mut depth) = (text(keys), 0);
-        let keys = keys.split(|token| {
+        let keys = Vec::from_iter(keys.split(|token| {
             depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
             depth < 0 || (depth == 0 && *token == Token::Comma)
-        });
+        }));
         let bare: Vec<_> = filter.iter().filter(|token| !matches!(token, Token::LParen | Token::RParen)).collect();
         Self {
-            expressions: keys.filter(|key| computes(key)).map(text).collect(),
+            keys: keys.iter().filter(|key| !key.is_empty()).map(|key| text(key)).collect(),
+            expressions: keys.into_iter().filter(|key| computes(key)).map(text).collect(),
             held,
             filter: text(filter),
             filter_computes: computes(filter),

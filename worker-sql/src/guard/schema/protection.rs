@@ -16,7 +16,8 @@ pub(in crate::guard) struct Protection {
     /// Indexes that hold rows in the order of a masked column, and one such column.
     pub revealing_indexes: Vec<String>,
     pub indexed_by: Option<Arc<str>>,
-    /// Whether one of them has a WHERE that names no column, so that the planner's reasons to pick it are unknown.
+    /// Whether one of them can be picked for a query that uses none of its columns. A constant can match a key that has
+    /// none, and `= ANY('{}')` implies every WHERE.
     pub has_unexplained_index: bool,
     /// Those whose WHERE uses a masked column. Whether a scan meets a row would tell whether it holds.
     pub filtered_indexes: Vec<String>,
@@ -213,8 +214,9 @@ impl Protection {
         if !index.invisible {
             self.revealing_indexes.push(index.name.clone());
             self.indexed_by = Some(masked.clone());
-            let filter = index.expressions.as_deref().map(|sql| IndexText::new(sql).filter).filter(|it| !it.is_empty());
-            self.has_unexplained_index |= filter.is_some_and(|sql| mentioned(table, &sql).next().is_none());
+            let text = index.expressions.as_deref().map(IndexText::new).unwrap_or_default();
+            self.has_unexplained_index |=
+                !text.filter.is_empty() || text.keys.iter().any(|key| mentioned(table, key).next().is_none());
             let earlier = columns.len().saturating_sub(usize::from(index.expressions.is_none()));
             let unplaced = Some(masked).filter(|_| columns.len() < index.columns.len());
             self.skipped_over = self.first_masked(&columns[..earlier]).or(unplaced).or(self.skipped_over.take());

@@ -7,7 +7,7 @@
 use sqlparser::ast::*;
 
 use super::row_order::{conjuncts, is_misparsed};
-use super::scope::{Bound, Field, Output, Relation, Scope, Source};
+use super::scope::{Bound, Field, Relation, Scope, Source};
 use super::{Result, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
@@ -249,13 +249,25 @@ impl Walker<'_> {
         view.map_or(Ok(()), |id| Err(Refusal::HiddenConflict(self.schema.label(id))))
     }
 
-    pub(super) fn note_search_column(&mut self, from: &Relation, outputs: &[Output]) {
+    /// Takes a walked select list.
+    pub(super) fn note_search_column(&mut self, from: &Relation, items: &[SelectItem]) {
+        let is_passed_on = |column: &Bound| {
+            items.iter().any(|item| {
+                let (SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, .. }) = item else {
+                    return false;
+                };
+                let mut inner = item;
+                while let Expr::Nested(within) | Expr::Collate { expr: within, .. } = inner {
+                    inner = within;
+                }
+                inner.to_string() == *column.sql
+            })
+        };
         let applies = self.dialect == Sqlite && self.in_view();
         for source in from.sources.iter().filter(|_| applies) {
             let Some(table) = source.table.map(|id| self.schema.table(id)) else { continue };
             let own = source.columns.iter().find(|it| it.hidden && *it.field.name == table.name);
-            self.findings.shows_search_column |=
-                own.is_some_and(|own| outputs.iter().any(|output| output.passes_on.as_ref() == Some(&own.sql)));
+            self.findings.shows_search_column |= own.is_some_and(is_passed_on);
         }
     }
 

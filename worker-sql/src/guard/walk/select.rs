@@ -75,7 +75,7 @@ impl Walker<'_> {
         let saw_groups = self.sees_groups;
         self.sees_groups |= groups;
         let projection = self.project(items, &scope, position)?;
-        self.note_search_column(&from, &projection.outputs);
+        self.note_search_column(&from, items);
         self.sees_groups = saw_groups;
         let with_aliases = |visible: bool| Scope { aliases: if visible { &projection.outputs } else { &[] }, ..scope };
 
