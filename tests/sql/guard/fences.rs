@@ -211,3 +211,38 @@ fn a_view_with_no_key_is_written_by_decimals_and_dates() {
         }
     }
 }
+
+#[test]
+fn no_condition_splits_the_rows_that_a_view_merges() {
+    for database in Database::on_each_engine() {
+        let (city, test) = match database.engine {
+            Engine::Sqlite => ("text COLLATE NOCASE", "city GLOB 'p*'"),
+            Engine::Postgres => ("citext", "ascii(city) = 112"),
+            _ => ("varchar(9)", "ascii(city) = 112"),
+        };
+        let extension = if database.engine == Engine::Postgres { "CREATE EXTENSION citext;" } else { "" };
+        database.execute(&format!(
+            "{extension} CREATE TABLE emp (id int, team int, city {city}, pay int);
+            INSERT INTO emp VALUES (1, 2, 'Paris', 100), (2, 2, 'paris', 777);
+            CREATE VIEW grouped AS SELECT city, sum(pay) AS total FROM emp GROUP BY 1;
+            CREATE VIEW listed AS SELECT DISTINCT city FROM emp;
+            CREATE VIEW stacked AS SELECT city FROM emp UNION SELECT city FROM emp;
+            CREATE VIEW shared AS SELECT city, sum(pay) OVER (PARTITION BY city) AS total FROM emp;
+            CREATE VIEW above AS SELECT city, total FROM grouped"
+        ));
+        let server = database.serve("allow_list: [grouped, listed, stacked, shared, above, loose]");
+        let mut splits = 0;
+        for view in ["grouped", "listed", "stacked", "shared", "above"] {
+            let (sql, whole) = (format!("SELECT * FROM {view} WHERE {test}"), format!("SELECT * FROM {view}"));
+            let shown = database.direct(&whole).unwrap();
+            splits += usize::from(database.direct(&sql).unwrap().iter().any(|row| !shown.contains(row)));
+            assert!(as_text(&server.read(&sql).ok()["rows"]).iter().all(|row| shown.contains(row)), "{sql}");
+        }
+        assert!(splits > 0);
+        if database.engine == Engine::MariaDb {
+            database.execute("CREATE VIEW loose AS SELECT team, id, sum(pay) AS total FROM emp GROUP BY team");
+            let sql = "SELECT total FROM loose WHERE id = team";
+            assert_eq!((database.value(sql), as_text(&server.read(sql).ok()["rows"])), ("777".into(), vec![]));
+        }
+    }
+}

@@ -56,7 +56,9 @@ impl Walker<'_> {
         let reads_hidden = under.conceals.is_some() || under.tables.iter().any(|&id| !self.schema.is_visible(id));
         is_merged
             && !(self.in_view() || self.guard.rules.allow_list.is_empty())
-            && (!view.understood || under.calls_user_functions || (under.drops_rows && reads_hidden))
+            && (!view.understood
+                || under.calls_user_functions
+                || ((under.drops_rows || under.merges_unlike) && reads_hidden))
     }
 
     /// `None` for a computed value, and for a type whose comparisons are not known.

@@ -52,6 +52,8 @@ pub(in crate::guard) struct Findings {
     /// Some part can leave rows out, and some part joins or stacks them.
     pub drops_rows: bool,
     pub combines_rows: bool,
+    /// In a view: some part merges rows that differ.
+    pub merges_unlike: bool,
     /// In a view: how many tables, subqueries and functions it reads.
     pub sources: usize,
     /// Some part gives its rows in an order that means something.

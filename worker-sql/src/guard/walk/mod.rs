@@ -26,6 +26,7 @@ mod hidden_keys;
 mod insert;
 mod join;
 mod membership;
+mod merging;
 mod operands;
 mod ordering;
 mod pinned;

@@ -239,7 +239,7 @@ impl Walker<'_> {
     }
 }
 
-fn is_exact(dialect: Dialect, column: &Column) -> bool {
+pub(super) fn is_exact(dialect: Dialect, column: &Column) -> bool {
     let name = column.data_type.split(['(', ' ']).next().unwrap_or_default();
     let is_plain_text = dialect == Postgres
         && !column.has_own_collation

@@ -108,7 +108,9 @@ impl Walker<'_> {
         }
         self.sees_groups |= groups;
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
-            self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
+            let keys = self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
+            self.note_merged(&keys);
+            self.note_ungrouped(&keys, &projection.outputs);
         }
         // The select list is computed for the groups that HAVING drops, and the rows that DISTINCT ON does, too.
         if having.is_some() || picks_among_equals {

@@ -442,6 +442,7 @@ impl Walker<'_> {
         ours.shows_row_order |= theirs.shows_row_order;
         // A statement reads that view sorted, but another view does not.
         ours.comparisons.extend(theirs.order_comparisons.iter().cloned());
+        ours.merges_unlike |= theirs.merges_unlike;
         ours.combines_rows |= theirs.combines_rows;
         ours.mixes_columns |= theirs.mixes_columns;
         ours.computation_may_fail |= theirs.computation_may_fail;
