@@ -246,3 +246,37 @@ fn no_condition_splits_the_rows_that_a_view_merges() {
         }
     }
 }
+
+#[test]
+fn no_computed_key_and_no_harmless_condition_splits_them_either() {
+    let dates = "(1, '2020-03-01', '2020-01-01', 100), (2, '2020-03-01', '2020-03-01', 777)";
+    let texts = "(1, 'Paris', 'paris', 100), (2, 'paris', 'paris', 777)";
+    for (engine, columns, rows, view, test) in [
+        (
+            Engine::Postgres,
+            "a date, b date",
+            "(1, '2020-01-01', '2020-02-01', 100), (2, '2020-01-01', '2020-01-31', 777)",
+            "age(b, a) AS k, sum(pay) FROM emp GROUP BY 1",
+            "extract(day FROM k) = 30",
+        ),
+        (Engine::MariaDb, "a date, b date", dates, "a, b, sum(pay) FROM emp GROUP BY a, year(b)", "b = a"),
+        (Engine::Sqlite, "a", "(1, 1, 100), (2, 1.0, 777)", "a, sum(pay) FROM emp GROUP BY a", "a LIKE '1.0'"),
+        (Engine::Sqlite, "a text COLLATE NOCASE, b text", texts, "DISTINCT a, b FROM emp", "b = a"),
+        (
+            Engine::MySql,
+            "a varchar(9) COLLATE utf8mb4_general_ci",
+            "(1, 'Paris', 100), (2, 'Paris ', 777)",
+            "DISTINCT a FROM emp",
+            "a LIKE 'Paris_'",
+        ),
+    ] {
+        let script = format!(
+            "CREATE TABLE emp (id int, {columns}, pay int); INSERT INTO emp VALUES {rows}; CREATE VIEW v AS SELECT {view}"
+        );
+        for database in super::loaded(&[engine], &script) {
+            let sql = format!("SELECT * FROM v WHERE {test}");
+            assert_eq!(database.direct(&sql).unwrap().len(), 1, "{sql}");
+            assert_eq!(database.serve("allow_list: [v]").read(&sql).ok()["rows"], serde_json::json!([]), "{sql}");
+        }
+    }
+}

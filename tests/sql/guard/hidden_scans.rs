@@ -185,7 +185,7 @@ fn only_an_index_that_needs_no_column_costs_postgres_the_others() {
         FROM generate_series(1, 20000) n; ANALYZE u";
     let scans = "EXPLAIN SELECT id FROM u ORDER BY id LIMIT 5";
     for database in loaded(&[Engine::Postgres], script) {
-        database.execute("CREATE UNIQUE INDEX ON u (lower(email))");
+        database.execute("CREATE UNIQUE INDEX ON u (lower(email)) WITH (fillfactor = 80)");
         let server = database.serve(&redacting(&["u.email"]));
         assert_contains(&server.read(scans).ok()["rows"].to_string(), "Index Scan using u_pkey");
 
@@ -198,8 +198,10 @@ fn only_an_index_that_needs_no_column_costs_postgres_the_others() {
         assert_contains(server.read(&failing).error(), "\"x1\"");
 
         let sorted = "SELECT id FROM (SELECT id, 1 AS k FROM u UNION ALL SELECT 0, 2) x ORDER BY k LIMIT 1";
-        database.execute("DROP INDEX live; CREATE INDEX ON u ((1), email)");
-        assert_eq!(database.value(sorted), "20000");
-        assert_eq!(server.read(sorted).ok()["rows"], json!([[1]]));
+        for key in ["1", "coalesce(1, n)"] {
+            database.execute(&format!("DROP INDEX live; CREATE INDEX live ON u (({key}), email)"));
+            assert_eq!(database.value(sorted), "20000");
+            assert_eq!(server.read(sorted).ok()["rows"], json!([[1]]));
+        }
     }
 }

@@ -32,9 +32,14 @@ impl IndexText {
         let (head, filter) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
         let keys = head.splitn(2, |token| *token == Token::LParen).nth(1).unwrap_or_default();
         let (held, mut depth) = (text(keys), 0);
+        let inside = keys.iter().take_while(|token| {
+            depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+            depth >= 0
+        });
+        let (keys, mut depth) = (&keys[..inside.count()], 0);
         let keys = Vec::from_iter(keys.split(|token| {
             depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
-            depth < 0 || (depth == 0 && *token == Token::Comma)
+            depth == 0 && *token == Token::Comma
         }));
         let bare: Vec<_> = filter.iter().filter(|token| !matches!(token, Token::LParen | Token::RParen)).collect();
         Self {

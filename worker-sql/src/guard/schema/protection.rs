@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::full_text::content_tables;
-use super::index_text::IndexText;
+use super::index_text::{IndexText, only_changes_case};
 use super::{Schema, TableId, mentioned};
 use crate::guard::dialect::same_ignoring_case;
 use crate::guard::{Index, Mask, MaskRule, RuleError, Table, TableKind};
@@ -16,8 +16,8 @@ pub(in crate::guard) struct Protection {
     /// Indexes that hold rows in the order of a masked column, and one such column.
     pub revealing_indexes: Vec<String>,
     pub indexed_by: Option<Arc<str>>,
-    /// Whether one of them can be picked for a query that uses none of its columns. A constant can match a key that has
-    /// none, and `= ANY('{}')` implies every WHERE.
+    /// Whether one of them can be picked for a query that uses none of its columns. A constant can match a key that folds
+    /// to one, and `= ANY('{}')` implies every WHERE.
     pub has_unexplained_index: bool,
     /// Those whose WHERE uses a masked column. Whether a scan meets a row would tell whether it holds.
     pub filtered_indexes: Vec<String>,
@@ -215,8 +215,9 @@ impl Protection {
             self.revealing_indexes.push(index.name.clone());
             self.indexed_by = Some(masked.clone());
             let text = index.expressions.as_deref().map(IndexText::new).unwrap_or_default();
-            self.has_unexplained_index |=
-                !text.filter.is_empty() || text.keys.iter().any(|key| mentioned(table, key).next().is_none());
+            self.has_unexplained_index |= !text.filter.is_empty()
+                || text.keys.iter().any(|key| mentioned(table, key).next().is_none())
+                || !text.expressions.iter().all(|key| only_changes_case(key));
             let earlier = columns.len().saturating_sub(usize::from(index.expressions.is_none()));
             let unplaced = Some(masked).filter(|_| columns.len() < index.columns.len());
             self.skipped_over = self.first_masked(&columns[..earlier]).or(unplaced).or(self.skipped_over.take());

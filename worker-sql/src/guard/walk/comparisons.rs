@@ -91,7 +91,7 @@ impl Walker<'_> {
 
     /// A set operation also compares the rows of one side with each other.
     pub(super) fn note_deduplicated(&mut self, field: &Field) {
-        self.note_merged(&self.inputs_of(field));
+        self.note_merged(field.origin);
         if self.in_view() {
             self.findings.comparisons.insert(distinct(&self.inputs_of(field)).repeat(2));
         }
@@ -125,7 +125,6 @@ impl Walker<'_> {
     }
 
     /// Keys that only `group` are also settled by a primary key that comes later, if the select list shows it.
-    /// Returns the operands of them all.
     pub(super) fn note_keys_of<'k>(
         &mut self,
         keys: impl IntoIterator<Item = &'k Expr>,
@@ -133,9 +132,9 @@ impl Walker<'_> {
         outputs: &[Output],
         from: &Relation,
         group: bool,
-    ) -> Vec<Operand> {
+    ) {
         if !self.in_view() {
-            return Vec::new();
+            return;
         }
         let columns = || from.sources.iter().flat_map(|source| &source.columns).chain(&from.columns);
         let resolve = |key: &Expr| {
@@ -174,7 +173,6 @@ impl Walker<'_> {
             };
             found.insert(distinct(inputs).repeat(2));
         }
-        keys.into_iter().flat_map(|(_, inputs)| inputs).chain(operands).collect()
     }
 
     /// After a table's primary key, a column of that table is only ever compared within one row.
@@ -195,8 +193,8 @@ impl Walker<'_> {
     pub(super) fn note_distinct(&mut self, outputs: &[Output], from: &Relation) {
         let positions: Vec<_> =
             (1..=outputs.len()).filter(|_| self.in_view()).map(|at| verbatim(at.to_string())).collect();
-        let keys = self.note_keys_of(&positions, self.operands.len(), outputs, from, true);
-        self.note_merged(&keys);
+        self.note_keys_of(&positions, self.operands.len(), outputs, from, true);
+        outputs.iter().for_each(|output| self.note_merged(output.field.origin));
     }
 }
 

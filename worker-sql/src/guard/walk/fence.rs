@@ -70,7 +70,8 @@ impl Walker<'_> {
     fn on_nulls(&self, condition: &Expr, source: &Source, scope: &Scope) -> Option<Truth> {
         let kind = |expr: &Expr| self.kind(&own_column(expr, source)?.field);
         let of = |expr: &Expr| super::descend(|| self.on_nulls(expr, source, scope));
-        let is_local = |expr: &Expr| kind(expr).is_some() || self.column_kind(expr, scope).is_none();
+        let is_local =
+            |expr: &Expr| kind(expr).is_some() && !source.merges_unlike || self.column_kind(expr, scope).is_none();
         let compares = |column: &Expr, others: &[&Expr]| {
             kind(column).is_some() && others.iter().all(|it| is_local(it)) && self.compares_safely(condition, scope)
         };
@@ -120,6 +121,7 @@ impl Walker<'_> {
         let has_plain_collation = !(self.schema.table(id).columns[at].has_own_collation || self.findings.mixes_columns);
         matches!(self.kind(field), Some(Kind::Text | Kind::Other("any")))
             && (matches!(self.dialect, Sqlite | MySql) || (self.dialect == Postgres && has_plain_collation))
+            && !source.merges_unlike
             && pattern.len() <= LONGEST_PATTERN
             && !pattern.ends_with('\\')
     }

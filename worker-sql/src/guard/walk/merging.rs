@@ -3,29 +3,40 @@
 //! An engine moves a condition on a key below the grouping. `Paris` and `paris` can be one group, and `ascii(city) = 112`
 //! would then give the totals of just some of its rows.
 
+use sqlparser::ast::Expr;
+
+use super::Walker;
+use super::barrier::bound_of;
 use super::row_order::is_exact;
-use super::scope::Output;
-use super::{Operand, Subject, Walker};
+use super::scope::{Output, Scope};
+use crate::guard::Column;
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
-use crate::guard::text::mentions;
-use crate::guard::{Column, TableKind};
+use crate::guard::schema::ColumnId;
 
 impl Walker<'_> {
-    /// Takes the operands by which a view groups, partitions or deduplicates.
-    pub(super) fn note_merged(&mut self, keys: &[Operand]) {
-        let Subject::View { id, .. } = self.subject else { return };
-        let collates = matches!(&self.schema.table(id).kind, TableKind::View { definition: Some(sql) } if mentions(sql, "collate"));
-        let mut columns = keys.iter().filter_map(|key| key.column());
-        self.findings.merges_unlike |= collates && !keys.is_empty()
-            || columns.any(|(id, at)| self.schema.table(id).columns.get(at).is_some_and(|it| self.has_spellings(it)));
+    /// Takes the stored column that a key passes on. The type of any other key is not known.
+    pub(super) fn note_merged(&mut self, origin: Option<ColumnId>) {
+        let column = origin.and_then(|(id, at)| self.schema.table(id).columns.get(at));
+        self.findings.merges_unlike |=
+            self.in_view() && (self.findings.mixes_columns || column.is_none_or(|it| self.has_spellings(it)));
     }
 
-    /// MariaDB also moves `ungrouped = key` below the grouping. What an aggregate takes is among the inputs twice.
-    pub(super) fn note_ungrouped(&mut self, keys: &[Operand], outputs: &[Output]) {
-        for output in outputs.iter().filter(|_| self.schema.catalog.is_mariadb && !keys.is_empty()) {
+    /// The same for the walked keys of a GROUP BY or a PARTITION BY.
+    pub(super) fn note_merging_keys(&mut self, keys: &[Expr], outputs: &[Output], scope: &Scope) {
+        if !self.in_view() || keys.is_empty() {
+            return;
+        }
+        let origin = |key: &Expr| match key.to_string().parse::<usize>() {
+            Ok(number) => outputs.get(number.wrapping_sub(1))?.field.origin,
+            Err(_) => bound_of(key, scope)?.field.origin,
+        };
+        let origins = Vec::from_iter(keys.iter().map(origin));
+        origins.iter().for_each(|&origin| self.note_merged(origin));
+        // MariaDB also moves `ungrouped = key` below the grouping. What an aggregate takes is among the inputs twice.
+        for output in outputs.iter().filter(|_| self.schema.catalog.is_mariadb) {
             let inputs = self.inputs_of(&output.field);
-            let is_bare = |one: &Operand| !keys.contains(one) && inputs.iter().filter(|it| *it == one).count() == 1;
-            self.findings.merges_unlike |= inputs.iter().any(is_bare);
+            let mut bare = inputs.iter().filter(|one| inputs.iter().filter(|other| other == one).count() == 1);
+            self.findings.merges_unlike |= bare.any(|it| !origins.contains(&it.column()));
         }
     }
 

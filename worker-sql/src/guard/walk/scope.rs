@@ -64,6 +64,8 @@ pub(super) struct Source {
     /// It is a view that leaves out hidden rows, and is read; or is written, and so cannot be in a subquery.
     pub hides_rows: bool,
     pub unfenced: bool,
+    /// It is such a view, and merges rows that a pattern or another column could tell apart.
+    pub merges_unlike: bool,
 }
 
 /// Sources joined together.

@@ -108,9 +108,8 @@ impl Walker<'_> {
         }
         self.sees_groups |= groups;
         if let GroupByExpr::Expressions(keys, modifiers) = group_by {
-            let keys = self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
-            self.note_merged(&keys);
-            self.note_ungrouped(&keys, &projection.outputs);
+            self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
+            self.note_merging_keys(keys, &projection.outputs, &scope);
         }
         // The select list is computed for the groups that HAVING drops, and the rows that DISTINCT ON does, too.
         if having.is_some() || picks_among_equals {

@@ -297,6 +297,8 @@ impl Walker<'_> {
         }
         let mut source = Source { table: Some(id), ..self.source(name, &unique, shape)? };
         (source.hides_rows, source.unfenced) = (is_barrier, hides_rows && !is_barrier);
+        source.merges_unlike = hides_rows && view.as_ref().is_some_and(|view| view.findings.merges_unlike);
+        self.findings.may_fail |= source.merges_unlike && is_barrier;
         source.repeats_keys = table.children > 0 && table.partition_key.is_none() && request.before.is_empty();
         let qualifier = dialect.quote(&unique);
         self.weigh_table(&table.name, &qualifier);

@@ -107,8 +107,7 @@ impl Walker<'_> {
                 walker.use_identity(&taint, "PARTITION BY", HashUse::Grouped)
             })?;
         }
-        let partitions = self.operands[first..].to_vec();
-        self.note_merged(&partitions);
+        self.note_merging_keys(partition_by, &[], scope);
         if let Some(WindowFrame { units: _, start_bound, end_bound }) = window_frame {
             for bound in std::iter::once(start_bound).chain(end_bound) {
                 if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) = bound {
