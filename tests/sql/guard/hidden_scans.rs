@@ -205,3 +205,28 @@ fn only_an_index_that_needs_no_column_costs_postgres_the_others() {
         }
     }
 }
+
+#[test]
+fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
+    let script = |twin| {
+        let [first, last] = if twin { [1, 3] } else { [3, 1] };
+        format!(
+            "CREATE TABLE emp (id integer NOT NULL PRIMARY KEY, hired int, pay int);
+            INSERT INTO emp VALUES (1, 0, {first}), (2, 0, 2), (3, 0, {last});
+            CREATE VIEW sorted AS SELECT id, hired FROM emp ORDER BY pay LIMIT 99;
+            CREATE VIEW above AS SELECT id, row_number() OVER (ORDER BY hired) AS n FROM sorted;
+            CREATE VIEW keyed AS SELECT id, row_number() OVER (ORDER BY hired, id) AS n, rank() OVER (ORDER BY pay) AS r FROM emp;
+            CREATE VIEW clear AS SELECT id, pay, row_number() OVER (ORDER BY hired) AS n FROM emp"
+        )
+    };
+    for twins in Engine::ALL.into_iter().filter_map(|engine| Twins::new(engine, &redacting(&["emp.pay"]), script)) {
+        let sql = "SELECT n FROM above WHERE id = 1";
+        if twins.databases[0].engine != Engine::MariaDb {
+            assert_ne!(twins.databases[0].direct(sql), twins.databases[1].direct(sql));
+        }
+        assert_eq!(twins.ask(Server::read, sql).ok()["rows"], json!([["[REDACTED]"]]));
+        for sql in ["SELECT max(n) FROM keyed", "SELECT max(n) FROM clear"] {
+            assert_eq!(twins.ask(Server::read, sql).ok()["rows"], json!([[3]]));
+        }
+    }
+}

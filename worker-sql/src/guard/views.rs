@@ -112,10 +112,10 @@ impl Guard {
     /// Walks it again where some of its calls turn out to show a masked column's order.
     fn walk_view(&self, id: TableId, sql: &str, depth: usize) -> Option<View> {
         let walk = |redaction| with_stack_for(sql, || self.walk_definition(id, sql, depth, redaction));
-        let redacted = |column, calls| walk(Some(Redaction { column, calls }));
         let view = walk(None)?;
-        let found = &view.findings;
-        if !found.shows_row_order {
+        let (found, ties) = (&view.findings, view.findings.sorted_calls.clone());
+        let redacted = |column, calls| walk(Some(Redaction { column, calls, ties: ties.clone() }));
+        if !found.shows_row_order && ties.is_empty() {
             return Some(view);
         }
         if let Some(column) = &found.read_by {

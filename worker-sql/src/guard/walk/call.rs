@@ -4,7 +4,7 @@ use sqlparser::ast::*;
 
 use super::expr::{STAR_IN_BRACKETS, spreads};
 use super::scope::{Scope, parts};
-use super::shown_order::{shows_row_order, sorts_arguments};
+use super::shown_order::{shows_row_order, sort_keys, sorts_arguments};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::refusal::forbid;
@@ -186,8 +186,11 @@ impl Walker<'_> {
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
         self.in_aggregate = was_in_aggregate;
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
+        let is_aggregate = over.is_none() && matches!(args, FunctionArguments::List(_));
         if self.in_view() && shows_row_order(&built_in, args, within_group, window) {
-            self.note_shown_order(over.is_none() && matches!(args, FunctionArguments::List(_)));
+            self.note_shown_order(is_aggregate);
+        } else if self.in_view() && (window.has_frame || functions::follows_row_order(&built_in)) {
+            self.note_ties(&sort_keys(args, within_group, over.as_ref()), is_aggregate, scope);
         }
         Ok(shown)
     }

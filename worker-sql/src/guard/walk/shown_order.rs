@@ -8,6 +8,7 @@ use std::sync::Arc;
 use sqlparser::ast::*;
 
 use super::Walker;
+use super::scope::{Relation, Scope, Source};
 use super::window::Framing;
 use crate::guard::functions;
 use crate::guard::text::mentions;
@@ -20,6 +21,8 @@ pub(in crate::guard) struct Redaction {
     pub column: Arc<str>,
     /// The calls by their numbers. `None` for all, also those of the views below, which have lost their index hints.
     pub calls: Option<BTreeSet<usize>>,
+    /// Among these are the calls that show it only where their own keys tie.
+    pub ties: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -58,6 +61,33 @@ impl Walker<'_> {
         if let Some(column) = redaction.map(|it| it.column.clone()) {
             self.derive_from(column);
         }
+    }
+
+    /// Notes a call that sorts its rows by these walked `keys`. Those that tie stay as an earlier sort left them.
+    pub(super) fn note_ties(&mut self, keys: &[String], is_aggregate: bool, scope: &Scope) {
+        if self.are_unique(keys, scope.from) {
+            return;
+        }
+        let shown = &mut self.shown_order;
+        shown.count += 1;
+        shown.open.push((shown.count, is_aggregate));
+        if let Some(column) =
+            shown.redaction.as_ref().filter(|it| it.ties.contains(&shown.count)).map(|it| it.column.clone())
+        {
+            self.derive_from(column);
+        }
+    }
+
+    /// Whether they hold the primary key of a query's one table.
+    fn are_unique(&self, keys: &[String], from: &Relation) -> bool {
+        let [source @ Source { table: Some(id), repeats_keys: false, .. }] = &from.sources[..] else { return false };
+        let table = self.schema.table(*id);
+        let is_key = |name: &String| {
+            let mut columns = source.columns.iter().zip(&table.columns);
+            columns
+                .any(|(it, stored)| stored.name == *name && !stored.nullable && keys.iter().any(|key| *key == *it.sql))
+        };
+        table.indexes.iter().any(|index| index.primary && !index.columns.is_empty() && index.columns.iter().all(is_key))
     }
 
     /// Whether a view's GROUP BY, before it is walked, may give rows of totals.
@@ -104,6 +134,19 @@ pub(super) fn shows_row_order(
         FunctionArguments::List(list) if list.clauses.iter().any(is_sorted) => false,
         _ => within_group.is_empty() && !window.is_sorted && (window.has_frame || functions::follows_row_order(name)),
     }
+}
+
+/// The text of the keys by which a call itself sorts.
+pub(super) fn sort_keys(
+    arguments: &FunctionArguments,
+    within_group: &[OrderByExpr],
+    over: Option<&WindowType>,
+) -> Vec<String> {
+    let clauses = if let FunctionArguments::List(list) = arguments { &list.clauses[..] } else { &[] };
+    let own =
+        clauses.iter().flat_map(|it| if let FunctionArgumentClause::OrderBy(keys) = it { &keys[..] } else { &[] });
+    let window = if let Some(WindowType::WindowSpec(window)) = over { &window.order_by[..] } else { &[] };
+    own.chain(within_group).chain(window).map(|key| key.expr.to_string()).collect()
 }
 
 /// Whether an aggregate sorts its rows, as it may for DISTINCT.
