@@ -280,3 +280,15 @@ fn no_computed_key_and_no_harmless_condition_splits_them_either() {
         }
     }
 }
+
+#[test]
+fn a_view_that_merges_rows_can_be_joined_in_a_write() {
+    let script =
+        "CREATE TABLE emp (id int PRIMARY KEY, team int, n int, rate numeric); INSERT INTO emp VALUES (1, 1, 0, 1.0);
+        CREATE VIEW mine AS SELECT id, n FROM emp WHERE team = 1;
+        CREATE VIEW rated AS SELECT id, count(*) FROM emp GROUP BY id, rate";
+    for database in super::loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allow_list: [mine, rated], allowed_operations: [SELECT, UPDATE]");
+        assert_eq!(server.task("UPDATE mine SET n = 3 FROM rated WHERE rated.id = mine.id").ok()["affected"], 1);
+    }
+}

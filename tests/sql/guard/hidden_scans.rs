@@ -185,7 +185,7 @@ fn only_an_index_that_needs_no_column_costs_postgres_the_others() {
         FROM generate_series(1, 20000) n; ANALYZE u";
     let scans = "EXPLAIN SELECT id FROM u ORDER BY id LIMIT 5";
     for database in loaded(&[Engine::Postgres], script) {
-        database.execute("CREATE UNIQUE INDEX ON u (lower(email)) WITH (fillfactor = 80)");
+        database.execute("CREATE UNIQUE INDEX ON u (lower(email) text_pattern_ops DESC) WITH (fillfactor = 80)");
         let server = database.serve(&redacting(&["u.email"]));
         assert_contains(&server.read(scans).ok()["rows"].to_string(), "Index Scan using u_pkey");
 
@@ -215,7 +215,8 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
             INSERT INTO emp VALUES (1, 0, {first}), (2, 0, 2), (3, 0, {last});
             CREATE VIEW sorted AS SELECT id, hired FROM emp ORDER BY pay LIMIT 99;
             CREATE VIEW above AS SELECT id, row_number() OVER (ORDER BY hired) AS n FROM sorted;
-            CREATE VIEW keyed AS SELECT id, row_number() OVER (ORDER BY hired, id) AS n, rank() OVER (ORDER BY pay) AS r FROM emp;
+            CREATE VIEW keyed AS SELECT id, row_number() OVER w AS n, rank() OVER (ORDER BY pay) AS r FROM emp
+                WINDOW w AS (ORDER BY hired, id);
             CREATE VIEW clear AS SELECT id, pay, row_number() OVER (ORDER BY hired) AS n FROM emp"
         )
     };
@@ -227,6 +228,26 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
         assert_eq!(twins.ask(Server::read, sql).ok()["rows"], json!([["[REDACTED]"]]));
         for sql in ["SELECT max(n) FROM keyed", "SELECT max(n) FROM clear"] {
             assert_eq!(twins.ask(Server::read, sql).ok()["rows"], json!([[3]]));
+        }
+        let own: &[&str] = match twins.databases[0].engine {
+            Engine::Postgres => &[
+                "ARRAY(SELECT id FROM sorted ORDER BY hired) AS n",
+                "row_number() OVER (ORDER BY id) AS n FROM emp GROUP BY ROLLUP (pay, id)",
+            ],
+            Engine::Sqlite => &["row_number() OVER (ORDER BY code) AS n, rank() OVER (ORDER BY pay) FROM emp"],
+            _ => &[],
+        };
+        let database = &twins.databases[0];
+        if database.engine == Engine::Sqlite {
+            database.execute(
+                "DROP TABLE emp; CREATE TABLE emp (code text NOT NULL COLLATE NOCASE, pay, PRIMARY KEY (code COLLATE BINARY));
+                INSERT INTO emp VALUES ('a', 1)",
+            );
+        }
+        for (at, query) in own.iter().enumerate() {
+            database.execute(&format!("CREATE VIEW own{at} AS SELECT {query}"));
+            let reply = database.serve(&redacting(&["emp.pay"])).read(&format!("SELECT n FROM own{at}")).ok();
+            assert_eq!(reply["rows"][0][0], "[REDACTED]", "{query}");
         }
     }
 }

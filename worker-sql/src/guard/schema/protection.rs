@@ -217,7 +217,7 @@ impl Protection {
             let text = index.expressions.as_deref().map(IndexText::new).unwrap_or_default();
             self.has_unexplained_index |= !text.filter.is_empty()
                 || text.keys.iter().any(|key| mentioned(table, key).next().is_none())
-                || !text.expressions.iter().all(|key| only_changes_case(key));
+                || !text.expressions.iter().all(|key| only_changes_case(key.trim_end_matches(|c| c != ')')));
             let earlier = columns.len().saturating_sub(usize::from(index.expressions.is_none()));
             let unplaced = Some(masked).filter(|_| columns.len() < index.columns.len());
             self.skipped_over = self.first_masked(&columns[..earlier]).or(unplaced).or(self.skipped_over.take());

@@ -187,10 +187,11 @@ impl Walker<'_> {
         self.in_aggregate = was_in_aggregate;
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
         let is_aggregate = over.is_none() && matches!(args, FunctionArguments::List(_));
-        if self.in_view() && shows_row_order(&built_in, args, within_group, window) {
+        let collects = matches!(args, FunctionArguments::Subquery(_));
+        if self.in_view() && shows_row_order(&built_in, args, within_group, &window) {
             self.note_shown_order(is_aggregate);
-        } else if self.in_view() && (window.has_frame || functions::follows_row_order(&built_in)) {
-            self.note_ties(&sort_keys(args, within_group, over.as_ref()), is_aggregate, scope);
+        } else if self.in_view() && (collects || window.counts_rows || functions::follows_row_order(&built_in)) {
+            self.note_ties(&[sort_keys(args, within_group), window.keys].concat(), is_aggregate, scope);
         }
         Ok(shown)
     }

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use sqlparser::ast::*;
 
-use super::Walker;
 use super::scope::{Relation, Scope, Source};
 use super::window::Framing;
-use crate::guard::functions;
+use super::{Subject, Walker};
 use crate::guard::text::mentions;
+use crate::guard::{TableKind, functions};
 
 /// How the names begin of the places where an engine may sort by a value.
 const SORTS: [&str; 5] = ["ORDER BY", "GROUP BY", "PARTITION BY", "DISTINCT", "UNION,"];
+
+const TOTALS: [&str; 3] = ["rollup", "cube", "grouping"];
 
 /// What a walk redacts, since it shows the order of this masked column.
 pub(in crate::guard) struct Redaction {
@@ -78,21 +80,28 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether they hold the primary key of a query's one table.
+    /// Whether they hold the primary key of a query's one table. Rows of totals have none.
     fn are_unique(&self, keys: &[String], from: &Relation) -> bool {
         let [source @ Source { table: Some(id), repeats_keys: false, .. }] = &from.sources[..] else { return false };
+        let Subject::View { id: view, .. } = self.subject else { return false };
+        let TableKind::View { definition: Some(sql) } = &self.schema.table(view).kind else { return false };
         let table = self.schema.table(*id);
         let is_key = |name: &String| {
-            let mut columns = source.columns.iter().zip(&table.columns);
-            columns
-                .any(|(it, stored)| stored.name == *name && !stored.nullable && keys.iter().any(|key| *key == *it.sql))
+            let found = source.columns.iter().zip(&table.columns).find(|(_, stored)| stored.name == *name);
+            // The key may have a finer collation than its column.
+            found.is_some_and(|(column, stored)| {
+                let may_tie =
+                    stored.nullable || stored.has_own_collation && !stored.data_type.to_lowercase().contains("int");
+                !may_tie && keys.iter().any(|key| *key == *column.sql)
+            })
         };
-        table.indexes.iter().any(|index| index.primary && !index.columns.is_empty() && index.columns.iter().all(is_key))
+        !TOTALS.iter().any(|word| mentions(sql, word))
+            && table.indexes.iter().any(|it| it.primary && !it.columns.is_empty() && it.columns.iter().all(is_key))
     }
 
     /// Whether a view's GROUP BY, before it is walked, may give rows of totals.
     pub(super) fn has_totals(&self, group_by: &GroupByExpr) -> bool {
-        self.in_view() && ["rollup", "cube", "grouping"].iter().any(|word| mentions(&group_by.to_string(), word))
+        self.in_view() && TOTALS.iter().any(|word| mentions(&group_by.to_string(), word))
     }
 
     /// Notes such a one once it is walked. A total collects across the groups, in their order.
@@ -127,7 +136,7 @@ pub(super) fn shows_row_order(
     name: &str,
     arguments: &FunctionArguments,
     within_group: &[OrderByExpr],
-    window: Framing,
+    window: &Framing,
 ) -> bool {
     match arguments {
         FunctionArguments::Subquery(query) => query.order_by.is_none(),
@@ -136,17 +145,12 @@ pub(super) fn shows_row_order(
     }
 }
 
-/// The text of the keys by which a call itself sorts.
-pub(super) fn sort_keys(
-    arguments: &FunctionArguments,
-    within_group: &[OrderByExpr],
-    over: Option<&WindowType>,
-) -> Vec<String> {
+/// The text of the keys by which an aggregate sorts.
+pub(super) fn sort_keys(arguments: &FunctionArguments, within_group: &[OrderByExpr]) -> Vec<String> {
     let clauses = if let FunctionArguments::List(list) = arguments { &list.clauses[..] } else { &[] };
     let own =
         clauses.iter().flat_map(|it| if let FunctionArgumentClause::OrderBy(keys) = it { &keys[..] } else { &[] });
-    let window = if let Some(WindowType::WindowSpec(window)) = over { &window.order_by[..] } else { &[] };
-    own.chain(within_group).chain(window).map(|key| key.expr.to_string()).collect()
+    own.chain(within_group).map(|key| key.expr.to_string()).collect()
 }
 
 /// Whether an aggregate sorts its rows, as it may for DISTINCT.

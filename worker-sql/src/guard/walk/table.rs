@@ -275,7 +275,8 @@ impl Walker<'_> {
         }
         let hides_rows = view.as_ref().is_some_and(|view| self.hides_rows(id, view));
         let is_barrier = hides_rows && role == Role::Read;
-        let fenced = is_barrier && matches!(self.subject, Subject::Statement { prepared, .. } if prepared.fences);
+        let merges_unlike = hides_rows && view.as_ref().is_some_and(|view| view.findings.merges_unlike);
+        let fenced = is_barrier && (self.needs().fences || merges_unlike);
         self.reads_barrier |= is_barrier;
         if let Some(view) = &view
             && (self.in_view() || hides_rows && !self.fails_on_hidden_rows(&view.findings))
@@ -297,8 +298,7 @@ impl Walker<'_> {
         }
         let mut source = Source { table: Some(id), ..self.source(name, &unique, shape)? };
         (source.hides_rows, source.unfenced) = (is_barrier, hides_rows && !is_barrier);
-        source.merges_unlike = hides_rows && view.as_ref().is_some_and(|view| view.findings.merges_unlike);
-        self.findings.may_fail |= source.merges_unlike && is_barrier;
+        source.merges_unlike = merges_unlike;
         source.repeats_keys = table.children > 0 && table.partition_key.is_none() && request.before.is_empty();
         let qualifier = dialect.quote(&unique);
         self.weigh_table(&table.name, &qualifier);

@@ -16,15 +16,24 @@ pub(super) struct NamedWindow {
     framing: Framing,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Framing {
     pub is_sorted: bool,
     pub has_frame: bool,
+    /// Unlike another frame, one of ROWS can part rows that tie.
+    pub counts_rows: bool,
+    /// In a view: the text of its walked keys.
+    pub keys: Vec<String>,
 }
 
 impl Framing {
     fn of(window: &WindowSpec) -> Self {
-        Self { is_sorted: !window.order_by.is_empty(), has_frame: window.window_frame.is_some() }
+        Self {
+            is_sorted: !window.order_by.is_empty(),
+            has_frame: window.window_frame.is_some(),
+            counts_rows: window.window_frame.as_ref().is_some_and(|frame| frame.units == WindowFrameUnits::Rows),
+            keys: Vec::new(),
+        }
     }
 }
 
@@ -35,8 +44,8 @@ impl Walker<'_> {
         match window {
             NamedWindowExpr::NamedWindow(other) => base = Some(key(other)),
             NamedWindowExpr::WindowSpec(window) => {
-                framing = Framing::of(window);
-                let taint = self.derived(|walker| walker.window(window, scope).map(|named| base = named))?;
+                let taint =
+                    self.derived(|walker| walker.window(window, scope, &mut framing).map(|named| base = named))?;
                 self.window_input = self.window_input.take().or(taint.masked_column().cloned());
             }
         }
@@ -53,9 +62,10 @@ impl Walker<'_> {
 
     /// Walks the window of a call.
     pub(super) fn over(&mut self, window: &mut WindowType, scope: &Scope) -> Result<Framing> {
-        let (mut framing, named) = match window {
-            WindowType::NamedWindow(name) => (Framing::default(), Some(key(name))),
-            WindowType::WindowSpec(window) => (Framing::of(window), self.window(window, scope)?),
+        let mut framing = Framing::default();
+        let named = match window {
+            WindowType::NamedWindow(name) => Some(key(name)),
+            WindowType::WindowSpec(window) => self.window(window, scope, &mut framing)?,
         };
         let mut names = Vec::from_iter(named.as_deref());
         let mut next = 0;
@@ -64,6 +74,8 @@ impl Walker<'_> {
                 self.operands.extend(&window.operands);
                 framing.is_sorted |= window.framing.is_sorted;
                 framing.has_frame |= window.framing.has_frame;
+                framing.counts_rows |= window.framing.counts_rows;
+                framing.keys.extend(window.framing.keys.iter().cloned());
                 names.extend(window.base.as_deref().filter(|base| !names.contains(base)));
             }
             next += 1;
@@ -97,7 +109,8 @@ impl Walker<'_> {
     }
 
     /// Returns the name of the window that it adds to.
-    fn window(&mut self, window: &mut WindowSpec, scope: &Scope) -> Result<Option<String>> {
+    fn window(&mut self, window: &mut WindowSpec, scope: &Scope, framing: &mut Framing) -> Result<Option<String>> {
+        *framing = Framing::of(window);
         let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
         let exclusion = window_name.as_mut().and_then(idioms::take_rider);
         let (first, base) = (self.operands.len(), window_name.as_ref().map(key));
@@ -121,6 +134,9 @@ impl Walker<'_> {
         self.keys(self.sees_groups, |walker| walker.sort_keys(order_by, scope))?;
         self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);
+        if self.in_view() {
+            framing.keys.extend(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)).map(Expr::to_string));
+        }
         if let Some(exclusion) = exclusion {
             let window_name = Some(Ident::new(format!("{window} {exclusion}")));
             *window = WindowSpec { window_name, partition_by: Vec::new(), order_by: Vec::new(), window_frame: None };
