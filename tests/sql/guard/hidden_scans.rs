@@ -216,7 +216,7 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
             CREATE VIEW sorted AS SELECT id, hired FROM emp ORDER BY pay LIMIT 99;
             CREATE VIEW above AS SELECT id, row_number() OVER (ORDER BY hired) AS n FROM sorted;
             CREATE VIEW keyed AS SELECT id, row_number() OVER w AS n, rank() OVER (ORDER BY pay) AS r FROM emp
-                WINDOW w AS (ORDER BY hired, id);
+                WHERE 'cube' <> '' WINDOW w AS (ORDER BY hired, id);
             CREATE VIEW clear AS SELECT id, pay, row_number() OVER (ORDER BY hired) AS n FROM emp"
         )
     };
@@ -235,12 +235,18 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
                 "row_number() OVER (ORDER BY id) AS n FROM emp GROUP BY ROLLUP (pay, id)",
             ],
             Engine::Sqlite => &["row_number() OVER (ORDER BY code) AS n, rank() OVER (ORDER BY pay) FROM emp"],
-            _ => &[],
+            _ => &["row_number() OVER (ORDER BY code) AS n, rank() OVER (ORDER BY pay) AS r FROM emp"],
         };
         let database = &twins.databases[0];
+        if MYSQLS.contains(&database.engine) {
+            database.execute(
+                "DROP TABLE emp; CREATE TABLE emp (code varchar(1200) CHARSET latin1 PRIMARY KEY, pay int);
+                INSERT INTO emp VALUES ('a', 1)",
+            );
+        }
         if database.engine == Engine::Sqlite {
             database.execute(
-                "DROP TABLE emp; CREATE TABLE emp (code text NOT NULL COLLATE NOCASE, pay, PRIMARY KEY (code COLLATE BINARY));
+                "DROP TABLE emp; CREATE TABLE emp (code int NOT NULL COLLATE NOCASE, pay, PRIMARY KEY (code COLLATE BINARY));
                 INSERT INTO emp VALUES ('a', 1)",
             );
         }
@@ -249,5 +255,17 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
             let reply = database.serve(&redacting(&["emp.pay"])).read(&format!("SELECT n FROM own{at}")).ok();
             assert_eq!(reply["rows"][0][0], "[REDACTED]", "{query}");
         }
+    }
+}
+
+#[test]
+fn only_a_sort_that_can_reach_a_call_redacts_it() {
+    let script = r#"CREATE TABLE emp (id int PRIMARY KEY, hired int, pay int); INSERT INTO emp VALUES (1, 0, 1);
+        CREATE VIEW later AS SELECT ARRAY(SELECT e.id FROM emp e ORDER BY e.hired) AS n FROM emp ORDER BY pay;
+        CREATE VIEW alike AS SELECT row_number() OVER w AS n, rank() OVER (ORDER BY pay), count(*) OVER "W" FROM emp
+            WINDOW w AS (ORDER BY hired), "W" AS (ORDER BY id)"#;
+    for database in loaded(&[Engine::Postgres], script) {
+        let reply = database.serve(&redacting(&["emp.pay"])).read("SELECT later.n, alike.n FROM later, alike").ok();
+        assert_eq!(reply["rows"], json!([["{1}", "[REDACTED]"]]));
     }
 }

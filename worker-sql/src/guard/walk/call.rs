@@ -191,7 +191,7 @@ impl Walker<'_> {
         if self.in_view() && shows_row_order(&built_in, args, within_group, &window) {
             self.note_shown_order(is_aggregate);
         } else if self.in_view() && (collects || window.counts_rows || functions::follows_row_order(&built_in)) {
-            self.note_ties(&[sort_keys(args, within_group), window.keys].concat(), is_aggregate, scope);
+            self.note_ties(&[sort_keys(args, within_group), window.keys].concat(), is_aggregate, collects, scope);
         }
         Ok(shown)
     }

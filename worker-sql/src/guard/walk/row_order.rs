@@ -21,7 +21,7 @@ use crate::guard::{Column, Dialect, Index, Refusal, Table, functions};
 /// The commonest types whose values look alike whenever they are equal. SQLite's hold anything.
 const EXACT_TYPES: [&str; 8] = ["int", "integer", "bigint", "smallint", "tinyint", "date", "datetime", "timestamp"];
 /// The characters whose weights fit MySQL's default `max_sort_length`.
-const SORTED_BY_DEFAULT: usize = 64;
+pub(super) const SORTED_BY_DEFAULT: usize = 64;
 
 impl Walker<'_> {
     /// Returns the masked column that the rows may still be in the order of.

@@ -58,6 +58,8 @@ impl Walker<'_> {
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
         let (calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
+        let has_totals = self.has_totals(group_by);
+        let had_totals = std::mem::replace(&mut self.shown_order.has_totals, has_totals);
         let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
         let picks_among_equals = matches!(distinct, Some(Distinct::On(_)));
         if picks || picks_among_equals || from.sources.len() > 1 {
@@ -101,7 +103,6 @@ impl Walker<'_> {
         self.subqueries = subqueries;
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
         let first = self.operands.len();
-        let has_totals = self.has_totals(group_by);
         let group_keys = self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
         if has_totals {
             self.note_totals();
@@ -162,6 +163,7 @@ impl Walker<'_> {
         self.named_windows.truncate(outer_windows);
         self.note_keyless_windows(keyless_windows, &projection.outputs);
         self.finish_calls(calls);
+        self.shown_order.has_totals = had_totals;
         // The select list is computed for the rows that an empty set drops, too.
         self.findings.condition_may_fail |= self.returns_sets && self.findings.computation_may_fail;
         if self.upserts {

@@ -7,16 +7,15 @@ use std::sync::Arc;
 
 use sqlparser::ast::*;
 
+use super::Walker;
+use super::row_order::{SORTED_BY_DEFAULT, is_sorted_whole};
 use super::scope::{Relation, Scope, Source};
 use super::window::Framing;
-use super::{Subject, Walker};
 use crate::guard::text::mentions;
-use crate::guard::{TableKind, functions};
+use crate::guard::{Column, Dialect, functions};
 
 /// How the names begin of the places where an engine may sort by a value.
 const SORTS: [&str; 5] = ["ORDER BY", "GROUP BY", "PARTITION BY", "DISTINCT", "UNION,"];
-
-const TOTALS: [&str; 3] = ["rollup", "cube", "grouping"];
 
 /// What a walk redacts, since it shows the order of this masked column.
 pub(in crate::guard) struct Redaction {
@@ -35,6 +34,8 @@ pub(super) struct ShownOrder {
     open: Vec<(usize, bool)>,
     /// How many aggregates have sorted their rows by a masked column, which the others beside them may share.
     pub sorting_aggregates: usize,
+    /// Whether the nearest query may give rows of totals.
+    pub has_totals: bool,
 }
 
 /// What held once a query's FROM was walked.
@@ -66,16 +67,18 @@ impl Walker<'_> {
     }
 
     /// Notes a call that sorts its rows by these walked `keys`. Those that tie stay as an earlier sort left them.
-    pub(super) fn note_ties(&mut self, keys: &[String], is_aggregate: bool, scope: &Scope) {
+    /// No sort that is still to come reaches the rows of one that `is_done`.
+    pub(super) fn note_ties(&mut self, keys: &[String], is_aggregate: bool, is_done: bool, scope: &Scope) {
         if self.are_unique(keys, scope.from) {
             return;
         }
         let shown = &mut self.shown_order;
         shown.count += 1;
-        shown.open.push((shown.count, is_aggregate));
-        if let Some(column) =
-            shown.redaction.as_ref().filter(|it| it.ties.contains(&shown.count)).map(|it| it.column.clone())
-        {
+        if !is_done || self.findings.sorted_by.is_some() {
+            shown.open.push((shown.count, is_aggregate));
+        }
+        let redaction = shown.redaction.as_ref().filter(|it| it.ties.contains(&shown.count));
+        if let Some(column) = redaction.map(|it| it.column.clone()) {
             self.derive_from(column);
         }
     }
@@ -83,25 +86,26 @@ impl Walker<'_> {
     /// Whether they hold the primary key of a query's one table. Rows of totals have none.
     fn are_unique(&self, keys: &[String], from: &Relation) -> bool {
         let [source @ Source { table: Some(id), repeats_keys: false, .. }] = &from.sources[..] else { return false };
-        let Subject::View { id: view, .. } = self.subject else { return false };
-        let TableKind::View { definition: Some(sql) } = &self.schema.table(view).kind else { return false };
         let table = self.schema.table(*id);
-        let is_key = |name: &String| {
-            let found = source.columns.iter().zip(&table.columns).find(|(_, stored)| stored.name == *name);
+        let Some(key) = table.indexes.iter().find(|it| it.primary && !it.columns.is_empty()) else { return false };
+        let may_tie = |column: &Column| match self.dialect {
+            _ if column.nullable => true,
             // The key may have a finer collation than its column.
-            found.is_some_and(|(column, stored)| {
-                let may_tie =
-                    stored.nullable || stored.has_own_collation && !stored.data_type.to_lowercase().contains("int");
-                !may_tie && keys.iter().any(|key| *key == *column.sql)
-            })
+            Dialect::Sqlite => column.has_own_collation && key.name != "rowid",
+            Dialect::MySql => !is_sorted_whole(&column.data_type, SORTED_BY_DEFAULT),
+            _ => false,
         };
-        !TOTALS.iter().any(|word| mentions(sql, word))
-            && table.indexes.iter().any(|it| it.primary && !it.columns.is_empty() && it.columns.iter().all(is_key))
+        let is_among = |name: &String| {
+            let mut columns = source.columns.iter().zip(&table.columns);
+            columns
+                .any(|(it, stored)| stored.name == *name && !may_tie(stored) && keys.iter().any(|key| *key == *it.sql))
+        };
+        !self.shown_order.has_totals && key.columns.iter().all(is_among)
     }
 
     /// Whether a view's GROUP BY, before it is walked, may give rows of totals.
     pub(super) fn has_totals(&self, group_by: &GroupByExpr) -> bool {
-        self.in_view() && TOTALS.iter().any(|word| mentions(&group_by.to_string(), word))
+        self.in_view() && ["rollup", "cube", "grouping"].iter().any(|word| mentions(&group_by.to_string(), word))
     }
 
     /// Notes such a one once it is walked. A total collects across the groups, in their order.

@@ -70,12 +70,14 @@ impl Walker<'_> {
         let mut names = Vec::from_iter(named.as_deref());
         let mut next = 0;
         while let Some(&name) = names.get(next) {
-            for window in self.named_windows.iter().filter(|window| window.name == name) {
+            let namesakes = self.named_windows.iter().filter(|window| window.name == name);
+            let is_sure = namesakes.clone().count() == 1;
+            for window in namesakes {
                 self.operands.extend(&window.operands);
                 framing.is_sorted |= window.framing.is_sorted;
                 framing.has_frame |= window.framing.has_frame;
                 framing.counts_rows |= window.framing.counts_rows;
-                framing.keys.extend(window.framing.keys.iter().cloned());
+                framing.keys.extend(window.framing.keys.iter().filter(|_| is_sure).cloned());
                 names.extend(window.base.as_deref().filter(|base| !names.contains(base)));
             }
             next += 1;
