@@ -232,9 +232,15 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
         let own: &[&str] = match twins.databases[0].engine {
             Engine::Postgres => &[
                 "ARRAY(SELECT id FROM sorted ORDER BY hired) AS n",
+                "n FROM unnest(ARRAY(SELECT id FROM sorted)) AS x (n)",
+                "n FROM (VALUES (ARRAY(SELECT id FROM sorted))) AS x (n)",
                 "row_number() OVER (ORDER BY id) AS n FROM emp GROUP BY ROLLUP (pay, id)",
             ],
-            Engine::Sqlite => &["row_number() OVER (ORDER BY code) AS n, rank() OVER (ORDER BY pay) FROM emp"],
+            Engine::Sqlite => &[
+                "row_number() OVER (ORDER BY code) AS n, rank() OVER (ORDER BY pay) FROM emp",
+                "row_number() OVER v AS n, rank() OVER (ORDER BY (SELECT pay FROM emp)) FROM other
+                    WINDOW v AS (w ORDER BY a), w AS (PARTITION BY id)",
+            ],
             _ => &["row_number() OVER (ORDER BY code) AS n, rank() OVER (ORDER BY pay) AS r FROM emp"],
         };
         let database = &twins.databases[0];
@@ -247,7 +253,7 @@ fn ties_in_a_views_window_do_not_follow_its_masked_sort() {
         if database.engine == Engine::Sqlite {
             database.execute(
                 "DROP TABLE emp; CREATE TABLE emp (code int NOT NULL COLLATE NOCASE, pay, PRIMARY KEY (code COLLATE BINARY));
-                INSERT INTO emp VALUES ('a', 1)",
+                INSERT INTO emp VALUES ('a', 1); CREATE TABLE other (id int NOT NULL PRIMARY KEY, a); INSERT INTO other VALUES (1, 1)",
             );
         }
         for (at, query) in own.iter().enumerate() {
@@ -267,5 +273,23 @@ fn only_a_sort_that_can_reach_a_call_redacts_it() {
     for database in loaded(&[Engine::Postgres], script) {
         let reply = database.serve(&redacting(&["emp.pay"])).read("SELECT later.n, alike.n FROM later, alike").ok();
         assert_eq!(reply["rows"], json!([["{1}", "[REDACTED]"]]));
+    }
+}
+
+#[test]
+fn a_recursion_brings_no_masked_sort_back_to_a_call() {
+    let view = |name, key| {
+        format!(
+            "CREATE VIEW {name} AS WITH RECURSIVE r AS (SELECT 0 AS k, id, pay, NULL::int[] AS n FROM emp UNION ALL
+                (WITH w AS (SELECT * FROM r) SELECT k + 1, id, pay, ARRAY(SELECT id FROM w ORDER BY k) FROM w WHERE k < 2 ORDER BY {key}))
+            SELECT n FROM r WHERE k = 2 AND id = 1;"
+        )
+    };
+    let tables = "CREATE TABLE emp (id int PRIMARY KEY, pay int); INSERT INTO emp VALUES (1, 2), (2, 1);";
+    for database in loaded(&[Engine::Postgres], &format!("{tables}{}{}", view("clear", "id"), view("sorted", "pay"))) {
+        let server = database.serve(&redacting(&["emp.pay"]));
+        assert_eq!(server.read("SELECT n FROM clear").ok()["rows"], json!([["{1,2}"]]));
+        assert_eq!(database.value("SELECT n FROM sorted"), "{2,1}");
+        assert_contains(server.read("SELECT n FROM sorted").error(), "cannot be read");
     }
 }

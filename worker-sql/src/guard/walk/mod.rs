@@ -373,6 +373,7 @@ impl<'g> Walker<'g> {
         if self.in_view() && self.fetches_masked {
             self.findings.fetched_by_view = self.findings.masked.clone();
         }
+        self.finish_all_calls();
         self.findings.sources = self.qualifiers.len();
         Ok(self.findings)
     }

@@ -267,6 +267,7 @@ impl Walker<'_> {
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
                 let top = self.below(|walker| walker.body(left, outer, position))?;
                 if let Position::Recursive(at) = position {
+                    self.shown_order.recurses = true;
                     self.anchor(at, &top);
                 }
                 let bottom = self.below(|walker| walker.body(right, outer, Position::Nested))?;

@@ -36,6 +36,8 @@ pub(super) struct ShownOrder {
     pub sorting_aggregates: usize,
     /// Whether the nearest query may give rows of totals.
     pub has_totals: bool,
+    /// Whether some part may feed an earlier one.
+    pub recurses: bool,
 }
 
 /// What held once a query's FROM was walked.
@@ -121,6 +123,16 @@ impl Walker<'_> {
             open: open.len(),
             sorting_aggregates: *sorting_aggregates,
             is_sorted: self.findings.sorted_by.is_some(),
+        }
+    }
+
+    /// Once a view is walked: the calls in a FROM or a VALUES belong to no query's select list.
+    pub(super) fn finish_all_calls(&mut self) {
+        let ShownOrder { open, count, recurses, .. } = &self.shown_order;
+        if self.findings.sorted_by.is_some() {
+            self.findings
+                .sorted_calls
+                .extend(open.iter().map(|&(call, _)| call).chain((1..=*count).filter(|_| *recurses)));
         }
     }
 

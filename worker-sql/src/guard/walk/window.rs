@@ -4,8 +4,8 @@ use sqlparser::ast::*;
 
 use super::scope::{Output, Scope};
 use super::{HashUse, Operand, Result, Taint, Walker};
-use crate::guard::Refusal;
 use crate::guard::text::idioms;
+use crate::guard::{Dialect, Refusal};
 
 /// One that a view defines in a WINDOW clause.
 pub(super) struct NamedWindow {
@@ -71,7 +71,8 @@ impl Walker<'_> {
         let mut next = 0;
         while let Some(&name) = names.get(next) {
             let namesakes = self.named_windows.iter().filter(|window| window.name == name);
-            let is_sure = namesakes.clone().count() == 1;
+            // SQLite passes over a base that is defined later.
+            let is_sure = namesakes.clone().count() == 1 && (next == 0 || self.dialect != Dialect::Sqlite);
             for window in namesakes {
                 self.operands.extend(&window.operands);
                 framing.is_sorted |= window.framing.is_sorted;
