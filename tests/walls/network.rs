@@ -29,9 +29,11 @@ fn the_hosts_ports_are_out_of_reach() {
         ];
         check(&server, &prelude, &rows);
         let (protocol, family) = (host.pick("EPROTONOSUPPORT", "EACCES"), host.pick("EAFNOSUPPORT", "EACCES"));
+        let is_off = std::fs::read_to_string("/proc/sys/net/mptcp/enabled").is_ok_and(|it| it.trim() == "0");
+        let multipath = if is_off { "ENOPROTOOPT" } else { "ok" };
         // Each with a file that shows that this kernel has it, and how it then ends with no walls.
         let others = [
-            ("socket.socket(proto=262).connect(tcp)", protocol, "/proc/sys/net/mptcp", "ok"),
+            ("socket.socket(proto=262).connect(tcp)", protocol, "/proc/sys/net/mptcp", multipath),
             ("socket.socket(type=socket.SOCK_SEQPACKET)", protocol, "/proc/net/sctp", "ok"),
             ("socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 16)", "ok", "/", "ok"),
             // MCAST_JOIN_GROUP, which would announce a group to the host's network. With no group, it joins none.
