@@ -144,6 +144,8 @@ pub struct Baseline {
     pub changes: Option<(i64, i64)>,
     /// Every form in which a table had a mask.
     pub masked: Vec<SeenTable>,
+    /// The schema, name and id of each table whose rows were ever stored in a masked column's order.
+    pub ordered: std::collections::BTreeSet<(String, String, Option<i64>)>,
     /// The schema and name of the table that each entry of the allow-list last opened, or for `schema.*` the schema alone.
     /// `None` if it could mean several.
     pub opened: std::collections::BTreeMap<String, Option<(String, String)>>,

@@ -230,3 +230,20 @@ fn a_null_parameter_has_no_type_on_mysql() {
         assert_eq!(server.call("read_db", arguments).ok()["rows"], json!([[10, 1.0, "none"]]));
     }
 }
+
+#[test]
+fn a_text_parameter_in_a_key_merges_no_groups() {
+    for database in Database::on_each_engine() {
+        database.execute("CREATE TABLE t (s VARCHAR(9)); INSERT INTO t VALUES ('b'), ('c'), (NULL)");
+        let server = database.serve("");
+        for text in ["", "a", "Aé", &"a".repeat(70_000)] {
+            for sql in ["SELECT coalesce(s, $1) AS k FROM t GROUP BY k", "SELECT DISTINCT coalesce(s, $1) AS k FROM t"]
+            {
+                let sql = format!("SELECT substr(k, 1, 2) FROM ({sql}) x ORDER BY k");
+                let reply = server.call("read_db", json!({"sql": sql, "params": [text]})).ok();
+                let keys = Vec::from_iter(reply["rows"].as_array().unwrap().iter().map(|row| row[0].as_str().unwrap()));
+                assert_eq!(keys, [&String::from_iter(text.chars().take(2)), "b", "c"], "{sql}");
+            }
+        }
+    }
+}

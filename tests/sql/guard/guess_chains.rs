@@ -154,7 +154,7 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
     let script = format!("{TABLES} {UNFOLLOWED} CREATE VIEW v AS SELECT id, n FROM b;");
     check(&[Postgres], &on_view("hash", ""), &script, &writes);
     let natural =
-        "CREATE TABLE t (id int); CREATE TABLE o (n int); CREATE TABLE h (n int); CREATE VIEW v AS SELECT n FROM o;
+        "CREATE TABLE t (id int); CREATE TABLE o (n int, m int); CREATE TABLE h (n int); CREATE VIEW v AS SELECT n + m AS n FROM o;
         CREATE VIEW w AS SELECT 1 FROM h NATURAL JOIN o WHERE EXISTS (SELECT 1 FROM sqlite_schema);";
     let guesses = [("INSERT INTO h VALUES (1)", TELLS), ("INSERT INTO t VALUES (1)", "")];
     for script in [natural, &natural.replace("NATURAL JOIN o", "JOIN o USING ('n')")] {

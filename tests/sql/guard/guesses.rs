@@ -92,7 +92,7 @@ fn a_view_that_groups_or_sorts_by_a_masked_column_takes_no_guess() {
         + "CREATE VIEW v1 AS SELECT t.id, t.pin, count(*) AS c FROM t JOIN o ON o.id = t.id GROUP BY t.id, t.pin;
         CREATE VIEW v2 AS SELECT DISTINCT t.id, t.pin FROM t JOIN o ON o.id = t.id;
         CREATE VIEW v3 AS SELECT id, pin FROM t ORDER BY n LIMIT 5;
-        CREATE VIEW v4 AS SELECT n, sum(pin) AS total, max(pin) AS top FROM t GROUP BY n ORDER BY n;
+        CREATE VIEW v4 AS SELECT n, avg(pin) AS mean, max(pin) AS top FROM t GROUP BY n ORDER BY n;
         CREATE VIEW v5 AS SELECT n FROM t GROUP BY n HAVING count(pin) > 1 AND count(DISTINCT id) > 1;
         CREATE VIEW v6 AS SELECT id FROM (SELECT id, pin, rank() OVER (PARTITION BY n ORDER BY id) AS r FROM t) x WHERE r = 1;
         CREATE VIEW v7 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;";

@@ -102,3 +102,47 @@ fn a_subquery_can_be_from_dual() {
         }
     }
 }
+
+const SPENDING: &str = "CREATE TABLE c (id int PRIMARY KEY, code varchar(9) UNIQUE, cap int, flag int); CREATE TABLE o (c int, n int);
+    INSERT INTO c VALUES (1, 'a', 100, 0), (2, 'b', 900, 0), (3, 'c', 900, 0); INSERT INTO o VALUES (1, 500), (2, 50), (3, 70);
+    CREATE VIEW spent AS SELECT c, sum(n) AS n FROM o GROUP BY c; CREATE TABLE h (id int, gone int); INSERT INTO h VALUES (1, 0), (2, 0);
+    CREATE VIEW live AS SELECT id FROM h WHERE gone = 0;";
+const OVER_CAP: &str = "id IN (SELECT s.c FROM (SELECT c, sum(n) AS n FROM o GROUP BY c) s WHERE s.n > c.cap)";
+
+#[test]
+fn a_subquery_over_totals_keeps_its_filter_beside_a_mask_or_a_later_fence() {
+    let masks = super::redacting(&["c.code"]);
+    for database in super::loaded(&Engine::ALL, SPENDING) {
+        let server = database.serve(&format!("allowed_operations: [SELECT, UPDATE], {masks}"));
+        for test in [OVER_CAP, "id IN (SELECT c FROM spent WHERE n > cap)"] {
+            assert_as_direct(&database, &server, &format!("SELECT id FROM c WHERE {test}"));
+            assert_eq!(server.task(&format!("UPDATE c SET flag = flag + 1 WHERE {test}")).ok()["affected"], 1);
+        }
+        let sql = format!("WITH x AS (SELECT id FROM c WHERE {OVER_CAP}) SELECT x.id + 0 FROM x JOIN live USING (id)");
+        assert_as_direct(&database, &database.serve("allow_list: [c, o, live]"), &sql);
+    }
+}
+
+#[test]
+fn a_view_with_such_a_subquery_shows_no_other_rows() {
+    let script = format!(
+        "{SPENDING} CREATE VIEW v AS SELECT id, cap FROM c WHERE {OVER_CAP}; CREATE VIEW above AS SELECT * FROM v;
+        CREATE VIEW odd AS SELECT id FROM c WHERE {OVER_CAP} AND EXISTS (SELECT 1 FROM information_schema.SCHEMATA);"
+    );
+    for database in super::loaded(super::MYSQLS, &script) {
+        let server = database.serve("allow_list: [v, above, odd, live]");
+        let masked = database.serve(&super::redacting(&["c.code"]));
+        for view in ["v", "above", "odd"] {
+            for sql in [
+                format!("SELECT id FROM {view}"),
+                format!("SELECT count(*) FROM {view} WHERE id = 2"),
+                format!("SELECT abs(id) FROM live WHERE id IN (SELECT id FROM {view} x WHERE x.id + 1 > live.id)"),
+            ] {
+                assert_as_direct(&database, &server, &sql);
+                if view != "odd" {
+                    assert_as_direct(&database, &masked, &sql);
+                }
+            }
+        }
+    }
+}

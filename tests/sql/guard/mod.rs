@@ -8,6 +8,7 @@ mod chained_writes;
 mod changed_constraints;
 mod dives;
 mod failing_calls;
+mod failing_formulas;
 mod fences;
 mod generated;
 mod generator;
@@ -33,6 +34,7 @@ mod spelling;
 mod steering;
 mod stored_order;
 mod strict_mode;
+mod view_rules;
 mod writes;
 
 use serde_json::Value;

@@ -1,5 +1,7 @@
 //! Names that an engine resolves otherwise than one might think.
 
+use serde_json::json;
+
 use super::positions::{assert_as_unguarded, start};
 use crate::sql::fixtures::Engine;
 use crate::support::assert_contains;
@@ -166,5 +168,19 @@ fn a_functions_alias_is_no_call_and_hides_no_field() {
             .execute("DROP FUNCTION changed; CREATE FUNCTION changed() RETURNS pair LANGUAGE sql AS $$SELECT 1, 'x'$$");
         as_direct("SELECT peek FROM changed() peek");
         super::fences::assert_as_direct(&database, &plain, "SELECT peek FROM changed() peek");
+    }
+}
+
+#[test]
+fn a_mask_reaches_a_formula_through_a_name_that_the_catalog_escapes() {
+    for name in [r"a\b", r"a\\b", "a'b", "a\nb"] {
+        let script = format!(
+            "CREATE TABLE t (n int, `{name}` varchar(9), g varchar(19) AS (concat(`{name}`, 'x')), h int AS (n + 1));
+            INSERT INTO t (n, `{name}`) VALUES (1, 'CANARY');"
+        );
+        for database in super::loaded(super::MYSQLS, &script) {
+            let rule = format!("masking: {{ rules: [{{ table: t, column: {}, action: redact }}] }}", json!(name));
+            assert_eq!(database.serve(&rule).read("SELECT g, h FROM t").ok()["rows"], json!([["[REDACTED]", 2]]));
+        }
     }
 }

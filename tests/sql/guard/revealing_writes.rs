@@ -169,3 +169,60 @@ fn a_write_that_goes_by_a_clear_key_shows_no_order() {
     check(script, &writes, "DELETE FROM t WHERE n = 0 ORDER BY id LIMIT 1");
     check(script, &writes, "DELETE FROM t WHERE id = 2 AND n = 0 LIMIT 1");
 }
+
+#[test]
+fn no_constraint_of_one_partition_tells_where_a_row_is() {
+    let parted = "CREATE TABLE t (id int, n int, pin int, note int) PARTITION BY LIST (pin);
+        CREATE TABLE t1 PARTITION OF t (UNIQUE (id)) FOR VALUES IN (1);
+        CREATE TABLE t2 PARTITION OF t (UNIQUE (id), CHECK (n > 0)) FOR VALUES IN (2);
+        INSERT INTO t VALUES (1, 1, {a}), (2, 1, 1); CREATE TABLE o (id int REFERENCES t1 (id));";
+    let writes = [
+        ("p", "INSERT INTO t VALUES (1, 1, 2)", "t.pin"),
+        ("p", "UPDATE t SET id = 2 WHERE id = 1", "t.pin"),
+        ("p", "UPDATE t SET n = 0 WHERE id = 1", "t.pin"),
+        ("p", "INSERT INTO o VALUES (1)", "t.pin"),
+    ];
+    let harmless = "UPDATE t SET note = 1 WHERE id = 1";
+    check(parted, &writes, harmless);
+    let inherited = "CREATE TABLE t (id int PRIMARY KEY, n int, pin int, note int);
+        CREATE TABLE t1 (CHECK (pin = 1), PRIMARY KEY (id)) INHERITS (t); CREATE TABLE t2 (CHECK (pin = 2), CHECK (n > 0)) INHERITS (t);
+        INSERT INTO t{a} VALUES (1, 1, {a}); INSERT INTO t1 VALUES (2, 1, 1);";
+    check(inherited, &writes[1..3], harmless);
+}
+
+#[test]
+fn a_hashed_counter_gives_no_hashes_of_known_numbers() {
+    for (engine, key) in [
+        (Engine::Sqlite, "INTEGER"),
+        (Engine::Postgres, "serial"),
+        (Engine::Postgres, "int GENERATED ALWAYS AS IDENTITY"),
+        (Engine::MariaDb, "int AUTO_INCREMENT"),
+        (Engine::MySql, "int AUTO_INCREMENT"),
+    ] {
+        let script = format!(
+            "CREATE TABLE t (pin {key} PRIMARY KEY, n int); CREATE TABLE o (id {key} PRIMARY KEY, n int, code int);"
+        );
+        let hashing = "allowed_operations: [SELECT, INSERT], masking: { salt: s, rules: [
+            { table: t, column: pin, action: hash }, { table: o, column: code, action: hash }] }";
+        let (insert, other) = ("INSERT INTO t (n) VALUES (1)", "INSERT INTO o (n) VALUES (1)");
+        let refusal = "a known number in the hashed column `t.pin`";
+        super::guesses::check(&[engine], hashing, &script, &[(insert, refusal), (other, "")]);
+        super::guesses::check(&[engine], SETTINGS, &script, &[(insert, "")]);
+    }
+}
+
+#[test]
+fn without_select_no_error_quotes_a_row() {
+    for database in Database::on_each_engine() {
+        database.execute("CREATE TABLE t (id int, name varchar(9)); INSERT INTO t VALUES (1, 'CANARY')");
+        let value = match database.engine {
+            Engine::Sqlite => "json_extract('{}', name)",
+            Engine::Postgres => "name::int",
+            _ => "name",
+        };
+        let sql = format!("UPDATE t SET id = {value} WHERE id = 1");
+        assert_contains(database.serve("allowed_operations: [SELECT, UPDATE]").task(&sql).error(), "CANARY");
+        let reply = database.serve("allowed_operations: [UPDATE]").task(&sql);
+        assert!(reply.error().contains("withheld") && !reply.text.contains("CANARY"), "{}", reply.text);
+    }
+}

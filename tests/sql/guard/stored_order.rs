@@ -377,3 +377,51 @@ fn a_large_document_can_be_sorted_past() {
         assert_eq!(database.serve(&redacting(&["t.pin"])).read("SELECT id FROM v").ok()["rows"], json!([[1]]));
     }
 }
+
+#[test]
+fn a_view_collects_no_rows_in_the_order_of_a_subquery_in_its_where() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, pay int); INSERT INTO t VALUES (1, 1);
+        CREATE VIEW by_pay AS SELECT id FROM t ORDER BY pay LIMIT 4; CREATE VIEW by_id AS SELECT id FROM t ORDER BY id LIMIT 4;";
+    for database in loaded(&Engine::ALL, script) {
+        let ids = if database.engine == Engine::Postgres { "string_agg(id::text, ',')" } else { "group_concat(id)" };
+        for view in ["pay", "id"] {
+            database.execute(&format!(
+                "CREATE VIEW {view}_in AS SELECT {ids} AS a FROM t WHERE id IN (SELECT id FROM by_{view})"
+            ));
+        }
+        let reply = database.serve(&redacting(&["t.pay"])).read("SELECT * FROM pay_in, id_in").ok();
+        assert_eq!(reply["rows"], json!([["[REDACTED]", "1"]]));
+    }
+}
+
+#[test]
+fn a_clock_or_a_seed_in_a_view_numbers_no_rows_in_a_masked_order() {
+    let script = "CREATE TABLE t (pay int PRIMARY KEY, id int); CREATE TABLE o (pay int, id int PRIMARY KEY);
+        INSERT INTO t VALUES (1, 1); INSERT INTO o VALUES (1, 1);
+        CREATE VIEW v AS SELECT uuid() AS a, rand(1) AS b, id FROM t; CREATE VIEW w AS SELECT uuid() AS a, id FROM o;";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&redacting(&["t.pay", "o.pay"]));
+        assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([["[REDACTED]", "[REDACTED]", 1]]));
+        assert_eq!(server.read("SELECT length(a) FROM w").ok()["rows"], json!([[36]]));
+    }
+}
+
+#[test]
+fn a_stored_order_stays_hidden_when_what_gave_it_is_gone() {
+    let rows = "INSERT INTO t VALUES (1, 3), (2, 1), (3, 2);";
+    let table = format!("CREATE TABLE t (id int, pay int NOT NULL); {rows}");
+    let filled = "CREATE VIEW low AS SELECT id FROM t ORDER BY pay; CREATE MATERIALIZED VIEW m AS SELECT * FROM low";
+    for (engines, order, change, read) in [
+        (&[Engine::Postgres][..], "CREATE INDEX i ON t (pay); CLUSTER t USING i", "DROP INDEX i", "t"),
+        (&[Engine::Postgres], filled, "CREATE OR REPLACE VIEW low AS SELECT id FROM t; ALTER TABLE m RENAME TO n", "n"),
+        (MYSQLS, "ALTER TABLE t ADD PRIMARY KEY (pay)", "ALTER TABLE t DROP PRIMARY KEY", "t"),
+    ] {
+        for database in loaded(engines, &format!("{table} {order};")) {
+            let (server, sql) = (database.serve(&redacting(&["t.pay"])), format!("SELECT id FROM {read}"));
+            server.read("SELECT 1").ok();
+            database.execute(change);
+            assert_eq!(database.value(&sql), "2");
+            assert_eq!(server.read(&sql).ok()["rows"], json!([[1], [2], [3]]));
+        }
+    }
+}

@@ -5,7 +5,7 @@
 //! | Section | After the schema and the table |
 //! |---|---|
 //! | `tables` | `table`, `view`, `materialized` or `virtual`; definition; partitioning key |
-//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set; is stamped; ends the row |
+//! | `columns` | name; type; nullable; generating expression; hidden; stays in the row; fixed size; the table's id; its own id; has its own collation; base type; default; is virtual; takes any type; character set; is stamped; ends the row; is a counter |
 //! | `holds_names` | the name of a column |
 //! | `generated` | the name of a generated column; its expression |
 //! | `indexes` | name; a column or NULL; expressions; unique; primary; clustered; invisible; NULLs collide; method; is coarse; is unfinished |
@@ -218,6 +218,7 @@ impl Builder {
                 character_set: row.optional(16),
                 is_stamped: row.flag(17),
                 ends_row: row.flag(18),
+                is_counter: row.flag(19),
                 holds_names: false,
             }),
             "generated" => {

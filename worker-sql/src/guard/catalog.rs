@@ -142,6 +142,8 @@ pub struct Column {
     pub is_stamped: bool,
     /// MariaDB: an update or a delete sets it to the time in the row's old version.
     pub ends_row: bool,
+    /// A new row gets the next number in it.
+    pub is_counter: bool,
     /// PostgreSQL: its type holds one such as `regclass`, whose values can show a table's name, at any depth.
     pub holds_names: bool,
 }

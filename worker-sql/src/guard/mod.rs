@@ -82,6 +82,7 @@ impl Guard {
         let schema = Schema::new(dialect, catalog, &rules)?;
         let mut guard =
             Self { schema, rules, is_cockroach: false, views: Mutex::default(), formulas: Mutex::default() };
+        guard.lower_view_rules()?;
         guard.protect_writes();
         Ok(guard)
     }
@@ -155,6 +156,15 @@ impl Guard {
         }
         let protection = self.schema.find_in(&table.schema, &table.name).and_then(|id| self.schema.protection(id));
         (0..table.columns.len()).map(|at| protection?.columns.get(at)?.mask).collect()
+    }
+
+    /// Whether the table's rows may be stored in the order of a masked column.
+    pub fn is_stored_by_mask(&self, table: &Table) -> bool {
+        let Some(id) = self.schema.find_in(&table.schema, &table.name) else { return false };
+        let is_sorted =
+            |view: Arc<views::View>| view.findings.computes_on.is_some() || view.findings.ordered_by.is_some();
+        self.schema.protection(id).is_some_and(|it| it.stored_by.is_some())
+            || table.is_materialized && self.view(id, 0).ok().is_none_or(|view| view.is_some_and(is_sorted))
     }
 
     /// For each column of a view, the schema, table and name of the stored one that it passes on.

@@ -50,6 +50,11 @@ pub enum Refusal {
     #[error("writing `{written}` could reveal the masked column `{column}`; leave it out of the statement")]
     RevealingWrite { written: String, column: String },
     #[error(
+        "a new row would get a known number in the hashed column `{0}`, and so show that number's hash; \
+         the table takes inserts only if its rule redacts that column"
+    )]
+    HashedCounter(String),
+    #[error(
         "writing through `{0}`, a view that may have or refer to masked columns, is not allowed; write to its table"
     )]
     MaskedView(String),
@@ -138,6 +143,7 @@ impl Refusal {
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
             || matches!(self, Self::RowSecurity { .. } | Self::FailingView(_) | Self::ConvertingView(_))
+            || matches!(self, Self::HashedCounter(_))
             || matches!(self, Self::HiddenPlan(_) | Self::OpaqueView(_) | Self::HiddenConflict(_) | Self::HiddenRows(_))
             || matches!(self, Self::CapturedView(_))
             || matches!(self, Self::MaskedView(_) | Self::JoinedView | Self::Revealing { what: MAYBE_NULL, .. })

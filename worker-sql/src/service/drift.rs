@@ -20,6 +20,10 @@ pub fn remember(baseline: &mut Baseline, guard: &Guard) {
     let masked = tables.iter().filter(|table| guard.own_masks(table).iter().any(Option::is_some));
     let mut new: Vec<_> = masked.map(|table| seen(guard, table)).collect();
     new.retain(|now| !forms.get(&(&*now.schema, &*now.name, now.shape)).is_some_and(|known| known.contains(&now)));
+    let known_orders = baseline.ordered.len();
+    let ordered = tables.iter().filter(|table| guard.is_stored_by_mask(table));
+    baseline.ordered.extend(ordered.map(|table| (table.schema.clone(), table.name.clone(), id_of(table))));
+    baseline.version += u64::from(baseline.ordered.len() > known_orders);
     let Births { tables, changes } = &guard.catalog().births;
     let births = tables.iter().map(|(table, it)| (table.schema.clone(), table.name.clone(), it.number, it.is_sure));
     let mut births: Vec<_> = births.collect();
@@ -82,6 +86,20 @@ pub fn followed_masks(baseline: &Baseline, guard: &Guard, dialect: Dialect) -> V
         }
     }
     rules
+}
+
+/// The tables whose rows stay in a masked order, although the index or the view that gave it is gone.
+pub fn once_ordered(baseline: &Baseline, guard: &Guard) -> Vec<TableName> {
+    let names: HashSet<_> = baseline.ordered.iter().map(|(schema, name, _)| (schema, name)).collect();
+    let ids: HashSet<_> = baseline.ordered.iter().filter_map(|(.., id)| *id).collect();
+    let was_ordered =
+        |it: &&Table| names.contains(&(&it.schema, &it.name)) || id_of(it).is_some_and(|id| ids.contains(&id));
+    let tables = guard.catalog().tables.iter().filter(was_ordered);
+    tables.filter(|table| !guard.is_stored_by_mask(table)).map(lookalikes::name).collect()
+}
+
+fn id_of(table: &Table) -> Option<i64> {
+    Some(table.columns.first()?.id?.0)
 }
 
 /// What a table's name stood for at the last look.

@@ -68,15 +68,15 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
     attempt.driver.rollback()?;
 
     let (is_cockroach, is_verifying) = (attempt.driver.is_cockroach(), attempt.is_verifying);
-    let build = |catalog, rules: &wire::Rules| {
-        let guard = build_guard(setup.engine, catalog, rules).map_err(|error| {
+    let build = |catalog, rules: &wire::Rules, once_ordered| {
+        let guard = build_guard(setup.engine, catalog, rules, once_ordered).map_err(|error| {
             let is_listed = |entry: &String| entry.eq_ignore_ascii_case(&error.table);
             let may_name = is_verifying || rules.allow_list.is_empty() || rules.allow_list.iter().any(is_listed);
             DriverError::Other(if may_name { error.to_string() } else { UNNAMED_RULE.into() })
         })?;
         Result::Ok(if is_cockroach { guard.for_cockroach() } else { guard })
     };
-    let mut guard = build(catalog, &setup.rules)?;
+    let mut guard = build(catalog, &setup.rules, Vec::new())?;
     let mut lookalikes = Lookalikes::default();
     let has_masks = !setup.rules.masks.is_empty();
     if has_masks || !setup.rules.allow_list.is_empty() {
@@ -86,9 +86,11 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         let mut baseline = known.or_else(|| inherited.cloned()).unwrap_or_default();
         let allow_list = opened::kept_entries(&mut baseline, &guard, &setup.rules.allow_list);
         let followed = if has_masks { drift::followed_masks(&baseline, &guard, dialect(setup.engine)) } else { vec![] };
-        if !followed.is_empty() || allow_list != setup.rules.allow_list {
+        let once_ordered = drift::once_ordered(&baseline, &guard);
+        if !(followed.is_empty() && once_ordered.is_empty()) || allow_list != setup.rules.allow_list {
             let masks = [&setup.rules.masks[..], &followed].concat();
-            guard = build(guard.catalog().clone(), &wire::Rules { allow_list, masks, ..setup.rules.clone() })?;
+            let rules = wire::Rules { allow_list, masks, ..setup.rules.clone() };
+            guard = build(guard.catalog().clone(), &rules, once_ordered)?;
         }
         if has_masks {
             drift::remember(&mut baseline, &guard);
@@ -190,7 +192,12 @@ fn dialect(engine: Engine) -> Dialect {
     }
 }
 
-fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> std::result::Result<Guard, RuleError> {
+fn build_guard(
+    engine: Engine,
+    catalog: Catalog,
+    rules: &wire::Rules,
+    once_ordered: Vec<TableName>,
+) -> std::result::Result<Guard, RuleError> {
     let operation = |operation: &wire::Operation| match operation {
         wire::Operation::Select => Operation::Select,
         wire::Operation::Insert => Operation::Insert,
@@ -206,6 +213,7 @@ fn build_guard(engine: Engine, catalog: Catalog, rules: &wire::Rules) -> std::re
         operations: rules.operations.iter().map(operation).collect(),
         allow_list: rules.allow_list.clone(),
         masks: rules.masks.iter().cloned().map(mask_rule).collect(),
+        once_ordered,
         functions: rules.functions.clone(),
         exact_functions: Vec::new(),
     };

@@ -90,10 +90,14 @@ impl MySqlDriver {
         let query = sqlx::query(AssertSqlSafe(format!("SET @heimdall = ?{assignments}"))).bind(statement.query.sql());
         let query = with_params(query, statement);
         self.waiter.wait(async { Ok(query.execute(&mut self.connection).await?) })?;
-        // On MariaDB a variable that is NULL has a type: bytes, or that of its last value.
-        let is_null = |param: &Param| matches!(param, Param::Null) && self.version.contains("MariaDB");
-        let values =
-            names.iter().zip(&statement.params).map(|(name, param)| if is_null(param) { "NULL" } else { name });
+        let values = names.iter().zip(&statement.params).map(|(name, param)| match param {
+            _ if !self.version.contains("MariaDB") => name.clone(),
+            // A variable that is NULL has a type: bytes, or that of its last value.
+            Param::Null => "NULL".into(),
+            // One with a text passes for a blob of no length, so that `coalesce(a, ?)` makes one group of all rows.
+            Param::Text(text) | Param::Json(text) => format!("CAST({name} AS CHAR({}))", text.chars().count()),
+            _ => name.clone(),
+        });
         let using =
             if names.is_empty() { String::new() } else { format!(" USING {}", Vec::from_iter(values).join(", ")) };
         Ok(format!("PREPARE heimdall FROM @heimdall; EXECUTE heimdall{using}"))

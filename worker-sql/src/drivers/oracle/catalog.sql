@@ -28,7 +28,10 @@ SELECT n.owner, n.name, c.column_name,
   c.data_type || CASE
     WHEN c.char_length > 0 THEN '(' || c.char_length || ')'
     WHEN c.data_type = 'NUMBER' AND c.data_precision IS NOT NULL THEN '(' || c.data_precision || ',' || c.data_scale || ')' END,
-  DECODE(c.nullable, 'Y', 1, 0), DECODE(c.virtual_column, 'YES', ' '), DECODE(c.hidden_column, 'YES', 1, 0)
+  DECODE(c.nullable, 'Y', 1, 0), DECODE(c.virtual_column, 'YES', ' '), DECODE(c.hidden_column, 'YES', 1, 0),
+  NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+  -- A default is a LONG, which no condition can search.
+  CASE WHEN c.identity_column = 'YES' OR c.default_length > 8 THEN 1 ELSE 0 END
 FROM (
   SELECT DISTINCT owner, object_name AS name, owner AS table_owner, object_name AS table_name
   FROM all_objects WHERE object_type IN ('TABLE', 'VIEW')

@@ -19,7 +19,8 @@ SELECT n.nspname, c.relname, a.attname, pg_catalog.format_type(a.atttypid, a.att
     FROM pg_catalog.pg_type t LEFT JOIN pg_catalog.pg_type u ON u.oid = t.typbasetype AND u.typtype = 'd'
       LEFT JOIN pg_catalog.pg_type v ON v.oid = u.typbasetype AND v.typtype = 'd'
     WHERE t.oid = a.atttypid AND t.typtype = 'd'),
-  NULL, VIRTUAL
+  NULL, VIRTUAL, NULL, NULL, NULL, NULL,
+  a.attidentity::text IN ('a', 'd') OR pg_catalog.pg_get_expr(d.adbin, d.adrelid) LIKE '%nextval(%'
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
   LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum

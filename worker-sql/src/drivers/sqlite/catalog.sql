@@ -19,7 +19,8 @@ SELECT 'main', m.name, c.name, c.type,
   NOT c."notnull" AND CASE WHEN c.pk = 1 AND c.type LIKE 'INTEGER'
     THEN EXISTS (SELECT 1 FROM pragma_index_list(m.name) WHERE origin = 'pk') ELSE 1 END,
   CASE WHEN c.hidden IN (2, 3) THEN m.sql END, c.hidden = 1, NULL, NULL, NULL, NULL, m.sql LIKE '%collate%', NULL, NULL,
-  c.hidden = 2, CASE WHEN c.hidden = 2 THEN c.type LIKE 'ANY' OR m.name NOT IN (SELECT name FROM pragma_table_list WHERE strict) END
+  c.hidden = 2, CASE WHEN c.hidden = 2 THEN c.type LIKE 'ANY' OR m.name NOT IN (SELECT name FROM pragma_table_list WHERE strict) END,
+  NULL, NULL, NULL, CASE WHEN c.pk = 1 THEN NOT EXISTS (SELECT 1 FROM pragma_index_list(m.name) WHERE origin = 'pk') END
 FROM sqlite_schema m, pragma_table_xinfo(m.name) c
 WHERE m.type IN ('table', 'view') AND ONLY(m.name) AND m.name NOT IN (UNREADABLE)
 ORDER BY m.name, c.cid

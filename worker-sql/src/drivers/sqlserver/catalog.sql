@@ -24,7 +24,8 @@ SELECT SCHEMA_NAME(o.schema_id), o.name, c.name,
     WHEN c.max_length = -1 THEN '(max)'
     ELSE CONCAT('(', c.max_length / IIF(TYPE_NAME(c.user_type_id) LIKE 'n%', 2, 1), ')') END,
   c.is_nullable, CASE WHEN c.is_computed = 1 THEN COALESCE(x.definition, '') END,
-  COLUMNPROPERTY(c.object_id, c.name, 'IsHidden'), 0, NULL, o.object_id, c.column_id
+  COLUMNPROPERTY(c.object_id, c.name, 'IsHidden'), 0, NULL, o.object_id, c.column_id, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+  IIF(c.is_identity = 1 OR UPPER(OBJECT_DEFINITION(c.default_object_id)) LIKE '%NEXT VALUE FOR%', 1, 0)
 FROM sys.objects o
   LEFT JOIN sys.synonyms y ON y.object_id = o.object_id AND PARSENAME(y.base_object_name, 3) IS NULL
   JOIN sys.columns c ON c.object_id = COALESCE(OBJECT_ID(y.base_object_name), o.object_id)

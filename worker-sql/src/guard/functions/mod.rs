@@ -56,6 +56,11 @@ pub(super) fn tells_calls_apart(name: &str) -> bool {
     matches!(name, "clock_timestamp" | "rand" | "sys_guid" | "sysdate" | "timeofday" | "uuid" | "uuidv7")
 }
 
+/// PostgreSQL: whether it may give another result at each call.
+pub(super) fn is_volatile(name: &str) -> bool {
+    tells_calls_apart(name) || name.contains("random") || matches!(name, "array_sample" | "array_shuffle" | "uuidv4")
+}
+
 /// PostgreSQL: whether it gives any number of rows, or none, for each one.
 pub(super) fn returns_set(name: &str) -> bool {
     let parts = ["generate_s", "_array_elements", "_each", "_object_keys", "_recordset", "_to_table"];
@@ -91,7 +96,9 @@ pub(super) fn follows_row_order(name: &str) -> bool {
 pub(super) fn is_value_keyword(dialect: Dialect, name: &str) -> bool {
     let keywords: &[&str] = match dialect {
         Dialect::Sqlite => &["current_date", "current_time"],
-        Dialect::Postgres => &["current_date", "current_time", "localtime", "localtimestamp"],
+        Dialect::Postgres => {
+            &["current_date", "current_time", "localtime", "localtimestamp", "current_catalog", "current_schema"]
+        }
         Dialect::MySql => {
             &["current_date", "current_time", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"]
         }

@@ -8,6 +8,7 @@ use super::full_text::content_tables;
 use super::index_text::{IndexText, only_changes_case};
 use super::mentioned;
 use super::protection::{positions, reachable};
+use super::secrets::IN_HIDDEN_TABLE;
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
 use crate::guard::text::mentions;
@@ -71,6 +72,13 @@ pub(super) fn met_by_subquery(schema: &Schema, id: TableId, sql: &str) -> Vec<(E
         finder.found.extend(effects.map(|effect| (effect, masked.clone())));
     }
     finder.found
+}
+
+/// The masked column that decides which member of the table's family holds a row.
+fn divided_by(schema: &Schema, id: TableId) -> Option<Arc<str>> {
+    let mut above = reachable(&schema.family.parents, id).into_iter();
+    let (id, column) = above.find_map(|id| Some((id, schema.protection(id)?.divided_by.clone()?)))?;
+    Some(if schema.is_visible(id) { column } else { IN_HIDDEN_TABLE.into() })
 }
 
 impl Finder<'_> {
@@ -206,32 +214,51 @@ impl Finder<'_> {
 
     /// A row has to fit some partition, and then to keep the constraints that this one has and its parent lacks.
     fn add_partition(&mut self) {
-        let (table, mut columns) = (self.table, partition_columns(self.schema, self.id));
-        self.add_check(&columns);
-        let keys = columns.len();
-        for &parent in self.schema.family.parents.get(&self.id).into_iter().flatten() {
-            let parent = self.schema.table(parent);
-            for check in table.checks.iter().filter(|check| !parent.checks.contains(check)) {
-                columns.extend(self.columns_in(check));
-            }
-            let form = |index: &Index| (index.unique, index.columns.clone(), index.expressions.is_some());
-            for index in table.indexes.iter().filter(|own| !parent.indexes.iter().any(|it| form(it) == form(own))) {
-                columns.extend(self.index_columns(index));
-            }
-            for key in table.foreign_keys.iter().filter(|key| !parent.foreign_keys.contains(key)) {
-                columns.extend(self.named(&key.columns));
-            }
-            for (at, own) in table.columns.iter().enumerate() {
-                let mut above = parent.columns.iter().filter(|column| column.name == own.name);
-                if above.any(|it| it.nullable != own.nullable || it.generated != own.generated) {
-                    columns.push(at);
-                    columns.extend(own.generated.iter().flat_map(|sql| mentioned(table, sql)));
-                }
+        let (schema, keys) = (self.schema, partition_columns(self.schema, self.id));
+        self.add_check(&keys);
+        let parents = schema.family.parents.get(&self.id).into_iter().flatten();
+        let mut own = Vec::from_iter(parents.flat_map(|&parent| self.constrained_beyond(schema.table(parent))));
+        if let Some(masked) = self.masked(&[&keys[..], &own].concat()) {
+            self.add(&[Update, Null], &keys, &masked);
+        }
+        // Where a masked column places the rows, meeting one of those constraints tells where a row is.
+        let Some(masked) = divided_by(schema, self.id) else { return };
+        let is_shared = |index: &Index| !keys.is_empty() && self.masked(&self.index_columns(index)).is_some();
+        let unique = self.table.indexes.iter().filter(|index| index.unique && !is_shared(index));
+        let unique = Vec::from_iter(unique.flat_map(|index| self.index_columns(index)));
+        if self.table.partition_key.is_none() {
+            let children = schema.family.children.get(&self.id).into_iter().flatten();
+            own.extend(children.flat_map(|&child| self.constrained_beyond(schema.table(child))));
+        }
+        self.add(&[Update, Null], &[&own[..], &unique].concat(), &masked);
+        if !unique.is_empty() {
+            let placing = if keys.is_empty() { self.columns_in("") } else { keys };
+            let guesses = Vec::from_iter(placing.into_iter().filter(|&at| self.is_masked(at)));
+            self.add(&[Insert], &guesses, &masked);
+        }
+    }
+
+    /// The columns of the constraints and indexes that a parent or a child lacks.
+    fn constrained_beyond(&self, other: &Table) -> Vec<usize> {
+        let (table, mut columns) = (self.table, Vec::new());
+        for check in table.checks.iter().filter(|check| !other.checks.contains(check)) {
+            columns.extend(self.columns_in(check));
+        }
+        let form = |index: &Index| (index.unique, index.columns.clone(), index.expressions.is_some());
+        for index in table.indexes.iter().filter(|own| !other.indexes.iter().any(|it| form(it) == form(own))) {
+            columns.extend(self.index_columns(index));
+        }
+        for key in table.foreign_keys.iter().filter(|key| !other.foreign_keys.contains(key)) {
+            columns.extend(self.named(&key.columns));
+        }
+        for (at, own) in table.columns.iter().enumerate() {
+            let mut same = other.columns.iter().filter(|column| column.name == own.name);
+            if same.any(|it| it.nullable != own.nullable || it.generated != own.generated) {
+                columns.push(at);
+                columns.extend(own.generated.iter().flat_map(|sql| mentioned(table, sql)));
             }
         }
-        if let Some(masked) = self.masked(&columns) {
-            self.add(&[Update, Null], &columns[..keys], &masked);
-        }
+        columns
     }
 
     /// Writing the referring side tells whether a value exists on the other. Deleting or changing the other side tells
@@ -240,7 +267,9 @@ impl Finder<'_> {
         let schema = self.schema;
         for reference in references(schema, self.id) {
             let sides = || reference.columns.iter().chain(&reference.target_columns).map(|&id| schema.secret(id));
-            let Some(masked) = sides().flatten().next().map(|secret| &secret.label) else { continue };
+            // A key to one partition tells which rows that holds.
+            let masked = sides().flatten().next().map(|secret| secret.label.clone());
+            let Some(masked) = masked.or_else(|| divided_by(schema, reference.target)) else { continue };
             let mut effects: Vec<_> = reference.columns.iter().flat_map(|&id| [Insert(id), Update(id)]).collect();
             effects.extend(reference.target_columns.iter().flat_map(|&id| [Update(id), Null(id)]));
             // Which rows have equal values is what hashes show anyway.

@@ -10,7 +10,12 @@ pub(in crate::guard) fn mentioned(table: &Table, sql: &str) -> impl Iterator<Ite
     // SQLite has three more names for an `INTEGER PRIMARY KEY`.
     let key = table.indexes.iter().find(|index| index.primary && index.name == "rowid");
     let key = key.filter(|_| ["rowid", "oid", "_rowid_"].iter().any(|name| mentions(&code, name)));
-    let is_named = move |name: &String| mentions(&code, name) || key.is_some_and(|key| key.columns.contains(name));
+    // MySQL's catalog escapes these in a name too.
+    let has_escapes = sql.contains('\\');
+    let may_be_escaped = move |name: &str| has_escapes && name.contains(['\\', '\'', '\n', '\r', '\x1a']);
+    let is_named = move |name: &String| {
+        mentions(&code, name) || may_be_escaped(name) || key.is_some_and(|key| key.columns.contains(name))
+    };
     (0..table.columns.len()).filter(move |&at| all || is_named(&table.columns[at].name))
 }
 

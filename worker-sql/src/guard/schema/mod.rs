@@ -9,6 +9,7 @@ mod protection;
 mod secrets;
 mod sizes;
 mod through_views;
+mod view_rules;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -106,7 +107,7 @@ impl Schema {
             }
         }
         schema.family = Family::new(&schema);
-        schema.protections = protection::protect(&schema, &rules.masks)?;
+        schema.protections = protection::protect(&schema, rules, Vec::new())?;
         Ok(schema)
     }
 

@@ -7,7 +7,7 @@ use super::full_text::content_tables;
 use super::index_text::{IndexText, only_changes_case};
 use super::{Schema, TableId, mentioned};
 use crate::guard::dialect::same_ignoring_case;
-use crate::guard::{Index, Mask, MaskRule, RuleError, Table, TableKind};
+use crate::guard::{Index, Mask, RuleError, Rules, Table, TableKind};
 
 #[derive(Default)]
 pub(in crate::guard) struct Protection {
@@ -27,6 +27,8 @@ pub(in crate::guard) struct Protection {
     pub stored_by: Option<Arc<str>>,
     /// The masked column that decides which partition a row is in.
     pub partitioned_by: Option<Arc<str>>,
+    /// One that decides in which of its own partitions or children a row is.
+    pub divided_by: Option<Arc<str>>,
 }
 
 #[derive(Clone, Default)]
@@ -36,16 +38,22 @@ pub(in crate::guard) struct ColumnProtection {
     pub label: Arc<str>,
     /// It is a clear key of a revealing index, so using it may make the planner pick that index.
     pub leads_to_index: bool,
+    /// Its view's own rule hashes it, whatever that rule has made of the column behind it.
+    pub stays_hashed: bool,
 }
 
 type Masks = HashMap<TableId, Vec<Option<Mask>>>;
 
-pub(super) fn protect(schema: &Schema, rules: &[MaskRule]) -> Result<HashMap<TableId, Protection>, RuleError> {
-    if rules.is_empty() {
+/// `pending` are masks beside those of the rules.
+pub(super) fn protect(
+    schema: &Schema,
+    rules: &Rules,
+    mut pending: Vec<(TableId, usize, Mask)>,
+) -> Result<HashMap<TableId, Protection>, RuleError> {
+    if rules.masks.is_empty() {
         return Ok(HashMap::new());
     }
-    let mut pending = Vec::new();
-    for rule in rules {
+    for rule in &rules.masks {
         let before = pending.len();
         for id in schema.matching(&rule.table) {
             pending.extend(positions(schema.table(id), rule.column.trim()).map(|column| (id, column, rule.mask)));
@@ -63,13 +71,18 @@ pub(super) fn protect(schema: &Schema, rules: &[MaskRule]) -> Result<HashMap<Tab
     };
     let virtual_keys = Vec::from_iter(pending.iter().filter(is_key).copied());
     let mut masks = spread(schema, pending);
+    let once_ordered = Vec::from_iter(rules.once_ordered.iter().filter_map(|name| schema.id_of(name)));
     // A parent gives its children's rows, in the order of a column that it may lack.
-    for id in Vec::from_iter(masks.keys().flat_map(|&id| reachable(&schema.family.parents, id))) {
+    for id in Vec::from_iter(masks.keys().chain(&once_ordered).flat_map(|&id| reachable(&schema.family.parents, id))) {
         masks.entry(id).or_insert_with(|| vec![None; schema.table(id).columns.len()]);
     }
     let mut protections: HashMap<_, _> = masks.keys().map(|&id| (id, describe(schema, &masks, id))).collect();
     for (id, at, _) in virtual_keys {
         protections.entry(id).and_modify(|it| it.stored_by = Some(it.columns[at].label.clone()));
+    }
+    for id in once_ordered.into_iter().flat_map(|id| reachable(&schema.family.parents, id)) {
+        let label = format!("under {}", schema.table(id).name).into();
+        protections.entry(id).and_modify(|it| it.stored_by = it.stored_by.take().or(Some(label)));
     }
     Ok(protections)
 }
@@ -141,7 +154,7 @@ fn describe(schema: &Schema, masks: &Masks, id: TableId) -> Protection {
     let columns = table.columns.iter().zip(&masks[&id]).map(|(column, &mask)| ColumnProtection {
         mask,
         label: format!("{}.{}", table.name, column.name).into(),
-        leads_to_index: false,
+        ..ColumnProtection::default()
     });
     let mut protection = Protection { columns: columns.collect(), ..Protection::default() };
     for child in reachable(&family.children, id) {
@@ -173,6 +186,7 @@ fn describe(schema: &Schema, masks: &Masks, id: TableId) -> Protection {
         // An index that the account cannot see may be on any column.
         let unseen = (0..member.columns.len()).filter(|_| member.partly_known);
         if let Some(column) = masked(placed_by.flat_map(|sql| mentioned(member, sql)).chain(unseen).collect()) {
+            protection.divided_by = Some(column.clone()).filter(|_| family.children.contains_key(&id));
             protection.stored_by = Some(column);
         }
     }

@@ -11,6 +11,8 @@ use super::{ColumnId, Schema, TableId};
 use crate::guard::text::mentions;
 use crate::guard::{Guard, Mask, TableKind};
 
+pub(super) const IN_HIDDEN_TABLE: &str = "(in another table)";
+
 #[derive(Clone)]
 pub(in crate::guard) struct Secret {
     pub mask: Mask,
@@ -35,7 +37,7 @@ pub(super) fn secrets(guard: &Guard) -> Secrets {
         let table = schema.table(id);
         let label = |name: &str| match schema.is_visible(id) {
             true => format!("{}.{name}", table.name).into(),
-            false => "(in another table)".into(),
+            false => IN_HIDDEN_TABLE.into(),
         };
         let columns = masks.into_iter().zip(&table.columns);
         (id, columns.map(|(mask, column)| mask.map(|mask| Secret { mask, label: label(&column.name) })).collect())

@@ -1,4 +1,4 @@
-//! The writes that put a guess where a view hashes it, or a view or a row policy compares it with a masked value.
+//! The writes that put a guess where a view hashes it, or a view or a row policy combines it with a masked value.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -49,7 +49,8 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     }
     let guesses =
         guesses.into_iter().flat_map(|(column, masked)| [(Insert(column), masked.clone()), (Update(column), masked)]);
-    guesses.chain(met_by_policies(guard)).flat_map(|met| with_children(schema, met)).chain(lowest).collect()
+    let others = [met_by_policies(guard), met_by_computations(guard)].concat();
+    guesses.chain(others).flat_map(|met| with_children(schema, met)).chain(lowest).collect()
 }
 
 /// Whatever reads a table also reads its children's rows.
@@ -67,6 +68,29 @@ fn with_children(schema: &Schema, (effect, masked): (Effect, Arc<str>)) -> Vec<(
         }
     }
     effects.into_iter().map(|effect| (effect, masked.clone())).collect()
+}
+
+/// With a chosen value in one operand, whether a view fails tells about another.
+fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
+    let (schema, mut found) = (&guard.schema, Vec::new());
+    for id in schema.visible_ids() {
+        let Ok(Some(view)) = guard.view(id, 0) else { continue };
+        for computation in guard.failing_computations(id, &view) {
+            let columns = Vec::from_iter(computation.operands.iter().filter_map(|it| it.column()));
+            let masked = schema.first_secret(&columns);
+            let unnamed = || {
+                (computation.is_masked && masked.is_none()).then(|| format!("under {}", schema.table(id).name).into())
+            };
+            for (at, &column) in columns.iter().enumerate() {
+                let others = [&columns[..at], &columns[at + 1..]].concat();
+                let Some(masked) = schema.first_secret(&others).or_else(unnamed) else { continue };
+                found.push((Update(column), masked.clone()));
+                // A new row has only what the caller gave it.
+                found.extend((!computation.is_within_row).then_some((Insert(column), masked)));
+            }
+        }
+    }
+    found
 }
 
 /// Those without a subquery are checks of their own table.

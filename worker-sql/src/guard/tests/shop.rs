@@ -101,7 +101,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         allow_list: visible.map(|table| table.name.to_lowercase()).collect(),
         masks: masks.map(rule).into(),
         functions: vec!["shop.margin".into()],
-        exact_functions: Vec::new(),
+        ..Rules::default()
     };
     let catalog = Catalog {
         citext_functions: Vec::new(),

@@ -20,7 +20,7 @@ pub(super) mod writes;
 pub(super) use calls::{bare_calls, bare_words, has_several_arguments};
 pub use limits::MAX_SQL_BYTES;
 pub(super) use parse::{Parsed, parse};
-pub(super) use print::{Printed, index_ban, print};
+pub(super) use print::{Printed, index_ban, print, without_semijoins};
 use sqlparser::ast::{Expr, Value};
 pub(super) use traversal::Traversal;
 pub(super) use values::check_value;

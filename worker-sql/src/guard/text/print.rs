@@ -27,6 +27,17 @@ pub(in crate::guard) fn index_ban(clause: &str, indexes: &[String]) -> String {
     format!("{BAN_START}{names}{BAN_START}{clause}{BAN_END}")
 }
 
+/// MySQL: marks each `SELECT` so that [`print`] gives it a hint against semijoins.
+pub(in crate::guard) fn without_semijoins(tree: &str) -> String {
+    let (mut marked, mut done) = (String::new(), 0);
+    for word in super::bare_words(Dialect::MySql, tree).into_iter().filter(|word| &tree[word.clone()] == "SELECT") {
+        marked += &tree[done..word.end];
+        marked.push(super::RIDER);
+        done = word.end;
+    }
+    marked + &tree[done..]
+}
+
 /// `booleans` has a bit for each parameter that is one.
 pub(in crate::guard) fn print(
     dialect: Dialect,
@@ -84,6 +95,9 @@ pub(in crate::guard) fn print(
             }
             // SEARCH and CYCLE travel where another engine has a FROM after a CTE.
             super::RIDER if sql.ends_with(") FROM ") => sql.truncate(sql.len() - "FROM ".len()),
+            super::RIDER if dialect == Dialect::MySql && sql.ends_with("SELECT") => {
+                sql.push_str(" /*+ NO_SEMIJOIN() */")
+            }
             BAN_END => printed.index_bans.last_mut().ok_or_else(unprintable)?.place.end = sql.len(),
             // Whatever could start a comment, another statement or another kind of quoting.
             ';' | '\\' | '"' | '`' => return Err(unprintable()),

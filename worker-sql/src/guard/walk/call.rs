@@ -78,6 +78,10 @@ impl Walker<'_> {
         if built_in.is_empty() || functions::tells_calls_apart(&built_in) {
             self.shows_order = Some("a clock, a seeded random number or a user's function in this write");
         }
+        self.findings.keeps_unused |= match self.dialect {
+            Postgres => functions::is_volatile(&built_in),
+            _ => functions::may_aggregate(&built_in),
+        };
         self.findings.may_fail |= built_in != "count" || filter.is_some() || over.is_some();
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;
@@ -190,6 +194,8 @@ impl Walker<'_> {
         let collects = matches!(args, FunctionArguments::Subquery(_));
         if self.in_view() && shows_row_order(&built_in, args, within_group, &window) {
             self.note_shown_order(is_aggregate);
+        } else if self.in_view() && self.open_conditions == 0 && functions::tells_calls_apart(&built_in) {
+            self.note_shown_order(false);
         } else if self.in_view() && (collects || window.counts_rows || functions::follows_row_order(&built_in)) {
             self.note_ties(&[sort_keys(args, within_group), window.keys].concat(), is_aggregate, collects, scope);
         }

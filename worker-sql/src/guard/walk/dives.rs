@@ -25,7 +25,7 @@ use crate::guard::Dialect::MySql;
 use crate::guard::schema::{ColumnId, TableId};
 use crate::guard::text::verbatim;
 use crate::guard::views::View;
-use crate::guard::{Refusal, TableKind};
+use crate::guard::{Guard, Refusal, TableKind};
 
 /// With one of these words in a view, something other than its WHERE may leave rows out.
 const NOT_A_FILTER: [Keyword; 6] =
@@ -60,25 +60,18 @@ pub(in crate::guard) struct Dives {
     pub joins_target: bool,
 }
 
-impl Walker<'_> {
-    fn dives(&self) -> bool {
-        self.dialect == MySql && !self.guard.rules.allow_list.is_empty()
-    }
-
-    /// Whether the plan could depend on hidden rows, if the views were merged into the statement.
-    pub(super) fn plan_needs_fences(&self) -> bool {
-        let dives = &self.findings.dives;
-        dives.ranges_over_hidden
-            || !dives.ranged.is_disjoint(&dives.equated)
-            || (dives.has_conditions && self.findings.mixes_columns)
-            || ((dives.has_conditions || self.joins) && !dives.intricate.is_empty())
+impl Guard {
+    /// Whether the engine is sure to make the view a part of the query that reads it.
+    pub(super) fn is_merged(&self, id: TableId, view: &View) -> bool {
+        let mut tables = view.findings.tables.iter().chain([&id]).map(|&id| self.schema.table(id));
+        self.is_simple(id, view) && !view.findings.has_order && !tables.any(|table| table.is_unmerged)
     }
 
     /// Whether the view, and each under it, only filters one InnoDB table.
     pub(super) fn is_simple(&self, id: TableId, view: &View) -> bool {
         let under = &view.findings;
         let only_filters = |sql: &str| {
-            let tokens = Tokenizer::new(self.dialect.grammar(), sql).tokenize().unwrap_or_default();
+            let tokens = Tokenizer::new(self.schema.dialect.grammar(), sql).tokenize().unwrap_or_default();
             let count =
                 |keyword| tokens.iter().filter(|it| matches!(it, Token::Word(it) if it.keyword == keyword)).count();
             let is_late = |it: &Token| matches!(it, Token::Word(it) if it.quote_style.is_none() && NOT_PLANNED.split(' ').any(|word| word.eq_ignore_ascii_case(&it.value)));
@@ -95,6 +88,21 @@ impl Walker<'_> {
                 _ => !table.has_other_engine,
             })
     }
+}
+
+impl Walker<'_> {
+    fn dives(&self) -> bool {
+        self.dialect == MySql && !self.guard.rules.allow_list.is_empty()
+    }
+
+    /// Whether the plan could depend on hidden rows, if the views were merged into the statement.
+    pub(super) fn plan_needs_fences(&self) -> bool {
+        let dives = &self.findings.dives;
+        dives.ranges_over_hidden
+            || !dives.ranged.is_disjoint(&dives.equated)
+            || (dives.has_conditions && self.findings.mixes_columns)
+            || ((dives.has_conditions || self.joins) && !dives.intricate.is_empty())
+    }
 
     fn is_intricate(&self, source: &Source) -> bool {
         source.table.is_some_and(|id| self.findings.dives.intricate.contains(&id))
@@ -108,7 +116,7 @@ impl Walker<'_> {
         if !self.dives() {
             return;
         }
-        let is_simple = hides_rows && self.is_simple(id, view);
+        let is_simple = hides_rows && self.guard.is_simple(id, view);
         let (schema, under) = (self.schema, &view.findings);
         let with_equals = |mut columns: BTreeSet<ColumnId>| {
             if !columns.is_disjoint(&under.dives.equated) {

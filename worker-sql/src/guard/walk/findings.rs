@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Operand, dives};
+use super::{Computation, Operand, dives};
 use crate::guard::schema::{ColumnId, TableId};
 
 /// What a statement or a view depends on. Each column is an example, kept for messages.
@@ -37,6 +37,8 @@ pub(in crate::guard) struct Findings {
     /// In a view: some query passes on the column that has a full-text table's name, by which `=` searches too.
     pub shows_search_column: bool,
     pub has_index_hints: bool,
+    /// MySQL: some view may lose a condition of its own if the session has no semijoins.
+    pub needs_semijoins: bool,
     /// The definition cannot be sent back to the server.
     pub unrepeatable: bool,
     pub avoid_index_only_scans: bool,
@@ -66,6 +68,10 @@ pub(in crate::guard) struct Findings {
     /// The same for what fails only in a write, on MySQL.
     pub computation_may_warn: bool,
     pub condition_may_warn: bool,
+    /// In a view, beside masks: the parts that can fail, those of the views below too.
+    pub computations: BTreeSet<Computation>,
+    /// In a view: the engine may compute a column that nothing uses.
+    pub keeps_unused: bool,
     /// In a view: the values that use no column and call a user's function, which may fail whatever the row.
     /// In a statement: those of its views that leave out hidden rows.
     pub steady_calls: Vec<String>,

@@ -9,7 +9,7 @@ use crate::guard::Dialect::MySql;
 impl Walker<'_> {
     /// Walks a test of whether a value or a row equals one from a subquery, and says whether hashed values take part.
     pub(super) fn membership(&mut self, left: &mut Expr, query: &mut Query, scope: &Scope) -> Result<bool> {
-        let mut hashed = false;
+        let (mut hashed, made) = (false, self.made_sources());
         if let Some(members) = self.row_members(left, scope)? {
             let shape = self.subquery_shape(query, scope)?;
             let theirs = |at: usize| shape.fields.get(at).map_or(&Taint::Clear, |field| &field.taint);
@@ -21,7 +21,7 @@ impl Walker<'_> {
             let (left, right) = (self.value(left, scope)?, self.subquery_value(query, scope)?);
             hashed = self.use_equality(&left, &right)?;
         }
-        self.keep_filter(query);
+        self.keep_filter(query, made);
         Ok(hashed)
     }
 
@@ -36,12 +36,23 @@ impl Walker<'_> {
         members.iter_mut().map(|member| self.value(member, scope)).collect::<Result<_>>().map(Some)
     }
 
-    /// MySQL turns such a subquery over a lone materialized table into an index lookup, and loses its WHERE on the way.
-    /// A fence is such a table. With a second one of a single row it plans as usual, and can still make a semijoin.
-    pub(super) fn keep_filter(&mut self, mut query: &mut Query) {
-        if self.dialect != MySql || self.schema.catalog.is_mariadb || self.fenced_sources.is_empty() {
+    /// How many sources so far the server may have to store before it reads them.
+    pub(super) fn made_sources(&self) -> usize {
+        self.qualifiers.len().saturating_sub(self.plain_sources)
+    }
+
+    pub(super) fn has_faulty_subqueries(&self) -> bool {
+        self.dialect == MySql && !self.schema.catalog.is_mariadb && self.guard.has_secrets()
+    }
+
+    /// Unless it makes a semijoin, MySQL turns such a subquery over a lone materialized table into an index lookup, and
+    /// loses its WHERE on the way. With a second table of a single row it plans as usual. `made` is from before the walk.
+    pub(super) fn keep_filter(&mut self, mut query: &mut Query, made: usize) {
+        if !self.has_faulty_subqueries() || self.made_sources() == made {
             return;
         }
+        // A view that is read by its name does not get that table.
+        self.findings.needs_semijoins |= self.in_view();
         loop {
             match &mut *query.body {
                 SetExpr::Query(inner) => query = inner,

@@ -25,6 +25,8 @@ mod heading;
 mod hidden_keys;
 mod insert;
 mod join;
+mod magnitude;
+mod masked_failures;
 mod membership;
 mod merging;
 mod operands;
@@ -58,6 +60,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use findings::Findings;
+pub(super) use masked_failures::Computation;
 pub(super) use operands::{Inputs, Operand};
 pub(super) use scope::{Field, Shape};
 pub(super) use shown_order::Redaction;
@@ -88,6 +91,8 @@ pub(super) struct Walker<'g> {
     /// The names given to sources so far, in lower case, and how many names were made up.
     qualifiers: HashSet<String>,
     invented: usize,
+    /// How many of the sources are read straight from one table.
+    plain_sources: usize,
     /// Names left for the server to resolve, and every name under which it could find a masked value.
     loose_names: BTreeSet<String>,
     masked_names: BTreeMap<Arc<str>, Arc<str>>,
@@ -104,6 +109,8 @@ pub(super) struct Walker<'g> {
     hash_use: HashUse,
     /// In a view: how many times a masked value went into a computation, and the last such column.
     derivations: (usize, Option<Arc<str>>),
+    /// In a view: how many of those were of a value, as opposed to an order or a function that is not allowed.
+    masked_uses: usize,
     /// In a view: the masked column that a named window depends on.
     window_input: Option<Arc<str>>,
     /// MariaDB: how many windows so far have no keys, nor another to take them from.
@@ -218,6 +225,8 @@ pub(super) struct Needs {
     blanks_rows: u64,
     /// PostgreSQL: whether a column of a type without equality is to be grouped by its text.
     groups_texts: bool,
+    /// MySQL: whether semijoins are left to the views, each of which then runs by itself, as it does when it is read whole.
+    isolates_views: bool,
 }
 
 impl Needs {
@@ -228,6 +237,7 @@ impl Needs {
         hides_ranges: false,
         blanks_rows: 0,
         groups_texts: false,
+        isolates_views: false,
     };
 }
 
@@ -260,6 +270,7 @@ impl<'g> Walker<'g> {
             level: 0,
             qualifiers: HashSet::new(),
             invented: 0,
+            plain_sources: 0,
             loose_names: BTreeSet::new(),
             masked_names: BTreeMap::new(),
             hashed_names: HashMap::new(),
@@ -269,6 +280,7 @@ impl<'g> Walker<'g> {
             user_calls: 0,
             hash_use: HashUse::Shown,
             derivations: (0, None),
+            masked_uses: 0,
             window_input: None,
             keyless_windows: 0,
             columns: 0,
@@ -374,6 +386,7 @@ impl<'g> Walker<'g> {
             self.findings.fetched_by_view = self.findings.masked.clone();
         }
         self.finish_all_calls();
+        self.findings.keeps_unused |= self.returns_sets || !self.arguments.is_empty();
         self.findings.sources = self.qualifiers.len();
         Ok(self.findings)
     }

@@ -149,6 +149,7 @@ impl Walker<'_> {
         let With { with_token: _, recursive, cte_tables } = with;
         let recursive = *recursive || matches!(self.dialect, Dialect::Sqlite | Dialect::SqlServer | Dialect::Oracle);
         let first = self.ctes.len();
+        self.findings.keeps_unused = true;
         let (mut ahead, mut traversals) = (Vec::new(), Vec::new());
         for cte in cte_tables.iter_mut() {
             traversals
@@ -312,7 +313,7 @@ impl Walker<'_> {
 
     fn combine(&mut self, mut top: Shape, bottom: Shape, compares: bool) -> Result<Shape> {
         const PLACE: &str = "UNION, INTERSECT or EXCEPT (UNION ALL works)";
-        self.findings.mixes_columns = true;
+        (self.findings.mixes_columns, self.findings.keeps_unused) = (true, true);
         if top.open || bottom.open {
             if top.masked_column().or(bottom.masked_column()).is_some() {
                 return Err(Refusal::UnknownColumns("a function".into()));

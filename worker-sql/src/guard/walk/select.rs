@@ -57,7 +57,7 @@ impl Walker<'_> {
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
-        let (calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
+        let (mut calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
         let has_totals = self.has_totals(group_by);
         let had_totals = std::mem::replace(&mut self.shown_order.has_totals, has_totals);
         let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
@@ -87,7 +87,10 @@ impl Walker<'_> {
         // A WHERE is matched with nothing, and may be copied into a fence.
         let subqueries = self.subqueries.take();
         if let Some(filter) = selection {
+            let sources = self.qualifiers.len();
             self.condition(filter, &with_aliases(dialect == Sqlite), "WHERE")?;
+            // A subquery there may become the first table of a join.
+            calls.is_sorted |= self.qualifiers.len() > sources && self.findings.sorted_by.is_some();
         }
         if connect_by.is_empty() {
             self.filter_inside(tables, &scope, selection.as_ref());

@@ -44,7 +44,7 @@ pub(super) struct ShownOrder {
 pub(super) struct Start {
     open: usize,
     sorting_aggregates: usize,
-    is_sorted: bool,
+    pub is_sorted: bool,
 }
 
 impl Walker<'_> {

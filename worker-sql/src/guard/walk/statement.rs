@@ -7,7 +7,7 @@ use super::scope::Shape;
 use super::{HashUse, Needs, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::text::{Parsed, comma_separated, mentions, print, verbatim};
+use crate::guard::text::{Parsed, comma_separated, mentions, print, verbatim, without_semijoins};
 use crate::guard::{GuardedQuery, Operation, OutputMask, PlanCheck, Refusal, StatementKind, TableKind, TableName};
 
 impl Walker<'_> {
@@ -55,7 +55,8 @@ impl Walker<'_> {
         let tree = self.bind_calls(&statement.to_string());
         self.refuse_stray_words(&tree)?;
         self.refuse_capture()?;
-        let mut printed = print(self.dialect, &format!("{prefix}{tree}"), parameters, request.boolean_parameters)?;
+        let hinted = if prepared.isolates_views { &without_semijoins(&tree) } else { &tree };
+        let mut printed = print(self.dialect, &format!("{prefix}{hinted}"), parameters, request.boolean_parameters)?;
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
         }
@@ -76,7 +77,9 @@ impl Walker<'_> {
         let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
         let is_steered =
             (rewritten || self.findings.has_index_hints) && (tree.contains("(SELECT") || tree.contains("(WITH"));
-        let avoids_semijoins = (has_fence || is_steered) && self.dialect == MySql && !schema.catalog.is_mariadb;
+        let avoids_semijoins = (has_fence || is_steered) && self.has_faulty_subqueries();
+        let is_rewritten = avoids_semijoins || fences || pads || hash_use > HashUse::Shown;
+        let isolates_views = is_rewritten && self.findings.needs_semijoins && self.has_faulty_subqueries();
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
         // On SQLite a new constraint can make a write replace rows. On MySQL a column that it returns can become a FLOAT.
         let may_differ = self.dialect == Sqlite || self.dialect == MySql && !shape.fields.is_empty();
@@ -114,12 +117,14 @@ impl Walker<'_> {
             (bans_index_scans, "SET LOCAL enable_seqscan = on"),
             (bans_index_scans, "SET LOCAL enable_sort = on"),
             (findings.avoid_automatic_indexes, "PRAGMA automatic_index = off"),
-            (avoids_semijoins, "SET optimizer_switch = 'semijoin=off'"),
+            (avoids_semijoins && !prepared.isolates_views, "SET optimizer_switch = 'semijoin=off'"),
             (avoids_join_buffer, "SET join_cache_level = 0"),
             (sorts_texts, super::write_checks::SORT_LENGTH),
         ];
         // Constraints, triggers and functions quote the rows and tables that they meet.
+        let may = |operation| guard.rules.operations.contains(&operation);
         let scrub_errors = ((writes || findings.calls_user_functions) && guard.has_secrets())
+            || !may(Operation::Select) && (may(Operation::Update) || may(Operation::Delete))
             || rewritten
             || findings.computes_on.is_some()
             || findings.conceals.is_some();
@@ -170,10 +175,8 @@ impl Walker<'_> {
             unnamed: unnamed.collect(),
             bounds,
         };
-        Ok((
-            query,
-            Needs { hash_use, fences, pads, hides_ranges: findings.dives.joins_target, blanks_rows, groups_texts },
-        ))
+        let hides_ranges = findings.dives.joins_target;
+        Ok((query, Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, isolates_views }))
     }
 
     pub(super) fn require(&self, needed: Operation) -> Result<()> {

@@ -31,6 +31,7 @@ pub(in crate::guard) fn taints_of(guard: &Guard, id: TableId, view: Option<&View
         let inherited = view.and_then(|view| view.taints.get(at));
         let label = || format!("{}.{}", table.name, table.columns[at].name).into();
         match own.and_then(|column| column.mask).max(inherited.and_then(Taint::mask)) {
+            _ if own.is_some_and(|column| column.stays_hashed) => Taint::Hashed(label()),
             Some(Mask::Redact) => Taint::Redacted(label()),
             Some(Mask::Hash) => Taint::Hashed(label()),
             None if own.is_some_and(|column| column.leads_to_index) || inherited == Some(&Taint::Indexed) => {
@@ -228,6 +229,7 @@ impl Walker<'_> {
         let mut ordered_by = match (&view, protection) {
             (Some(view), _) if matches!(table.kind, TableKind::View { .. }) => {
                 let unknown_indexes = masked.clone().filter(|_| protection.is_some() || !table.indexes.is_empty());
+                let unknown_indexes = unknown_indexes.or_else(|| protection?.stored_by.clone());
                 self.findings.read_by = self.findings.read_by.take().or(unknown_indexes.clone());
                 view.findings.computes_on.clone().or(view.findings.ordered_by.clone()).or(unknown_indexes)
             }
@@ -276,7 +278,9 @@ impl Walker<'_> {
         let hides_rows = view.as_ref().is_some_and(|view| self.hides_rows(id, view));
         let is_barrier = hides_rows && role == Role::Read;
         let merges_unlike = hides_rows && view.as_ref().is_some_and(|view| view.findings.merges_unlike);
-        let fenced = is_barrier && (self.needs().fences || merges_unlike);
+        let is_plain = !self.has_faulty_subqueries() || view.as_ref().is_none_or(|view| self.guard.is_merged(id, view));
+        let is_isolated = self.needs().isolates_views && role == Role::Read && !is_plain;
+        let fenced = is_barrier && (self.needs().fences || merges_unlike) || is_isolated;
         self.reads_barrier |= is_barrier;
         if let Some(view) = &view
             && (self.in_view() || hides_rows && !self.fails_on_hidden_rows(&view.findings))
@@ -327,14 +331,17 @@ impl Walker<'_> {
             let masked = protection.and_then(|protection| protection.stored_by.clone()).or(lost);
             self.add_rowid(&mut source, &qualifier, (id, rowid_position(table)), masked);
         }
+        self.plain_sources += usize::from(is_plain && !is_wrapped && inlined.is_none() && role == Role::Read);
         let mut is_limited = false;
         let sql = if is_wrapped {
             let from = format!("{stored}{alias}{after}");
             let subquery = self.wrap(id, view.as_deref(), &mut source, &from, ordered_by.is_some(), fenced);
             self.fenced_sources.extend(source.filter_at.map(|_| qualifier.clone()));
             (source.is_wrapped, is_limited) = (true, source.filter_at.is_some() && !self.in_view());
-            let is_sealed = fenced && view.as_ref().is_some_and(|view| self.may_fail_within(&view.findings));
-            source.filter_at = source.filter_at.filter(|_| renamed.is_empty() && !is_sealed);
+            let is_sealed = view
+                .as_ref()
+                .is_some_and(|view| fenced && self.may_fail_within(&view.findings) || self.fails_by_mask(id, view));
+            source.filter_at = source.filter_at.filter(|_| renamed.is_empty() && !(is_sealed || is_isolated));
             format!("{subquery}{alias}{renamed}")
         } else {
             format!("{stored}{}{renamed}{after}", if unaliased { "" } else { &alias })
@@ -451,6 +458,11 @@ impl Walker<'_> {
         ours.condition_may_fail |= theirs.condition_may_fail;
         ours.condition_may_warn |= theirs.condition_may_warn || theirs.computation_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
+        ours.keeps_unused |= theirs.keeps_unused;
+        ours.needs_semijoins |= theirs.needs_semijoins || !view.understood;
+        if matches!(self.subject, Subject::View { .. }) && !table.is_materialized {
+            ours.computations.extend(theirs.computations.iter().cloned());
+        }
         let unknown = !view.understood
             && !self.guard.rules.allow_list.is_empty()
             && (matches!(self.schema.table(id).kind, TableKind::View { .. })

@@ -51,6 +51,7 @@ impl Walker<'_> {
         if self.in_view() {
             self.note_masked_use(column, place);
             self.derive_from(column.clone());
+            self.masked_uses += 1;
             return Ok(());
         }
         Err(match taint {

@@ -20,16 +20,17 @@ const MYSQL_TOTAL_CASTS: &str = "binary char date decimal double signed time uns
 const MYSQL_DATE_PARTS: &str = "date_format dayname dayofmonth dayofweek hour monthname quarter week weekday yearweek";
 
 impl Walker<'_> {
+    pub(super) fn uses_type(&self, expr: &Expr, scope: &Scope, is_type: fn(&str) -> bool) -> bool {
+        let has_type =
+            |(id, at): ColumnId| self.schema.table(id).columns.get(at).is_some_and(|it| is_type(it.stored_type()));
+        has(expr, |part| bound_of(part, scope).is_some_and(|it| stored(&it.field).any(has_type)))
+    }
+
     /// Whether it has a result for all operands.
     pub(super) fn is_total(&self, expr: &Expr, scope: &Scope) -> bool {
         use BinaryOperator::*;
         let is_typed = |operand| self.column_kind(operand, scope).is_some_and(|kind| kind != Kind::Text);
-        let uses = |is_type: fn(&str) -> bool| {
-            let has_type =
-                |(id, at): ColumnId| self.schema.table(id).columns.get(at).is_some_and(|it| is_type(it.stored_type()));
-            let is_such = |part: &Expr| bound_of(part, scope).is_some_and(|it| stored(&it.field).any(has_type));
-            visit_expressions(expr, |part| if is_such(part) { Break(()) } else { Continue(()) }).is_break()
-        };
+        let uses = |is_type: fn(&str) -> bool| self.uses_type(expr, scope, is_type);
         // These two convert a text row by row.
         let compares = || match expr {
             _ if !matches!(self.dialect, SqlServer | Oracle) => true,
@@ -112,7 +113,10 @@ impl Walker<'_> {
     }
 }
 
-fn is_constant(expr: &Expr, scope: &Scope) -> bool {
-    let varies = |part: &Expr| matches!(part, Expr::Subquery(_) | Expr::Function(_)) || bound_of(part, scope).is_some();
-    visit_expressions(expr, |part| if varies(part) { Break(()) } else { Continue(()) }).is_continue()
+pub(super) fn is_constant(expr: &Expr, scope: &Scope) -> bool {
+    !has(expr, |part| matches!(part, Expr::Subquery(_) | Expr::Function(_)) || bound_of(part, scope).is_some())
+}
+
+pub(super) fn has(expr: &Expr, is_such: impl Fn(&Expr) -> bool) -> bool {
+    visit_expressions(expr, |part| if is_such(part) { Break(()) } else { Continue(()) }).is_break()
 }

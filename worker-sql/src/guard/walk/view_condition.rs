@@ -7,7 +7,7 @@ use sqlparser::ast::*;
 
 use super::dives::stored;
 use super::scope::{Field, Relation, Scope, Source};
-use super::{Findings, Subject, Walker};
+use super::{Computation, Findings, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::schema::TableId;
 use crate::guard::text::print;
@@ -72,6 +72,15 @@ impl Walker<'_> {
             // MySQL computes it before it tests the row, and the others may before a join.
             self.findings.condition_may_fail |=
                 is_tested || self.findings.combines_rows || self.dialect == MySql && !self.schema.catalog.is_mariadb;
+            if field.taint.masked_column().is_some() {
+                let operands = self.inputs_of(field);
+                self.findings.computations.insert(Computation {
+                    operands,
+                    is_within_row: true,
+                    is_masked: true,
+                    fails_by_chance: true,
+                });
+            }
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }
     }
@@ -81,12 +90,9 @@ impl Walker<'_> {
         let Subject::View { depth, .. } = self.subject else { return };
         let computes_early = |source: &Source| match source.table.map(|id| (id, self.guard.view(id, depth))) {
             Some((id, Ok(Some(view)))) => {
-                let mut tables = view.findings.tables.iter().chain([&id]).map(|&id| self.schema.table(id));
                 let is_merged = matches!(self.dialect, Postgres | MySql | Sqlite)
                     && from.sources.len() == 1
-                    && self.is_simple(id, &view)
-                    && !view.findings.has_order
-                    && !tables.any(|table| table.is_unmerged);
+                    && self.guard.is_merged(id, &view);
                 view.findings.computation_may_fail && !is_merged && !self.schema.table(id).is_materialized
             }
             Some((_, Ok(None))) => false,

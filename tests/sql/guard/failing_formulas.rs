@@ -1,0 +1,100 @@
+//! A view's redacted column may be computed although nobody sees it. Whether that fails tells nothing.
+
+use serde_json::json;
+
+use super::guesses::{TELLS, check};
+use super::revealing_writes::SETTINGS;
+use super::{MYSQLS, Twins, loaded, redacting};
+use crate::sql::fixtures::Engine::{self, MariaDb, MySql, Postgres, Sqlite};
+use crate::support::{Server, assert_contains};
+
+const TWICE: &str =
+    "WITH x AS (SELECT id, pin * n AS total FROM t) SELECT id, total, (SELECT count(*) FROM x) AS c FROM x";
+const GROUPED: &str = "SELECT id, sum(pin * n) AS total FROM t GROUP BY id";
+
+#[test]
+fn no_written_operand_makes_a_view_overflow_on_a_masked_value() {
+    let update = format!("UPDATE t SET n = {} WHERE id = 1", i64::MAX / 500);
+    let insert = format!("INSERT INTO t (id, pin) VALUES (1, {})", i64::MAX - 500);
+    let joined = "SELECT t.id, sum(pin * o.n) AS total FROM t JOIN o ON o.id = t.id GROUP BY t.id";
+    for (engines, view, write) in [
+        (MYSQLS, GROUPED, &update),
+        (MYSQLS, joined, &format!("INSERT INTO o VALUES (1, {})", i64::MAX / 500)),
+        (MYSQLS, "SELECT id, pin * n AS total FROM t LIMIT 9", &update),
+        (&[Postgres], TWICE, &update),
+        (&[Postgres], "SELECT id, pin * n AS total FROM t UNION ALL SELECT 0::bigint, 0", &update),
+        (&[Sqlite], "SELECT id, sum(pin) AS total FROM t GROUP BY id", &insert),
+        (&[Sqlite], "SELECT count(*) AS id, sum(pin) AS total FROM t", &insert),
+    ] {
+        let script = |twin| {
+            format!(
+                "CREATE TABLE t (id int, pin int, n bigint, note int); CREATE TABLE o (id int, n bigint);
+                INSERT INTO t VALUES (1, {}, 1, 1); CREATE VIEW low AS {view}; CREATE VIEW v AS SELECT * FROM low;",
+                if twin { 501 } else { 500 }
+            )
+        };
+        let settings = format!("{SETTINGS}, allow_list: [t, o, v]");
+        for twins in engines.iter().filter_map(|&engine| Twins::new(engine, &settings, script)) {
+            println!("{view}");
+            assert_contains(twins.ask(Server::task, write).error(), TELLS);
+            twins.ask(Server::task, "UPDATE t SET note = 2 WHERE id = 1").ok();
+            let fails = twins.databases.each_ref().map(|database| {
+                database.execute(write);
+                database.direct("SELECT id FROM v").is_err()
+            });
+            assert_eq!(fails, [false, true]);
+        }
+    }
+}
+
+#[test]
+fn a_formula_that_cannot_fail_or_is_never_computed_bars_no_write() {
+    let (update, insert) = ("UPDATE t SET n = 2 WHERE id = 1", "INSERT INTO t VALUES (1, 1, 1)");
+    for (engines, types, view) in [
+        (&[Postgres, MariaDb, MySql][..], "decimal(10,2), n int", GROUPED),
+        (&[Postgres], "numeric(10,2), n int", TWICE),
+        (MYSQLS, "int, n int", GROUPED),
+        (&[Postgres], "bigint, n bigint", GROUPED),
+        (&Engine::ALL, "bigint, n bigint", "SELECT id, pin * n AS total FROM t"),
+    ] {
+        let script = format!("CREATE TABLE t (id int, pin {types}); CREATE VIEW v AS {view};");
+        check(engines, SETTINGS, &script, &[(update, ""), (insert, "")]);
+    }
+    let script = format!("CREATE TABLE t (id int, pin bigint, n bigint); CREATE VIEW v AS {GROUPED};");
+    check(MYSQLS, SETTINGS, &script, &[(update, TELLS), ("INSERT INTO t (id, n) VALUES (1, 1)", "")]);
+}
+
+#[test]
+fn no_condition_finds_the_row_on_which_a_formula_fails() {
+    for (engines, kind, view) in [
+        (MYSQLS, "int unsigned", "SELECT id, sum(pin - n) AS room FROM t GROUP BY id"),
+        (&[Postgres], "int", "SELECT id, n / pin AS rate FROM t UNION ALL SELECT 0, 0::bigint"),
+    ] {
+        let script = |twin| {
+            let (first, second) = if twin { (0, 9) } else { (9, 0) };
+            format!(
+                "CREATE TABLE t (id int PRIMARY KEY, pin {kind}, n {kind});
+                INSERT INTO t VALUES (1, {first}, 5), (2, {second}, 5); CREATE VIEW v AS {view};"
+            )
+        };
+        for twins in engines.iter().filter_map(|&engine| Twins::new(engine, &redacting(&["t.pin"]), script)) {
+            let sql = "SELECT id FROM v WHERE id = 1";
+            assert_eq!(twins.databases.each_ref().map(|database| database.direct(sql).is_err()), [false, true]);
+            assert_contains(twins.ask(Server::read, sql).error(), "withheld");
+            twins.databases.iter().for_each(|database| database.execute("UPDATE t SET pin = 9"));
+            assert_eq!(twins.ask(Server::read, sql).ok()["rows"], json!([[1]]));
+        }
+    }
+}
+
+/// The view's `risk` fails on the second row, unless the condition has gone inside.
+#[test]
+fn a_condition_still_reaches_a_view_whose_masked_formulas_are_safe() {
+    let script = "CREATE TABLE t (id int PRIMARY KEY, pin decimal(8,2), n int unsigned); INSERT INTO t VALUES (1, 1, 9), (2, 1, 0);
+        CREATE VIEW v AS SELECT id, round(sum(pin * n), 2) AS total, left(max(pin), 1) AS top, sum(n - 1) AS risk FROM t GROUP BY id";
+    for database in loaded(MYSQLS, script) {
+        let server = database.serve(&redacting(&["t.pin"]));
+        assert_contains(server.read("SELECT risk FROM v").error(), "withheld");
+        assert_eq!(server.read("SELECT risk FROM v WHERE id = 1").ok()["rows"], json!([["8"]]));
+    }
+}

@@ -1,0 +1,124 @@
+//! Proves from the types of its columns that a view's arithmetic cannot overflow, on PostgreSQL and MySQL.
+
+use sqlparser::ast::*;
+
+use super::barrier::{bound_of, unnested};
+use super::scope::Scope;
+use super::{Walker, values_of};
+use crate::guard::Dialect::{MySql, Postgres};
+
+/// More than any table has.
+const MOST_ROWS: f64 = 1e12;
+/// MySQL's limit. PostgreSQL's is far higher.
+const LARGEST_DECIMAL: f64 = 1e65;
+const LARGEST_INTEGER: f64 = 9e18;
+
+/// An operation has the greater sort of its operands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sort {
+    Signed,
+    Unsigned,
+    Decimal,
+}
+
+/// For a decimal the size counts all its digits, so it also bounds what dividing by it can give.
+#[derive(Clone, Copy)]
+struct Number {
+    sort: Sort,
+    size: f64,
+}
+
+impl Walker<'_> {
+    /// Takes a walked expression.
+    pub(super) fn is_bounded(&self, expr: &Expr, scope: &Scope) -> bool {
+        matches!(self.dialect, Postgres | MySql) && self.number(expr, scope).is_some()
+    }
+
+    fn number(&self, expr: &Expr, scope: &Scope) -> Option<Number> {
+        use BinaryOperator::{Divide, Minus, Multiply, Plus};
+        let of = |expr: &Expr| super::descend(|| self.number(expr, scope));
+        let widest = |exprs: &mut dyn Iterator<Item = &Expr>| {
+            exprs.map(of).try_fold(Number { sort: Sort::Signed, size: 1.0 }, |all, one| {
+                one.map(|one| Number { sort: all.sort.max(one.sort), size: all.size.max(one.size) })
+            })
+        };
+        let decimal = |size: f64| (size < LARGEST_DECIMAL).then_some(Number { sort: Sort::Decimal, size });
+        match unnested(expr) {
+            Expr::Value(value) => match &value.value {
+                Value::Null => Some(Number { sort: Sort::Signed, size: 1.0 }),
+                Value::Number(text, _) => {
+                    let size = 10f64.powi(text.len().try_into().ok()?);
+                    let is_plain = text.bytes().all(|it| it.is_ascii_digit() || it == b'.') && size < LARGEST_INTEGER;
+                    is_plain
+                        .then_some(Number { sort: if text.contains('.') { Sort::Decimal } else { Sort::Signed }, size })
+                }
+                _ => {
+                    let (id, at) = bound_of(expr, scope)?.field.origin.filter(|_| !self.findings.mixes_columns)?;
+                    stored_number(self.schema.table(id).columns.get(at)?.stored_type())
+                }
+            },
+            Expr::Cast { expr, data_type: DataType::Numeric(ExactNumberInfo::None), .. } => decimal(of(expr)?.size),
+            Expr::Case { conditions, else_result, .. } => {
+                widest(&mut conditions.iter().map(|it| &it.result).chain(else_result.as_deref()))
+            }
+            Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
+                name if !self.schema.function_schemas(name).is_empty() => None,
+                "count" => Some(Number { sort: Sort::Signed, size: MOST_ROWS }),
+                "coalesce" | "ifnull" | "nullif" | "min" | "max" => widest(&mut values_of(call)),
+                // PostgreSQL adds integers of four bytes in eight, which takes over 2^32 rows to overflow.
+                "sum" | "avg" => decimal(widest(&mut values_of(call))?.size * MOST_ROWS).map(|sum| {
+                    let is_exact =
+                        self.dialect == MySql || values_of(call).filter_map(of).all(|it| it.sort == Sort::Decimal);
+                    if is_exact { sum } else { Number { sort: Sort::Signed, ..sum } }
+                }),
+                _ => None,
+            },
+            Expr::BinaryOp { left, op: op @ (Plus | Minus | Multiply | Divide), right } => {
+                let (one, other) = (of(left)?, of(right)?);
+                let size = if matches!(op, Plus | Minus) { one.size + other.size } else { one.size * other.size };
+                match (one.sort.max(other.sort), self.dialect) {
+                    (_, MySql) if *op == Divide => decimal(size),
+                    _ if *op == Divide && !is_never_zero(right) => None,
+                    (Sort::Decimal, _) => decimal(size),
+                    // It computes in eight bytes, whatever the operands have.
+                    (sort @ Sort::Signed, MySql) => (size < LARGEST_INTEGER).then_some(Number { sort, size }),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
+fn stored_number(data_type: &str) -> Option<Number> {
+    let mut words = data_type.split(['(', ',', ')', ' ']);
+    let integer = |bits| {
+        Some(match data_type.contains("unsigned") {
+            true => Number { sort: Sort::Unsigned, size: 2f64.powi(bits) },
+            false => Number { sort: Sort::Signed, size: 2f64.powi(bits - 1) },
+        })
+    };
+    match words.next()? {
+        _ if data_type.ends_with(']') || data_type.contains(",-") => None,
+        "tinyint" | "smallint" | "mediumint" | "int" | "integer" => integer(32),
+        "bigint" => integer(64),
+        "decimal" | "numeric" => Some(Number { sort: Sort::Decimal, size: 10f64.powi(words.next()?.parse().ok()?) }),
+        _ => None,
+    }
+}
+
+fn is_never_zero(divisor: &Expr) -> bool {
+    match constant(divisor) {
+        Some(number) => number != 0.0,
+        None => matches!(unnested(divisor), Expr::Function(call)
+            if call.name.to_string().eq_ignore_ascii_case("nullif") && values_of(call).nth(1).and_then(constant) == Some(0.0)),
+    }
+}
+
+fn constant(expr: &Expr) -> Option<f64> {
+    match unnested(expr) {
+        Expr::Cast { expr, data_type: DataType::Numeric(ExactNumberInfo::None), .. } => constant(expr),
+        Expr::Value(ValueWithSpan { value: Value::Number(text, _), .. }) => text.parse().ok(),
+        _ => None,
+    }
+}
