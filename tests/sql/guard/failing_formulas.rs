@@ -10,6 +10,9 @@ use crate::support::{Server, assert_contains};
 
 const TWICE: &str =
     "WITH x AS (SELECT id, pin * n AS total FROM t) SELECT id, total, (SELECT count(*) FROM x) AS c FROM x";
+const ROUNDED: &str =
+    "SELECT a.id, round(sum(abs(a.pin * greatest(b.n, 0))), 2) AS total, sum(a.pin / nullif(b.n, 0)) AS rate
+    FROM t a JOIN t b ON b.id = a.id GROUP BY a.id ORDER BY a.id";
 const GROUPED: &str = "SELECT id, sum(pin * n) AS total FROM t GROUP BY id";
 
 #[test]
@@ -21,6 +24,13 @@ fn no_written_operand_makes_a_view_overflow_on_a_masked_value() {
         (MYSQLS, GROUPED, &update),
         (MYSQLS, joined, &format!("INSERT INTO o VALUES (1, {})", i64::MAX / 500)),
         (MYSQLS, "SELECT id, pin * n AS total FROM t LIMIT 9", &update),
+        (MYSQLS, "SELECT id, sum(CASE WHEN pin > 500 THEN n * 501 END) AS total FROM t GROUP BY id", &update),
+        (
+            MYSQLS,
+            "SELECT id, sum(if(pin > 500, x, 0)) AS total FROM (SELECT *, n * 501 AS x FROM t) s GROUP BY id",
+            &update,
+        ),
+        (&[Postgres], "SELECT count(x.*) AS id FROM (SELECT pin * n AS total FROM t OFFSET 0) x", &update),
         (&[Postgres], TWICE, &update),
         (&[Postgres], "SELECT id, pin * n AS total FROM t UNION ALL SELECT 0::bigint, 0", &update),
         (&[Sqlite], "SELECT id, sum(pin) AS total FROM t GROUP BY id", &insert),
@@ -54,6 +64,7 @@ fn a_formula_that_cannot_fail_or_is_never_computed_bars_no_write() {
         (&[Postgres, MariaDb, MySql][..], "decimal(10,2), n int", GROUPED),
         (&[Postgres], "numeric(10,2), n int", TWICE),
         (MYSQLS, "int, n int", GROUPED),
+        (&[Postgres, MariaDb, MySql], "decimal(10,2), n int", ROUNDED),
         (&[Postgres], "bigint, n bigint", GROUPED),
         (&Engine::ALL, "bigint, n bigint", "SELECT id, pin * n AS total FROM t"),
     ] {
@@ -68,6 +79,7 @@ fn a_formula_that_cannot_fail_or_is_never_computed_bars_no_write() {
 fn no_condition_finds_the_row_on_which_a_formula_fails() {
     for (engines, kind, view) in [
         (MYSQLS, "int unsigned", "SELECT id, sum(pin - n) AS room FROM t GROUP BY id"),
+        (MYSQLS, "int unsigned", "SELECT id, sum(nullif(pin, 1.0) - n) AS room FROM t GROUP BY id"),
         (&[Postgres], "int", "SELECT id, n / pin AS rate FROM t UNION ALL SELECT 0, 0::bigint"),
     ] {
         let script = |twin| {

@@ -146,3 +146,35 @@ fn a_view_with_such_a_subquery_shows_no_other_rows() {
         }
     }
 }
+
+#[test]
+fn the_owners_triggers_and_functions_keep_their_filters() {
+    let script = format!(
+        "{SPENDING} CREATE TRIGGER mark AFTER UPDATE ON h FOR EACH ROW UPDATE c SET flag = 1 WHERE {OVER_CAP};
+        CREATE FUNCTION over_cap() RETURNS int READS SQL DATA RETURN (SELECT count(*) FROM c WHERE {OVER_CAP});"
+    );
+    for database in super::loaded(super::MYSQLS, &script) {
+        let server =
+            database.serve("allowed_operations: [SELECT, UPDATE], allow_list: [live], allowed_functions: [over_cap]");
+        assert_as_direct(&database, &server, "SELECT over_cap() FROM live WHERE id = 1");
+        server.task("UPDATE live SET id = 9 WHERE id = 1").ok();
+        assert_eq!(database.value("SELECT sum(flag) FROM c"), "1");
+    }
+}
+
+#[test]
+fn a_views_subquery_under_an_outer_join_keeps_its_condition() {
+    let rows = |factor: usize| {
+        Vec::from_iter((1..=200).map(|id| format!("({id}, {}, {})", id * factor % 97, id % 10))).join(", ")
+    };
+    let script = format!(
+        "CREATE TABLE o (id int PRIMARY KEY, c int, n int); CREATE TABLE e (id int PRIMARY KEY, c int, n int);
+        INSERT INTO o VALUES {}; INSERT INTO e VALUES {}; ANALYZE TABLE o, e;
+        CREATE VIEW v AS SELECT o.id, e.n FROM o LEFT JOIN e ON e.id = o.id AND o.c IN (SELECT c FROM e WHERE n > 7);",
+        rows(7),
+        rows(11)
+    );
+    for database in super::loaded(super::MYSQLS, &script) {
+        assert_as_direct(&database, &database.serve("allow_list: [v]"), "SELECT id FROM v WHERE n > 3 ORDER BY id");
+    }
+}

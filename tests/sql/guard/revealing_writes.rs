@@ -188,6 +188,12 @@ fn no_constraint_of_one_partition_tells_where_a_row_is() {
         CREATE TABLE t1 (CHECK (pin = 1), PRIMARY KEY (id)) INHERITS (t); CREATE TABLE t2 (CHECK (pin = 2), CHECK (n > 0)) INHERITS (t);
         INSERT INTO t{a} VALUES (1, 1, {a}); INSERT INTO t1 VALUES (2, 1, 1);";
     check(inherited, &writes[1..3], harmless);
+    let keyed =
+        "CREATE TABLE t (id int, n int, pin int, note int) PARTITION BY LIST (pin); CREATE INDEX ON t ((id + 0));
+        CREATE TABLE r (id int PRIMARY KEY); INSERT INTO r VALUES (1); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE t2 PARTITION OF t (FOREIGN KEY (id) REFERENCES r) FOR VALUES IN (2); CREATE INDEX ON t2 ((1 / n));
+        INSERT INTO t VALUES (1, 1, {a});";
+    check(keyed, &[writes[2], ("p", "DELETE FROM r WHERE id = 1", "t.pin")], harmless);
 }
 
 #[test]
@@ -208,6 +214,26 @@ fn a_hashed_counter_gives_no_hashes_of_known_numbers() {
         let refusal = "a known number in the hashed column `t.pin`";
         super::guesses::check(&[engine], hashing, &script, &[(insert, refusal), (other, "")]);
         super::guesses::check(&[engine], SETTINGS, &script, &[(insert, "")]);
+    }
+}
+
+#[test]
+fn nor_does_a_counter_that_only_leads_to_a_hash() {
+    let settings =
+        "allowed_operations: [SELECT, INSERT], masking: { salt: s, rules: [{ table: h, column: pin, action: hash }] }";
+    let (on_table, on_view) = ("INSERT INTO h (n) VALUES (1)", "INSERT INTO t (n) VALUES (1)");
+    let refusal = "a known number in the hashed column";
+    for (script, insert, refusal) in [
+        ("CREATE TABLE t (id serial, n int); CREATE VIEW h AS SELECT id + 1 AS pin FROM t", on_view, refusal),
+        ("CREATE TABLE h (id serial, n int, pin int GENERATED ALWAYS AS (id) STORED)", on_table, refusal),
+        ("CREATE DOMAIN d AS int DEFAULT nextval('s'); CREATE TABLE h (pin d, n int)", on_table, refusal),
+        ("CREATE TABLE h (pin int DEFAULT f(), n int)", on_table, refusal),
+        ("CREATE TABLE h (pin text DEFAULT md5(random()::text), id int DEFAULT f(), n int)", on_table, ""),
+    ] {
+        let script = format!(
+            "CREATE SEQUENCE s; CREATE FUNCTION f() RETURNS bigint LANGUAGE sql AS $$SELECT nextval('s')$$; {script}"
+        );
+        super::guesses::check(&[Engine::Postgres], settings, &script, &[(insert, refusal)]);
     }
 }
 

@@ -398,11 +398,14 @@ fn a_view_collects_no_rows_in_the_order_of_a_subquery_in_its_where() {
 fn a_clock_or_a_seed_in_a_view_numbers_no_rows_in_a_masked_order() {
     let script = "CREATE TABLE t (pay int PRIMARY KEY, id int); CREATE TABLE o (pay int, id int PRIMARY KEY);
         INSERT INTO t VALUES (1, 1); INSERT INTO o VALUES (1, 1);
-        CREATE VIEW v AS SELECT uuid() AS a, rand(1) AS b, id FROM t; CREATE VIEW w AS SELECT uuid() AS a, id FROM o;";
+        CREATE VIEW v AS SELECT uuid() AS a, rand(1) AS b, id FROM t; CREATE VIEW w AS SELECT uuid() AS a, id FROM o;
+        CREATE VIEW v_some AS SELECT id FROM t WHERE rand(1) < 0.5; CREATE VIEW w_some AS SELECT id FROM o WHERE rand(1) < 0.5;";
     for database in loaded(MYSQLS, script) {
         let server = database.serve(&redacting(&["t.pay", "o.pay"]));
         assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([["[REDACTED]", "[REDACTED]", 1]]));
         assert_eq!(server.read("SELECT length(a) FROM w").ok()["rows"], json!([[36]]));
+        assert!(server.read("SELECT * FROM v_some").error().contains("`v_some` cannot be read"));
+        assert_eq!(server.read("SELECT * FROM w_some").ok()["rows"], json!([[1]]));
     }
 }
 
@@ -415,6 +418,12 @@ fn a_stored_order_stays_hidden_when_what_gave_it_is_gone() {
         (&[Engine::Postgres][..], "CREATE INDEX i ON t (pay); CLUSTER t USING i", "DROP INDEX i", "t"),
         (&[Engine::Postgres], filled, "CREATE OR REPLACE VIEW low AS SELECT id FROM t; ALTER TABLE m RENAME TO n", "n"),
         (MYSQLS, "ALTER TABLE t ADD PRIMARY KEY (pay)", "ALTER TABLE t DROP PRIMARY KEY", "t"),
+        (
+            MYSQLS,
+            "ALTER TABLE t ADD PRIMARY KEY (pay)",
+            "ALTER TABLE t DROP PRIMARY KEY, RENAME old; CREATE TABLE t LIKE old",
+            "old",
+        ),
     ] {
         for database in loaded(engines, &format!("{table} {order};")) {
             let (server, sql) = (database.serve(&redacting(&["t.pay"])), format!("SELECT id FROM {read}"));

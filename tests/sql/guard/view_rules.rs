@@ -1,4 +1,4 @@
-//! A rule on a view's column covers the hidden column behind it, wherever else that shows.
+//! A rule on a view's column covers the stored column behind it, wherever else that shows.
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -34,12 +34,29 @@ fn the_other_uses_of_the_hidden_column_are_masked() {
 }
 
 #[test]
-fn a_listed_table_and_the_parts_of_a_combination_stay_clear() {
-    for (email, listed) in [("n", "v, users"), ("id + n", "v")] {
-        let script = format!("{TABLE} CREATE VIEW v AS SELECT id, {email} AS email, n FROM users;");
-        for database in loaded(&Engine::ALL, &script) {
-            let reply = database.serve(&settings("redact", listed)).read("SELECT * FROM v").ok();
-            assert_eq!(reply["rows"], json!([[1, "[REDACTED]", 2]]));
-        }
+fn a_listed_table_gets_the_mask_too() {
+    for database in loaded(&Engine::ALL, &format!("{TABLE} CREATE VIEW v AS SELECT email FROM users;")) {
+        let reply = database.serve(&settings("redact", "")).read("SELECT * FROM users").ok();
+        assert_eq!(reply["rows"], json!([[1, "[REDACTED]", 2]]));
+    }
+}
+
+#[test]
+fn a_combination_is_masked_wherever_it_is_repeated_and_its_parts_stay_clear() {
+    let script = format!("{TABLE} CREATE VIEW v AS SELECT id, id + n AS email, n + id + 1 AS again, n FROM users;");
+    for database in loaded(&Engine::ALL, &script) {
+        let reply = database.serve(&settings("redact", "v")).read("SELECT * FROM v").ok();
+        assert_eq!(reply["rows"], json!([[1, "[REDACTED]", "[REDACTED]", 2]]));
+    }
+}
+
+#[test]
+fn a_rule_can_be_on_a_rowid() {
+    let script = format!(
+        "{TABLE} CREATE VIEW v AS SELECT n, rowid AS email FROM users; CREATE VIEW w AS SELECT rowid AS r FROM users"
+    );
+    for database in loaded(&[Engine::Sqlite], &script) {
+        let reply = database.serve(&settings("hash", "v, w")).read("SELECT * FROM v, w").ok();
+        assert_eq!(reply["rows"], json!([[2, hex::encode(Sha256::digest("s1")), "[REDACTED]"]]));
     }
 }

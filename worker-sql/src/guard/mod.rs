@@ -182,7 +182,16 @@ impl Guard {
         let unmatched = self.rules.allow_list.iter().filter(|entry| self.schema.allowed_by(entry).is_empty());
         let unmatched = unmatched.map(|entry| format!("the allow_list entry `{entry}` matches no table"));
         let opaque = self.schema.visible_ids().filter_map(|id| self.view(id, 0).err());
-        unmatched.chain(opaque.map(|refusal| refusal.to_string())).collect()
+        let is_withheld = |&id: &TableId| self.schema.table(id).kind == TableKind::View { definition: None };
+        let withheld = self.schema.visible_ids().filter(is_withheld).filter(|&id| self.schema.protection(id).is_some());
+        let withheld = withheld.map(|id| {
+            format!(
+                "the account cannot read the definition of `{}`, so only the columns that its rules name are masked; \
+                 give a rule to any other that is computed from those",
+                self.schema.label(id)
+            )
+        });
+        unmatched.chain(opaque.map(|refusal| refusal.to_string())).chain(withheld).collect()
     }
 
     fn has_secrets(&self) -> bool {

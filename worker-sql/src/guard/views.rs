@@ -154,7 +154,7 @@ impl Guard {
         }
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);
-        let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
+        let Shape { mut fields, open: false } = walker.definition(&mut query).ok()? else {
             return None;
         };
         if fields.len() != table.columns.len() {
@@ -172,6 +172,14 @@ impl Guard {
             return None;
         }
         let mut findings = walker.finish().ok()?;
+        for (field, column) in fields.iter_mut().zip(&table.columns) {
+            if field.taint.mask().is_none() && self.schema.repeats_combination(&field.inputs) {
+                let label = Arc::<str>::from(format!("{}.{}", table.name, column.name));
+                field.taint = Taint::Redacted(label.clone());
+                findings.masked.get_or_insert(label.clone());
+                findings.computes_on.get_or_insert(label);
+            }
+        }
         let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
         let has_subquery = words.filter(|word| word.eq_ignore_ascii_case("select")).count() > 1;
         if has_subquery || SHOW_ORDER.iter().any(|word| mentions(sql, word)) {

@@ -89,12 +89,18 @@ pub fn followed_masks(baseline: &Baseline, guard: &Guard, dialect: Dialect) -> V
 }
 
 /// The tables whose rows stay in a masked order, although the index or the view that gave it is gone.
-pub fn once_ordered(baseline: &Baseline, guard: &Guard) -> Vec<TableName> {
+pub fn once_ordered(baseline: &Baseline, guard: &Guard, followed: &[MaskRule]) -> Vec<TableName> {
     let names: HashSet<_> = baseline.ordered.iter().map(|(schema, name, _)| (schema, name)).collect();
     let ids: HashSet<_> = baseline.ordered.iter().filter_map(|(.., id)| *id).collect();
     let was_ordered =
         |it: &&Table| names.contains(&(&it.schema, &it.name)) || id_of(it).is_some_and(|id| ids.contains(&id));
-    let tables = guard.catalog().tables.iter().filter(was_ordered);
+    // One that has masks and no rule may be such a table under a new name.
+    let may_be_renamed = |it: &&Table| {
+        !(names.is_empty() || followed.is_empty())
+            && followed.iter().any(|rule| rule.table == format!("{}.{}", it.schema, it.name))
+            && guard.own_masks(it).iter().all(Option::is_none)
+    };
+    let tables = guard.catalog().tables.iter().filter(|it| was_ordered(it) || may_be_renamed(it));
     tables.filter(|table| !guard.is_stored_by_mask(table)).map(lookalikes::name).collect()
 }
 

@@ -86,7 +86,7 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         let mut baseline = known.or_else(|| inherited.cloned()).unwrap_or_default();
         let allow_list = opened::kept_entries(&mut baseline, &guard, &setup.rules.allow_list);
         let followed = if has_masks { drift::followed_masks(&baseline, &guard, dialect(setup.engine)) } else { vec![] };
-        let once_ordered = drift::once_ordered(&baseline, &guard);
+        let once_ordered = drift::once_ordered(&baseline, &guard, &followed);
         if !(followed.is_empty() && once_ordered.is_empty()) || allow_list != setup.rules.allow_list {
             let masks = [&setup.rules.masks[..], &followed].concat();
             let rules = wire::Rules { allow_list, masks, ..setup.rules.clone() };

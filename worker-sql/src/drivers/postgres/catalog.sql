@@ -20,7 +20,12 @@ SELECT n.nspname, c.relname, a.attname, pg_catalog.format_type(a.atttypid, a.att
       LEFT JOIN pg_catalog.pg_type v ON v.oid = u.typbasetype AND v.typtype = 'd'
     WHERE t.oid = a.atttypid AND t.typtype = 'd'),
   NULL, VIRTUAL, NULL, NULL, NULL, NULL,
-  a.attidentity::text IN ('a', 'd') OR pg_catalog.pg_get_expr(d.adbin, d.adrelid) LIKE '%nextval(%'
+  a.attidentity::text IN ('a', 'd') OR a.atttypid <> 'pg_catalog.uuid'::pg_catalog.regtype AND CASE
+    WHEN GENERATED THEN false
+    WHEN d.oid IS NOT NULL THEN pg_catalog.pg_get_expr(d.adbin, d.adrelid) LIKE '%nextval(%'
+      OR EXISTS (SELECT 1 FROM pg_catalog.pg_depend p WHERE p.classid = 'pg_catalog.pg_attrdef'::pg_catalog.regclass
+        AND p.objid = d.oid AND p.refclassid = 'pg_catalog.pg_proc'::pg_catalog.regclass)
+    WHEN a.atttypid::int8 > 16383 THEN (SELECT t.typdefault LIKE '%(%' FROM pg_catalog.pg_type t WHERE t.oid = a.atttypid) END
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
   LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum

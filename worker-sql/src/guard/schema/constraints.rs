@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::effects::Effect::{self, Delete, Insert, Null, UnseenKey, Update};
+use super::effects::Effect::{self, Count, Delete, Insert, Null, UnseenKey, Update};
 use super::effects::{partition_columns, references, removals};
 use super::full_text::content_tables;
 use super::index_text::{IndexText, only_changes_case};
@@ -108,7 +108,7 @@ impl Finder<'_> {
     fn add_masks(&mut self) {
         for at in 0..self.table.columns.len() {
             match self.schema.secret((self.id, at)) {
-                Some(secret) if secret.mask == Mask::Hash => self.add(&[Insert, Update], &[at], &secret.label),
+                Some(secret) if secret.mask == Mask::Hash => self.add(&[Insert, Update, Count], &[at], &secret.label),
                 // A stamp follows only a change of another column. Setting it is refused apart.
                 Some(_) if self.table.columns[at].is_stamped => {}
                 Some(secret) if self.schema.dialect == MySql => self.add(&[Update], &[at], &secret.label),
@@ -238,13 +238,22 @@ impl Finder<'_> {
         }
     }
 
+    /// Whether the table's parents and children all have this key too.
+    fn is_shared(&self, key: &ForeignKey) -> bool {
+        let (schema, family) = (self.schema, &self.schema.family);
+        let mut relatives = [&family.parents, &family.children].into_iter().filter_map(|it| it.get(&self.id)).flatten();
+        relatives.all(|&id| schema.table(id).foreign_keys.contains(key))
+    }
+
     /// The columns of the constraints and indexes that a parent or a child lacks.
     fn constrained_beyond(&self, other: &Table) -> Vec<usize> {
         let (table, mut columns) = (self.table, Vec::new());
         for check in table.checks.iter().filter(|check| !other.checks.contains(check)) {
             columns.extend(self.columns_in(check));
         }
-        let form = |index: &Index| (index.unique, index.columns.clone(), index.expressions.is_some());
+        // The head of its text names the index and its table.
+        let keys = |text: &str| text.split_once(" USING ").map_or(text, |(_, keys)| keys).to_owned();
+        let form = |index: &Index| (index.unique, index.columns.clone(), index.expressions.as_deref().map(keys));
         for index in table.indexes.iter().filter(|own| !other.indexes.iter().any(|it| form(it) == form(own))) {
             columns.extend(self.index_columns(index));
         }
@@ -267,9 +276,12 @@ impl Finder<'_> {
         let schema = self.schema;
         for reference in references(schema, self.id) {
             let sides = || reference.columns.iter().chain(&reference.target_columns).map(|&id| schema.secret(id));
-            // A key to one partition tells which rows that holds.
+            // A key to one partition tells which rows that holds, and so does one that only some of them have.
             let masked = sides().flatten().next().map(|secret| secret.label.clone());
-            let Some(masked) = masked.or_else(|| divided_by(schema, reference.target)) else { continue };
+            let from_one = || divided_by(schema, self.id).filter(|_| !self.is_shared(reference.key));
+            let Some(masked) = masked.or_else(|| divided_by(schema, reference.target)).or_else(from_one) else {
+                continue;
+            };
             let mut effects: Vec<_> = reference.columns.iter().flat_map(|&id| [Insert(id), Update(id)]).collect();
             effects.extend(reference.target_columns.iter().flat_map(|&id| [Update(id), Null(id)]));
             // Which rows have equal values is what hashes show anyway.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::mentioned;
 use super::protection::{positions, reachable};
 use super::{ColumnId, Schema, TableId, constraints};
-use crate::guard::{Index, OnDelete};
+use crate::guard::{ForeignKey, Index, OnDelete};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::guard) enum Effect {
@@ -20,11 +20,13 @@ pub(in crate::guard) enum Effect {
     Null(ColumnId),
     /// An update to -2^63, which SQLite can keep in two forms.
     Lowest(ColumnId),
+    /// An insert that gives the column the next number, where that would show its hash.
+    Count(ColumnId),
     Delete(TableId),
     /// The check or the action of a foreign key that the account cannot see. It could join any two tables.
     UnseenKey,
 }
-use Effect::{Delete, Insert, Lowest, Null, UnseenKey, Update};
+use Effect::{Count, Delete, Insert, Lowest, Null, UnseenKey, Update};
 
 #[derive(Default)]
 pub(super) struct Telling {
@@ -82,6 +84,7 @@ impl Causes {
         for (at, column) in table.columns.iter().enumerate() {
             for input in column.formula().into_iter().flat_map(|sql| mentioned(table, sql)) {
                 self.add(Insert((id, input)), Insert((id, at)));
+                self.add(Count((id, input)), Count((id, at)));
             }
             for other in (0..table.columns.len()).filter(|_| column.is_stamped) {
                 self.add(Update((id, other)), Update((id, at)));
@@ -104,7 +107,8 @@ impl Causes {
             let mut pairs = vec![(Delete(parent), Delete(id))];
             for (at, column) in table.columns.iter().enumerate() {
                 for same in positions(schema.table(parent), &column.name) {
-                    pairs.extend([Insert, Update, Null].map(|effect| (effect((parent, same)), effect((id, at)))));
+                    pairs
+                        .extend([Insert, Update, Null, Count].map(|effect| (effect((parent, same)), effect((id, at)))));
                 }
             }
             let is_partition = schema.table(parent).partition_key.is_some();
@@ -136,7 +140,7 @@ impl Causes {
 
     /// Every key is taken to say `ON UPDATE CASCADE` or `SET NULL`.
     fn add_actions(&mut self, reference: &Reference) {
-        let Reference { table, columns, target, target_columns, on_delete } = reference;
+        let Reference { table, columns, target, target_columns, key: ForeignKey { on_delete, .. } } = reference;
         for &column in columns {
             for &key in target_columns {
                 self.add(Lowest(key), Lowest(column));
@@ -172,21 +176,21 @@ pub(super) fn partition_columns(schema: &Schema, id: TableId) -> Vec<usize> {
     keys.filter(|key| !key.is_empty()).flat_map(|key| mentioned(schema.table(id), key)).collect()
 }
 
-pub(super) struct Reference {
+pub(super) struct Reference<'s> {
+    pub key: &'s ForeignKey,
     pub table: TableId,
     pub columns: Vec<ColumnId>,
     pub target: TableId,
     pub target_columns: Vec<ColumnId>,
-    on_delete: OnDelete,
 }
 
-pub(super) fn references(schema: &Schema, id: TableId) -> impl Iterator<Item = Reference> {
+pub(super) fn references(schema: &Schema, id: TableId) -> impl Iterator<Item = Reference<'_>> {
     let named = move |id, names: &[String]| -> Vec<ColumnId> {
         names.iter().flat_map(|name| positions(schema.table(id), name)).map(|at| (id, at)).collect()
     };
     schema.table(id).foreign_keys.iter().filter_map(move |key| {
         let target = schema.id_of(&key.target)?;
         let (columns, target_columns) = (named(id, &key.columns), named(target, &key.target_columns));
-        Some(Reference { table: id, columns, target, target_columns, on_delete: key.on_delete })
+        Some(Reference { table: id, columns, target, target_columns, key })
     })
 }

@@ -11,7 +11,7 @@ mod sizes;
 mod through_views;
 mod view_rules;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use effects::Effect;
@@ -42,6 +42,8 @@ pub(super) struct Schema {
     family: Family,
     /// Only the tables that have a masked column, and their parents.
     protections: HashMap<TableId, Protection>,
+    /// The inputs of each view's column that has a rule and is computed from several.
+    combinations: Vec<BTreeSet<ColumnId>>,
     secrets: secrets::Secrets,
     telling: effects::Telling,
     pub has_hashes: bool,
@@ -85,6 +87,7 @@ impl Schema {
             visible: vec![rules.allow_list.is_empty(); catalog.tables.len()],
             family: Family::default(),
             protections: HashMap::new(),
+            combinations: Vec::new(),
             secrets: HashMap::new(),
             telling: effects::Telling::default(),
             has_hashes: rules.masks.iter().any(|rule| rule.mask == Mask::Hash),

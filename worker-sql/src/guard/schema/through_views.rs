@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
-use super::effects::Effect::{self, Insert, Lowest, Null, Update};
+use super::effects::Effect::{self, Count, Insert, Lowest, Null, Update};
 use super::protection::positions;
 use super::secrets::behind;
 use super::{ColumnId, Schema};
@@ -15,7 +15,7 @@ use crate::guard::{Guard, Mask, TableKind};
 
 /// Each comes with the masked column that it meets.
 pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
-    let (schema, mut guesses, mut lowest) = (&guard.schema, Vec::new(), Vec::new());
+    let (schema, mut guesses, mut direct) = (&guard.schema, Vec::new(), Vec::new());
     let view = |id| guard.view(id, 0).ok().flatten();
     let mut read: BTreeSet<_> = schema.visible_ids().collect();
     for listed in schema.visible_ids().filter_map(view) {
@@ -33,24 +33,25 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             guesses.extend(read.into_iter().filter_map(|column| Some((column, masked.clone()?))));
         }
         for &(key, extreme) in &view.findings.keys_of_extremes {
-            lowest.extend(schema.secret(extreme).map(|secret| (Lowest(key), secret.label.clone())));
+            direct.extend(schema.secret(extreme).map(|secret| (Lowest(key), secret.label.clone())));
         }
         let columns = schema.protection(id).into_iter().flat_map(|protection| &protection.columns).enumerate();
         for (at, _) in columns.filter(|(_, column)| column.mask == Some(Mask::Hash)) {
             let Some(secret) = schema.secret((id, at)) else { continue };
-            let inputs = view
+            let inputs: Vec<_> = view
                 .inputs
                 .get(at)
                 .cloned()
                 .flatten()
                 .map_or_else(|| behind(guard, (id, at)), |it| it.iter().filter_map(|it| it.column()).collect());
+            direct.extend(inputs.iter().map(|&column| (Count(column), secret.label.clone())));
             guesses.extend(inputs.into_iter().map(|column| (column, secret.label.clone())));
         }
     }
     let guesses =
         guesses.into_iter().flat_map(|(column, masked)| [(Insert(column), masked.clone()), (Update(column), masked)]);
     let others = [met_by_policies(guard), met_by_computations(guard)].concat();
-    guesses.chain(others).flat_map(|met| with_children(schema, met)).chain(lowest).collect()
+    guesses.chain(others).flat_map(|met| with_children(schema, met)).chain(direct).collect()
 }
 
 /// Whatever reads a table also reads its children's rows.
@@ -84,7 +85,7 @@ fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             for (at, &column) in columns.iter().enumerate() {
                 let others = [&columns[..at], &columns[at + 1..]].concat();
                 let Some(masked) = schema.first_secret(&others).or_else(unnamed) else { continue };
-                found.push((Update(column), masked.clone()));
+                found.extend([Update, Null].map(|effect| (effect(column), masked.clone())));
                 // A new row has only what the caller gave it.
                 found.extend((!computation.is_within_row).then_some((Insert(column), masked)));
             }

@@ -1,32 +1,41 @@
-//! Carries a rule on a view's column down to the hidden column that it shows, and so to every other use of that.
+//! Carries a rule on a view's column down to the stored column that it shows, and so to every other use of that.
+
+use std::collections::BTreeSet;
 
 use super::protection::protect;
-use super::{ColumnId, Mask};
-use crate::guard::walk::{Operand, taints_of};
-use crate::guard::{Guard, RuleError};
+use super::{ColumnId, Mask, Schema};
+use crate::guard::walk::{Inputs, Operand, taints_of};
+use crate::guard::{Guard, RuleError, TableName};
 
 impl Guard {
     pub(in crate::guard) fn lower_view_rules(&mut self) -> Result<(), RuleError> {
-        let (mut lowered, mut hashed) = (Vec::new(), Vec::new());
+        let (mut lowered, mut combinations, mut hashed) = (Vec::new(), Vec::new(), Vec::new());
         for (&id, protection) in &self.schema.protections {
             let Ok(Some(view)) = self.view(id, 0) else { continue };
             for (at, taint) in taints_of(self, id, Some(&view)).iter().enumerate() {
                 let Some(mask) = protection.columns[at].mask else { continue };
                 let origin = view.origins.get(at).copied().flatten();
-                let inputs = view.inputs.get(at).into_iter().flatten().flat_map(|it| it.iter());
-                let inputs = Vec::from_iter(inputs.filter_map(stored));
+                let inputs = view.inputs.get(at).map(stored).unwrap_or_default();
                 // What is made of several columns may be a secret while each of them is not.
-                let is_its_own = origin.is_some() || inputs.iter().all(|it| *it == inputs[0]);
-                let hidden = inputs.iter().filter(|(under, _)| is_its_own && !self.schema.is_visible(*under));
-                let mask = if origin.is_some() { mask } else { Mask::Redact };
-                lowered.extend(hidden.map(|&(under, at)| (under, at, mask)));
+                if origin.is_none() && inputs.len() > 1 {
+                    combinations.push(inputs);
+                } else {
+                    let mask = if origin.is_some() { mask } else { Mask::Redact };
+                    lowered.extend(inputs.into_iter().map(|(under, at)| (under, at, mask)));
+                }
                 hashed.extend((taint.mask() == Some(Mask::Hash)).then_some((id, at)));
             }
         }
-        if lowered.is_empty() {
+        if lowered.is_empty() && combinations.is_empty() {
             return Ok(());
         }
+        // SQLite's rowid is no column. It is masked in a table that is stored by a masked value.
+        let is_rowid = |&mut (id, at, _): &mut (_, usize, _)| at >= self.schema.table(id).columns.len();
+        let name =
+            |id| TableName { schema: self.schema.table(id).schema.clone(), name: self.schema.table(id).name.clone() };
+        self.rules.once_ordered.extend(lowered.extract_if(.., is_rowid).map(|(id, ..)| name(id)));
         self.schema.protections = protect(&self.schema, &self.rules, lowered)?;
+        self.schema.combinations = combinations;
         for (id, at) in hashed {
             self.schema.protections.entry(id).and_modify(|it| it.columns[at].stays_hashed = true);
         }
@@ -35,6 +44,14 @@ impl Guard {
     }
 }
 
-fn stored(operand: &Operand) -> Option<ColumnId> {
-    if let Operand::Stored(column) = operand { Some(*column) } else { None }
+impl Schema {
+    /// Whether a view's column is computed from all that one with a rule is.
+    pub(in crate::guard) fn repeats_combination(&self, inputs: &Inputs) -> bool {
+        self.combinations.iter().any(|columns| columns.is_subset(&stored(inputs)))
+    }
+}
+
+fn stored(inputs: &Inputs) -> BTreeSet<ColumnId> {
+    let stored = |operand: &Operand| if let Operand::Stored(column) = operand { Some(*column) } else { None };
+    inputs.as_deref().unwrap_or_default().iter().filter_map(stored).collect()
 }

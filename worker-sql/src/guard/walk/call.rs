@@ -106,6 +106,7 @@ impl Walker<'_> {
                     ("count", [FunctionArg::Unnamed(argument @ FunctionArgExpr::QualifiedWildcard(_))])
                         if self.dialect == Postgres && !distinct && !self.explains =>
                     {
+                        self.findings.keeps_unused = true;
                         if let FunctionArgExpr::QualifiedWildcard(name) = argument {
                             let present = self.presence(self.named_source(&parts(name)?, scope)?);
                             *argument = FunctionArgExpr::Expr(verbatim(present.ok_or_else(|| Refusal::quoting(name))?));
@@ -196,6 +197,11 @@ impl Walker<'_> {
             self.note_shown_order(is_aggregate);
         } else if self.in_view() && self.open_conditions == 0 && functions::tells_calls_apart(&built_in) {
             self.note_shown_order(false);
+        } else if self.in_view() && built_in == "rand" && args.to_string() != "()" {
+            // It picks rows by their places, and no column can be redacted for that.
+            let derivations = self.derivations.0;
+            self.note_shown_order(false);
+            forbid([(self.derivations.0 > derivations, "a seeded condition")])?;
         } else if self.in_view() && (collects || window.counts_rows || functions::follows_row_order(&built_in)) {
             self.note_ties(&[sort_keys(args, within_group), window.keys].concat(), is_aggregate, collects, scope);
         }

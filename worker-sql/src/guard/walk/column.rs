@@ -28,6 +28,7 @@ impl Walker<'_> {
             *self.aggregated.entry(column.sql.clone()).or_default() += 1;
         }
         (self.column_uses, self.last_origin) = (self.column_uses + 1, column.field.origin);
+        self.computed_uses += usize::from(column.field.origin.is_none() || self.findings.mixes_columns);
         if column.field.origin.is_none() {
             self.repeat(self.risks_below());
         }
@@ -250,7 +251,7 @@ impl Walker<'_> {
         if source.wraps_value {
             return Err(Refusal::UnknownColumns(format!("`{}`", source.name)));
         }
-        self.bulk.is_unbounded = true;
+        (self.bulk.is_unbounded, self.findings.keeps_unused) = (true, true);
 
         let is_image = matches!(source.qualifier.as_deref(), Some("old" | "new"));
         if let Some(column) = source.columns.iter().find_map(|it| it.field.taint.masked_column()).filter(|_| is_image) {

@@ -41,13 +41,13 @@ impl Walker<'_> {
         let before = self.column_uses;
         let (first_operand, first_part) = (self.operands.len(), self.parts.len());
         let (user_calls, first_steady) = (self.user_calls, self.findings.steady_calls.len());
-        let masked_uses = self.masked_uses;
+        let part = self.before_part();
         let taint = self.walk_value(expr, scope)?;
         if self.in_view() {
             self.note_operands(expr, first_operand, first_part);
             if self.column_uses > before {
                 self.note_computation(expr, scope);
-                self.note_masked_failure(expr, first_operand, self.masked_uses > masked_uses, scope);
+                self.note_masked_failure(expr, part, scope);
             } else if self.user_calls > user_calls {
                 self.note_steady_call(expr, first_steady, scope);
             }

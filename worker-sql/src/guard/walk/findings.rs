@@ -69,7 +69,7 @@ pub(in crate::guard) struct Findings {
     pub computation_may_warn: bool,
     pub condition_may_warn: bool,
     /// In a view, beside masks: the parts that can fail, those of the views below too.
-    pub computations: BTreeSet<Computation>,
+    pub computations: Vec<Computation>,
     /// In a view: the engine may compute a column that nothing uses.
     pub keeps_unused: bool,
     /// In a view: the values that use no column and call a user's function, which may fail whatever the row.

@@ -43,6 +43,15 @@ impl Walker<'_> {
             })
         };
         let decimal = |size: f64| (size < LARGEST_DECIMAL).then_some(Number { sort: Sort::Decimal, size });
+        let integer = |size: f64| {
+            (self.dialect == MySql && size < LARGEST_INTEGER).then_some(Number { sort: Sort::Signed, size })
+        };
+        // It may grow, change its sign, or get more digits. MySQL computes in eight bytes, whatever the operands have.
+        let rounded = |number: Number, growth: f64| match number.sort {
+            Sort::Decimal => decimal(number.size * growth),
+            Sort::Signed => integer(number.size * growth),
+            Sort::Unsigned => None,
+        };
         match unnested(expr) {
             Expr::Value(value) => match &value.value {
                 Value::Null => Some(Number { sort: Sort::Signed, size: 1.0 }),
@@ -58,13 +67,33 @@ impl Walker<'_> {
                 }
             },
             Expr::Cast { expr, data_type: DataType::Numeric(ExactNumberInfo::None), .. } => decimal(of(expr)?.size),
+            Expr::Cast { expr, data_type: DataType::Numeric(digits) | DataType::Decimal(digits), .. } => {
+                let (all, scale) = match *digits {
+                    ExactNumberInfo::PrecisionAndScale(all, scale) => {
+                        (i32::try_from(all).ok()?, u16::try_from(scale).ok()?)
+                    }
+                    _ => return None,
+                };
+                // MySQL clips what does not fit.
+                let fits = self.dialect == MySql || of(expr)?.size < 10f64.powi(all - i32::from(scale));
+                decimal(10f64.powi(all)).filter(|_| fits)
+            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } | Expr::Ceil { expr, .. } | Expr::Floor { expr, .. } => {
+                rounded(of(expr)?, 1.0)
+            }
             Expr::Case { conditions, else_result, .. } => {
                 widest(&mut conditions.iter().map(|it| &it.result).chain(else_result.as_deref()))
             }
             Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
                 name if !self.schema.function_schemas(name).is_empty() => None,
                 "count" => Some(Number { sort: Sort::Signed, size: MOST_ROWS }),
-                "coalesce" | "ifnull" | "nullif" | "min" | "max" => widest(&mut values_of(call)),
+                "coalesce" | "ifnull" | "min" | "max" | "greatest" | "least" => widest(&mut values_of(call)),
+                "if" => widest(&mut values_of(call).skip(1)),
+                "abs" | "ceiling" | "round" | "trunc" | "truncate" => {
+                    let scale = values_of(call).nth(1).map_or(Some(0.0), constant)?;
+                    rounded(of(values_of(call).next()?)?, 10f64.powf(scale))
+                }
+                "nullif" => of(values_of(call).next()?),
                 // PostgreSQL adds integers of four bytes in eight, which takes over 2^32 rows to overflow.
                 "sum" | "avg" => decimal(widest(&mut values_of(call))?.size * MOST_ROWS).map(|sum| {
                     let is_exact =
@@ -80,9 +109,8 @@ impl Walker<'_> {
                     (_, MySql) if *op == Divide => decimal(size),
                     _ if *op == Divide && !is_never_zero(right) => None,
                     (Sort::Decimal, _) => decimal(size),
-                    // It computes in eight bytes, whatever the operands have.
-                    (sort @ Sort::Signed, MySql) => (size < LARGEST_INTEGER).then_some(Number { sort, size }),
-                    _ => None,
+                    (Sort::Signed, _) => integer(size),
+                    (Sort::Unsigned, _) => None,
                 }
             }
             _ => None,
@@ -108,10 +136,12 @@ fn stored_number(data_type: &str) -> Option<Number> {
 }
 
 fn is_never_zero(divisor: &Expr) -> bool {
-    match constant(divisor) {
-        Some(number) => number != 0.0,
-        None => matches!(unnested(divisor), Expr::Function(call)
-            if call.name.to_string().eq_ignore_ascii_case("nullif") && values_of(call).nth(1).and_then(constant) == Some(0.0)),
+    match unnested(divisor) {
+        Expr::Cast { expr, data_type: DataType::Numeric(ExactNumberInfo::None), .. } => is_never_zero(expr),
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("nullif") => {
+            values_of(call).nth(1).and_then(constant) == Some(0.0)
+        }
+        other => constant(other).is_some_and(|number| number != 0.0),
     }
 }
 

@@ -6,6 +6,7 @@
 use sqlparser::ast::*;
 
 use super::barrier::bound_of;
+use super::operands::distinct;
 use super::scope::{Scope, Source};
 use super::total::{has, is_constant};
 use super::{Operand, Walker, values_of};
@@ -14,8 +15,8 @@ use crate::guard::schema::TableId;
 use crate::guard::views::View;
 use crate::guard::{Guard, TableKind, functions};
 
-const NEVER_FAIL: &str = "age array_agg crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
-                          locate reverse right sha sha1 sha2 strpos substring_index timestampdiff total";
+const NEVER_FAIL: &str = "crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
+                          locate reverse right row sha sha1 sha2 strpos substring_index timestampdiff total";
 /// These fail only by their later arguments, or on a result that is too large.
 const FAIL_BY_OPTIONS: &str =
     "lpad regexp_replace repeat replace round rpad split_part substr substring translate trunc";
@@ -29,6 +30,15 @@ pub(in crate::guard) struct Computation {
     pub is_masked: bool,
     /// It can fail on values that nobody chose to that end.
     pub fails_by_chance: bool,
+}
+
+/// The walker's counts before a part was walked.
+#[derive(Clone, Copy)]
+pub(super) struct Before {
+    operands: usize,
+    computations: usize,
+    masked_uses: usize,
+    computed_uses: usize,
 }
 
 impl Guard {
@@ -58,14 +68,41 @@ impl Walker<'_> {
         self.guard.failing_computations(id, view).any(|it| it.is_masked && it.fails_by_chance)
     }
 
-    /// Notes a walked part of a view, whose operands begin at `first`.
-    pub(super) fn note_masked_failure(&mut self, expr: &Expr, first: usize, is_masked: bool, scope: &Scope) {
-        let Some(fails_by_chance) = self.schema.has_masks().then(|| self.failure_of(expr, scope)).flatten() else {
+    pub(super) fn before_part(&self) -> Before {
+        let Self { masked_uses, computed_uses, .. } = *self;
+        Before {
+            operands: self.operands.len(),
+            computations: self.findings.computations.len(),
+            masked_uses,
+            computed_uses,
+        }
+    }
+
+    /// Notes a walked part of a view.
+    pub(super) fn note_masked_failure(&mut self, expr: &Expr, before: Before, scope: &Scope) {
+        if !self.schema.has_masks() {
             return;
-        };
-        let operands = self.operands.get(first..).unwrap_or_default().to_vec();
+        }
+        let is_masked = self.masked_uses > before.masked_uses;
+        let failure = self.failure_of(expr, scope);
+        if failure.is_none() && (!is_masked || self.findings.computations.is_empty()) {
+            return;
+        }
+        let operands = self.operands.get(before.operands..).unwrap_or_default().to_vec();
         let is_within_row = self.is_within_row(expr, scope);
-        self.findings.computations.insert(Computation { operands, is_within_row, is_masked, fails_by_chance });
+        // A masked value may decide whether a part of this one is computed at all, as in a CASE. So may it for a column.
+        let (uses_computed, has_query) = (self.computed_uses > before.computed_uses, has(expr, is_query));
+        for (at, part) in self.findings.computations.iter_mut().enumerate().filter(|_| is_masked) {
+            let is_used = uses_computed && (has_query || part.operands.iter().any(|it| operands.contains(it)));
+            let more = distinct(&Vec::from_iter(operands.iter().copied().filter(|it| !part.operands.contains(it))));
+            if (at >= before.computations || is_used) && !(part.is_masked && more.is_empty()) {
+                // What a condition compares with a masked value cannot be written anyway.
+                part.operands.extend(more.into_iter().filter(|_| self.open_conditions == 0));
+                (part.is_masked, part.is_within_row) = (true, part.is_within_row && is_within_row);
+            }
+        }
+        let own = failure.map(|fails_by_chance| Computation { operands, is_within_row, is_masked, fails_by_chance });
+        self.findings.computations.extend(own);
     }
 
     /// `None` if it cannot fail. Otherwise whether it can by chance.
@@ -87,6 +124,11 @@ impl Walker<'_> {
                 }
                 "sum" | "avg" => Some(false),
                 name if self.is_total(expr, scope) || is_among(NEVER_FAIL, name) => None,
+                "json_object" | "json_build_object" | "jsonb_build_object"
+                    if self.dialect != Sqlite && values_of(call).step_by(2).all(|key| is_constant(key, scope)) =>
+                {
+                    None
+                }
                 name if is_among(FAIL_BY_OPTIONS, name) => {
                     Some(!values_of(call).skip(1).all(|option| is_constant(option, scope)))
                 }
@@ -116,13 +158,20 @@ impl Walker<'_> {
     fn is_within_row(&self, expr: &Expr, scope: &Scope) -> bool {
         let is_within = |source: &Source| {
             let is_beyond = |part: &Expr| match part {
-                Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { target: InTarget::Subquery(_), .. } => true,
+                _ if is_query(part) => true,
                 Expr::Function(call) => call.over.is_some() || aggregates(call),
                 _ => bound_of(part, scope).is_some_and(|used| !source.columns.iter().any(|it| it.sql == used.sql)),
             };
             source.table.is_some_and(|id| self.schema.table(id).kind == TableKind::Table) && !has(expr, is_beyond)
         };
         scope.from.sources.iter().any(is_within)
+    }
+}
+
+fn is_query(expr: &Expr) -> bool {
+    match expr {
+        Expr::Function(call) => matches!(call.args, FunctionArguments::Subquery(_)),
+        _ => matches!(expr, Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { target: InTarget::Subquery(_), .. }),
     }
 }
 

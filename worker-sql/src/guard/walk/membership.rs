@@ -5,6 +5,7 @@ use sqlparser::ast::*;
 use super::scope::Scope;
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::MySql;
+use crate::guard::TableKind;
 
 impl Walker<'_> {
     /// Walks a test of whether a value or a row equals one from a subquery, and says whether hashed values take part.
@@ -43,6 +44,27 @@ impl Walker<'_> {
 
     pub(super) fn has_faulty_subqueries(&self) -> bool {
         self.dialect == MySql && !self.schema.catalog.is_mariadb && self.guard.has_secrets()
+    }
+
+    /// MySQL's semijoins lose or repeat rows beside a fence, an index hint, or a condition with `RAND()`. They are turned
+    /// off by hints, since a setting would also reach views, triggers and functions, which [`Self::keep_filter`] does not.
+    pub(super) fn avoids_semijoins(&self, tree: &str) -> bool {
+        let has_fence = !self.fenced_sources.is_empty() || self.writes && self.findings.conceals.is_some();
+        self.has_faulty_subqueries()
+            && (has_fence || self.keyed_for.is_some() || self.reorders || self.findings.has_index_hints)
+            && (tree.contains("(SELECT") || tree.contains("(WITH"))
+    }
+
+    /// A view's own semijoin can go wrong under an outer join. Only the setting reaches that, so it is used where it is harmless.
+    pub(super) fn bans_semijoins(&self) -> bool {
+        let found = &self.findings;
+        let some_view_has = |text: &str| {
+            let has = |&id| matches!(&self.schema.table(id).kind, TableKind::View { definition: Some(sql) } if sql.contains(text));
+            found.tables.iter().any(has)
+        };
+        !(self.writes || found.calls_user_functions || found.needs_semijoins || found.unfollowed.is_some())
+            && some_view_has(" left join ")
+            && some_view_has("(select ")
     }
 
     /// Unless it makes a semijoin, MySQL turns such a subquery over a lone materialized table into an index lookup, and

@@ -111,6 +111,8 @@ pub(super) struct Walker<'g> {
     derivations: (usize, Option<Arc<str>>),
     /// In a view: how many of those were of a value, as opposed to an order or a function that is not allowed.
     masked_uses: usize,
+    /// How many uses of columns were of ones that may be computed.
+    computed_uses: usize,
     /// In a view: the masked column that a named window depends on.
     window_input: Option<Arc<str>>,
     /// MariaDB: how many windows so far have no keys, nor another to take them from.
@@ -225,8 +227,6 @@ pub(super) struct Needs {
     blanks_rows: u64,
     /// PostgreSQL: whether a column of a type without equality is to be grouped by its text.
     groups_texts: bool,
-    /// MySQL: whether semijoins are left to the views, each of which then runs by itself, as it does when it is read whole.
-    isolates_views: bool,
 }
 
 impl Needs {
@@ -237,7 +237,6 @@ impl Needs {
         hides_ranges: false,
         blanks_rows: 0,
         groups_texts: false,
-        isolates_views: false,
     };
 }
 
@@ -281,6 +280,7 @@ impl<'g> Walker<'g> {
             hash_use: HashUse::Shown,
             derivations: (0, None),
             masked_uses: 0,
+            computed_uses: 0,
             window_input: None,
             keyless_windows: 0,
             columns: 0,
@@ -386,6 +386,8 @@ impl<'g> Walker<'g> {
             self.findings.fetched_by_view = self.findings.masked.clone();
         }
         self.finish_all_calls();
+        self.findings.computations.sort_unstable();
+        self.findings.computations.dedup();
         self.findings.keeps_unused |= self.returns_sets || !self.arguments.is_empty();
         self.findings.sources = self.qualifiers.len();
         Ok(self.findings)

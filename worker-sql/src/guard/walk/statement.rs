@@ -55,7 +55,9 @@ impl Walker<'_> {
         let tree = self.bind_calls(&statement.to_string());
         self.refuse_stray_words(&tree)?;
         self.refuse_capture()?;
-        let hinted = if prepared.isolates_views { &without_semijoins(&tree) } else { &tree };
+        let avoids_semijoins = self.avoids_semijoins(&tree);
+        let bans_semijoins = avoids_semijoins && self.bans_semijoins();
+        let hinted = if avoids_semijoins { &without_semijoins(&tree) } else { &tree };
         let mut printed = print(self.dialect, &format!("{prefix}{hinted}"), parameters, request.boolean_parameters)?;
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
@@ -73,13 +75,6 @@ impl Walker<'_> {
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
-        // MySQL's semijoins lose or repeat rows beside a fence, an index hint, or a condition with `RAND()`.
-        let has_fence = !self.fenced_sources.is_empty() || writes && self.findings.conceals.is_some();
-        let is_steered =
-            (rewritten || self.findings.has_index_hints) && (tree.contains("(SELECT") || tree.contains("(WITH"));
-        let avoids_semijoins = (has_fence || is_steered) && self.has_faulty_subqueries();
-        let is_rewritten = avoids_semijoins || fences || pads || hash_use > HashUse::Shown;
-        let isolates_views = is_rewritten && self.findings.needs_semijoins && self.has_faulty_subqueries();
         let sorts_texts = self.dialect == MySql && self.sorts_target && schema.has_masks();
         // On SQLite a new constraint can make a write replace rows. On MySQL a column that it returns can become a FLOAT.
         let may_differ = self.dialect == Sqlite || self.dialect == MySql && !shape.fields.is_empty();
@@ -117,7 +112,7 @@ impl Walker<'_> {
             (bans_index_scans, "SET LOCAL enable_seqscan = on"),
             (bans_index_scans, "SET LOCAL enable_sort = on"),
             (findings.avoid_automatic_indexes, "PRAGMA automatic_index = off"),
-            (avoids_semijoins && !prepared.isolates_views, "SET optimizer_switch = 'semijoin=off'"),
+            (bans_semijoins, "SET optimizer_switch = 'semijoin=off'"),
             (avoids_join_buffer, "SET join_cache_level = 0"),
             (sorts_texts, super::write_checks::SORT_LENGTH),
         ];
@@ -176,7 +171,7 @@ impl Walker<'_> {
             bounds,
         };
         let hides_ranges = findings.dives.joins_target;
-        Ok((query, Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, isolates_views }))
+        Ok((query, Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts }))
     }
 
     pub(super) fn require(&self, needed: Operation) -> Result<()> {

@@ -279,8 +279,7 @@ impl Walker<'_> {
         let is_barrier = hides_rows && role == Role::Read;
         let merges_unlike = hides_rows && view.as_ref().is_some_and(|view| view.findings.merges_unlike);
         let is_plain = !self.has_faulty_subqueries() || view.as_ref().is_none_or(|view| self.guard.is_merged(id, view));
-        let is_isolated = self.needs().isolates_views && role == Role::Read && !is_plain;
-        let fenced = is_barrier && (self.needs().fences || merges_unlike) || is_isolated;
+        let fenced = is_barrier && (self.needs().fences || merges_unlike);
         self.reads_barrier |= is_barrier;
         if let Some(view) = &view
             && (self.in_view() || hides_rows && !self.fails_on_hidden_rows(&view.findings))
@@ -341,7 +340,7 @@ impl Walker<'_> {
             let is_sealed = view
                 .as_ref()
                 .is_some_and(|view| fenced && self.may_fail_within(&view.findings) || self.fails_by_mask(id, view));
-            source.filter_at = source.filter_at.filter(|_| renamed.is_empty() && !(is_sealed || is_isolated));
+            source.filter_at = source.filter_at.filter(|_| renamed.is_empty() && !is_sealed);
             format!("{subquery}{alias}{renamed}")
         } else {
             format!("{stored}{}{renamed}{after}", if unaliased { "" } else { &alias })
@@ -459,7 +458,7 @@ impl Walker<'_> {
         ours.condition_may_warn |= theirs.condition_may_warn || theirs.computation_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
         ours.keeps_unused |= theirs.keeps_unused;
-        ours.needs_semijoins |= theirs.needs_semijoins || !view.understood;
+        ours.needs_semijoins |= theirs.needs_semijoins;
         if matches!(self.subject, Subject::View { .. }) && !table.is_materialized {
             ours.computations.extend(theirs.computations.iter().cloned());
         }

@@ -72,15 +72,13 @@ impl Walker<'_> {
             // MySQL computes it before it tests the row, and the others may before a join.
             self.findings.condition_may_fail |=
                 is_tested || self.findings.combines_rows || self.dialect == MySql && !self.schema.catalog.is_mariadb;
-            if field.taint.masked_column().is_some() {
-                let operands = self.inputs_of(field);
-                self.findings.computations.insert(Computation {
-                    operands,
-                    is_within_row: true,
-                    is_masked: true,
-                    fails_by_chance: true,
-                });
-            }
+            let (operands, is_masked) = (self.inputs_of(field), field.taint.masked_column().is_some());
+            self.findings.computations.push(Computation {
+                operands,
+                is_within_row: true,
+                is_masked,
+                fails_by_chance: true,
+            });
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }
     }

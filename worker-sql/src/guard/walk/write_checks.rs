@@ -14,7 +14,7 @@ use crate::guard::refusal::{MAYBE_NULL, forbid};
 use crate::guard::schema::{Effect, TableId};
 use crate::guard::text::parameter_index;
 use crate::guard::views::View;
-use crate::guard::{ForeignKey, Mask, Operation, Refusal, Table, TableKind};
+use crate::guard::{ForeignKey, Operation, Refusal, Table, TableKind};
 
 /// MySQL sorts by only so many bytes of a text's weights, of which a character can take 16.
 pub(super) const SORT_LENGTH: &str = "SET max_sort_length = CAST(GREATEST(@@max_sort_length, 4096) AS UNSIGNED)";
@@ -79,8 +79,8 @@ impl Walker<'_> {
     pub(super) fn check_counters(&self, target: &Source) -> Result<()> {
         let id = self.target_table(target)?;
         let mut counters = self.schema.table(id).columns.iter().enumerate().filter(|(_, column)| column.is_counter);
-        match counters.find_map(|(at, _)| self.schema.secret((id, at)).filter(|it| it.mask == Mask::Hash)) {
-            Some(secret) => Err(Refusal::HashedCounter(secret.label.to_string())),
+        match counters.find_map(|(at, _)| self.schema.told_by(Effect::Count((id, at)))) {
+            Some(hashed) => Err(Refusal::HashedCounter(hashed.to_string())),
             None => Ok(()),
         }
     }
