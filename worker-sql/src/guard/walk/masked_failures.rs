@@ -132,7 +132,8 @@ impl Walker<'_> {
                 name if is_among(FAIL_BY_OPTIONS, name) => {
                     Some(!values_of(call).skip(1).all(|option| is_constant(option, scope)))
                 }
-                name => Some(!functions::may_aggregate(name)),
+                // Arrays of two lengths make no array.
+                name => Some(!functions::may_aggregate(name) || self.uses_type(expr, scope, |it| it.ends_with(']'))),
             },
             _ if self.is_total(expr, scope) => None,
             Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo | MyIntegerDivide, .. } => {
