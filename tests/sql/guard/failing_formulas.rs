@@ -110,3 +110,39 @@ fn a_condition_still_reaches_a_view_whose_masked_formulas_are_safe() {
         assert_eq!(server.read("SELECT risk FROM v WHERE id = 1").ok()["rows"], json!([["8"]]));
     }
 }
+
+#[test]
+fn no_write_reads_a_view_whose_formula_strict_mode_would_fail() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE t (id int, pin int); CREATE TABLE o (id int); INSERT INTO t VALUES (1, {});
+            CREATE VIEW v AS SELECT id, cast(sum(pin) AS decimal(3,0)) AS total FROM t GROUP BY id;
+            CREATE VIEW merged AS SELECT id, cast(pin AS decimal(3,0)) AS total FROM t;",
+            if twin { 1000 } else { 999 }
+        )
+    };
+    for twins in MYSQLS.iter().filter_map(|&engine| Twins::new(engine, SETTINGS, script)) {
+        let sql = "INSERT INTO o SELECT id FROM v";
+        assert_eq!(twins.databases.each_ref().map(|database| database.direct(sql).is_err()), [false, true]);
+        assert_contains(twins.ask(Server::task, sql).error(), "a conversion in `v` could fail on a masked value");
+        assert_eq!(twins.ask(Server::task, "INSERT INTO o SELECT id FROM merged").ok()["affected"], 1);
+        assert_eq!(twins.ask(Server::read, "SELECT id FROM v").ok()["rows"], json!([[1]]));
+    }
+}
+
+#[test]
+fn nothing_that_fails_can_be_put_under_a_masked_branch() {
+    for (engines, part, write) in [
+        (&[Postgres][..], "date_trunc('month', d::timestamp)", "UPDATE t SET d = '300000-01-01' WHERE id = 1"),
+        (&[Sqlite], "'a' LIKE '%' || s", "UPDATE t SET s = 'a' WHERE id = 1"),
+        (&[Postgres, MariaDb, MySql], "(SELECT n FROM o)", "INSERT INTO o (id) VALUES (2)"),
+    ] {
+        for (test, refusal) in [("pin", TELLS), ("id", "")] {
+            let script = format!(
+                "CREATE TABLE t (id int, pin int, d date, s text); CREATE TABLE o (id int, n int);
+                CREATE VIEW v AS SELECT id, pin, CASE WHEN {test} = 7 THEN {part} END AS x FROM t ORDER BY id"
+            );
+            check(engines, SETTINGS, &script, &[(write, refusal)]);
+        }
+    }
+}

@@ -152,16 +152,20 @@ fn a_guess_cannot_pass_through_a_source_that_is_not_followed() {
         SETTINGS.replace("t, column: pin, action: redact }]", &rule) + listed
     };
     let script = format!("{TABLES} {UNFOLLOWED} CREATE VIEW v AS SELECT id, n FROM b;");
-    check(&[Postgres], &on_view("hash", ""), &script, &writes);
+    for database in super::loaded(&[Postgres], &script) {
+        assert!(database.serve(&on_view("hash", "")).read("SELECT n FROM v").error().contains("`v` cannot be read"));
+    }
     let natural =
-        "CREATE TABLE t (id int); CREATE TABLE o (n int, m int); CREATE TABLE h (n int); CREATE VIEW v AS SELECT n + m AS n FROM o;
+        "CREATE TABLE t (id int); CREATE TABLE o (k int, m int); CREATE TABLE h (k int); CREATE VIEW v AS SELECT k + m AS n FROM o;
         CREATE VIEW w AS SELECT 1 FROM h NATURAL JOIN o WHERE EXISTS (SELECT 1 FROM sqlite_schema);";
     let guesses = [("INSERT INTO h VALUES (1)", TELLS), ("INSERT INTO t VALUES (1)", "")];
-    for script in [natural, &natural.replace("NATURAL JOIN o", "JOIN o USING ('n')")] {
+    for script in [natural, &natural.replace("NATURAL JOIN o", "JOIN o USING ('k')")] {
         check(&[Sqlite], &on_view("redact", ", allow_list: [v, w, h, t]"), script, &guesses);
     }
     for columns in ["h.id", "h.id, h.xmin::text"] {
-        let script = format!("{script} CREATE VIEW w AS SELECT {columns} FROM h JOIN o ON o.n = h.top;");
+        let script = format!(
+            "{TABLES} CREATE VIEW v AS SELECT id + owner AS n FROM o; CREATE VIEW w AS SELECT {columns} FROM h JOIN o ON o.owner = h.top;"
+        );
         let writes = [("INSERT INTO h (top) VALUES (1)", TELLS), ("INSERT INTO t (pin) VALUES (1)", "")];
         check(&[Postgres], &on_view("redact", ", allow_list: [v, w, h, t]"), &script, &writes);
     }

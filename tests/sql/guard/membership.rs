@@ -175,6 +175,25 @@ fn a_views_subquery_under_an_outer_join_keeps_its_condition() {
         rows(11)
     );
     for database in super::loaded(super::MYSQLS, &script) {
-        assert_as_direct(&database, &database.serve("allow_list: [v]"), "SELECT id FROM v WHERE n > 3 ORDER BY id");
+        let server = database.serve("allowed_operations: [SELECT, DELETE], allow_list: [v, o]");
+        assert_as_direct(&database, &server, "SELECT id FROM v WHERE n > 3 ORDER BY id");
+        let reply = server.task("DELETE FROM o WHERE id IN (SELECT id FROM (SELECT id FROM v WHERE n > 3 LIMIT 9) x)");
+        assert_eq!(
+            reply.is_error && reply.text.contains("can misread a view"),
+            database.engine == Engine::MySql,
+            "{}",
+            reply.text
+        );
+    }
+}
+
+#[test]
+fn a_subquery_in_an_outer_join_repeats_no_rows_beside_an_unrelated_mask() {
+    let script = format!(
+        "{SPENDING} INSERT INTO o VALUES (1, 1), (1, 2), (2, 3); CREATE VIEW sales AS SELECT o.c FROM o JOIN h ON h.gone = 0"
+    );
+    for database in super::loaded(super::MYSQLS, &script) {
+        let sql = "SELECT count(*) FROM c LEFT JOIN h ON h.id = c.id AND c.id IN (SELECT c FROM sales)";
+        assert_as_direct(&database, &database.serve(&super::redacting(&["c.flag"])), sql);
     }
 }

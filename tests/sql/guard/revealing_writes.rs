@@ -188,6 +188,8 @@ fn no_constraint_of_one_partition_tells_where_a_row_is() {
         CREATE TABLE t1 (CHECK (pin = 1), PRIMARY KEY (id)) INHERITS (t); CREATE TABLE t2 (CHECK (pin = 2), CHECK (n > 0)) INHERITS (t);
         INSERT INTO t{a} VALUES (1, 1, {a}); INSERT INTO t1 VALUES (2, 1, 1);";
     check(inherited, &writes[1..3], harmless);
+    let with_default = parted.replace("FOR VALUES IN (2)", "DEFAULT");
+    check(&with_default, &[("p", "INSERT INTO t (id, n) VALUES (1, 1)", "takes no new rows")], harmless);
     let keyed =
         "CREATE TABLE t (id int, n int, pin int, note int) PARTITION BY LIST (pin); CREATE INDEX ON t ((id + 0));
         CREATE TABLE r (id int PRIMARY KEY); INSERT INTO r VALUES (1); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
@@ -228,6 +230,11 @@ fn nor_does_a_counter_that_only_leads_to_a_hash() {
         ("CREATE TABLE h (id serial, n int, pin int GENERATED ALWAYS AS (id) STORED)", on_table, refusal),
         ("CREATE DOMAIN d AS int DEFAULT nextval('s'); CREATE TABLE h (pin d, n int)", on_table, refusal),
         ("CREATE TABLE h (pin int DEFAULT f(), n int)", on_table, refusal),
+        (
+            "CREATE TABLE t (n int); CREATE VIEW h AS SELECT row_number() OVER () AS pin FROM t",
+            on_view,
+            "takes no new rows",
+        ),
         ("CREATE TABLE h (pin text DEFAULT md5(random()::text), id int DEFAULT f(), n int)", on_table, ""),
     ] {
         let script = format!(

@@ -60,3 +60,31 @@ fn a_rule_can_be_on_a_rowid() {
         assert_eq!(reply["rows"], json!([[2, hex::encode(Sha256::digest("s1")), "[REDACTED]"]]));
     }
 }
+
+#[test]
+fn a_rule_on_a_view_that_cannot_be_followed_or_that_branches_masks_its_namesake() {
+    let above = "CREATE VIEW w AS SELECT upper(email) AS loud, n FROM users";
+    for (item, is_followed) in [("email, xmin::text", false), ("CASE WHEN n = 2 THEN email END AS email", true)] {
+        for database in
+            loaded(&[Engine::Postgres], &format!("{TABLE} CREATE VIEW v AS SELECT {item} FROM users; {above}"))
+        {
+            let server = database.serve(&settings("redact", "v, w"));
+            assert_eq!(server.read("SELECT * FROM w").ok()["rows"], json!([["[REDACTED]", 2]]));
+            assert_eq!(server.read("SELECT * FROM v").text.contains("`v` cannot be read"), !is_followed);
+        }
+    }
+}
+
+#[test]
+fn a_repeated_combination_stays_masked_when_the_first_changes() {
+    let script = format!(
+        "{TABLE} CREATE VIEW v AS SELECT id + n AS email FROM users; CREATE VIEW w AS SELECT id + n AS s FROM users;"
+    );
+    for database in loaded(&Engine::ALL, &script) {
+        let server = database.serve(&settings("redact", "v, w"));
+        server.read("SELECT * FROM w").ok();
+        database.execute("DROP VIEW v; CREATE VIEW v AS SELECT 0 AS email");
+        server.read("SELECT * FROM v").ok();
+        assert_eq!(server.read("SELECT * FROM w").ok()["rows"], json!([["[REDACTED]"]]));
+    }
+}

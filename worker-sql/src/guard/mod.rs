@@ -154,8 +154,15 @@ impl Guard {
         if table.is_materialized {
             return self.column_masks(table);
         }
-        let protection = self.schema.find_in(&table.schema, &table.name).and_then(|id| self.schema.protection(id));
-        (0..table.columns.len()).map(|at| protection?.columns.get(at)?.mask).collect()
+        let id = self.schema.find_in(&table.schema, &table.name);
+        let protection = id.and_then(|id| self.schema.protection(id));
+        let mut masks = Vec::from_iter((0..table.columns.len()).map(|at| protection?.columns.get(at)?.mask));
+        if let Some(view) = id.filter(|_| self.schema.has_combinations()).and_then(|id| self.view(id, 0).ok()?) {
+            for ((mask, inputs), taint) in masks.iter_mut().zip(&view.inputs).zip(&view.taints) {
+                *mask = mask.or(taint.mask().filter(|_| self.schema.repeats_combination(inputs)));
+            }
+        }
+        masks
     }
 
     /// Whether the table's rows may be stored in the order of a masked column.

@@ -100,6 +100,15 @@ pub enum Refusal {
     )]
     ConvertingView(String),
     #[error(
+        "in a write, a conversion in `{0}` could fail on a masked value; read the view first, and write with constants"
+    )]
+    StrictView(String),
+    #[error(
+        "MySQL can misread a view that has a subquery under an outer join, and this statement leaves no way to prevent \
+         that; read the view in a query of its own, or have it rewritten with a join"
+    )]
+    MisreadView,
+    #[error(
         "foreign keys make this delete depend on the order of its rows, which could reveal the masked column `{0}`; \
          delete from that table alone and without RETURNING, which needs a primary key that is neither masked nor a long text"
     )]
@@ -118,6 +127,8 @@ pub enum Refusal {
     RevealingBulk(String),
     #[error("rows of this table cannot be deleted, since a foreign key would reveal the masked column `{0}`")]
     RevealingDelete(String),
+    #[error("this table takes no new rows, since they could reveal the masked column `{0}`")]
+    RevealingRow(String),
     #[error("{what} could reveal the masked column `{column}`; write the statement without it")]
     Revealing { what: &'static str, column: String },
     #[error("`{name}` could also mean the masked column `{column}`; use another alias, or repeat the expression")]
@@ -143,7 +154,7 @@ impl Refusal {
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
             || matches!(self, Self::RowSecurity { .. } | Self::FailingView(_) | Self::ConvertingView(_))
-            || matches!(self, Self::HashedCounter(_))
+            || matches!(self, Self::HashedCounter(_) | Self::RevealingRow(_) | Self::StrictView(_) | Self::MisreadView)
             || matches!(self, Self::HiddenPlan(_) | Self::OpaqueView(_) | Self::HiddenConflict(_) | Self::HiddenRows(_))
             || matches!(self, Self::CapturedView(_))
             || matches!(self, Self::MaskedView(_) | Self::JoinedView | Self::Revealing { what: MAYBE_NULL, .. })

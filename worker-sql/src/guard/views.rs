@@ -104,7 +104,8 @@ impl Guard {
                     Some(view) => return Some(view),
                     // Their catalogs leave out other databases, where a view could lead back to a masked table.
                     None if matches!(self.schema.dialect, MySql | SqlServer | Oracle) => !self.schema.has_masks(),
-                    None => self.cannot_reach_masks(id, sql, depth),
+                    // Its other columns may be computed from the one that has a rule.
+                    None => self.schema.protection(id).is_none() && self.cannot_reach_masks(id, sql, depth),
                 }
             }
             TableKind::Virtual { .. } if self.has_secrets() && self.schema.has_lost_source(id) => false,

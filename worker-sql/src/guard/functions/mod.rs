@@ -96,9 +96,7 @@ pub(super) fn follows_row_order(name: &str) -> bool {
 pub(super) fn is_value_keyword(dialect: Dialect, name: &str) -> bool {
     let keywords: &[&str] = match dialect {
         Dialect::Sqlite => &["current_date", "current_time"],
-        Dialect::Postgres => {
-            &["current_date", "current_time", "localtime", "localtimestamp", "current_catalog", "current_schema"]
-        }
+        Dialect::Postgres => &["current_date", "current_time", "localtime", "localtimestamp", "current_catalog"],
         Dialect::MySql => {
             &["current_date", "current_time", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"]
         }

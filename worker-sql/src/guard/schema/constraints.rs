@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::effects::Effect::{self, Count, Delete, Insert, Null, UnseenKey, Update};
+use super::effects::Effect::{self, Count, Delete, Insert, Null, Row, UnseenKey, Update};
 use super::effects::{partition_columns, references, removals};
 use super::full_text::content_tables;
 use super::index_text::{IndexText, only_changes_case};
@@ -231,11 +231,7 @@ impl Finder<'_> {
             own.extend(children.flat_map(|&child| self.constrained_beyond(schema.table(child))));
         }
         self.add(&[Update, Null], &[&own[..], &unique].concat(), &masked);
-        if !unique.is_empty() {
-            let placing = if keys.is_empty() { self.columns_in("") } else { keys };
-            let guesses = Vec::from_iter(placing.into_iter().filter(|&at| self.is_masked(at)));
-            self.add(&[Insert], &guesses, &masked);
-        }
+        self.found.extend((!unique.is_empty()).then_some((Row(self.id), masked)));
     }
 
     /// Whether the table's parents and children all have this key too.

@@ -22,11 +22,13 @@ pub(in crate::guard) enum Effect {
     Lowest(ColumnId),
     /// An insert that gives the column the next number, where that would show its hash.
     Count(ColumnId),
+    /// Any insert, whatever columns it names.
+    Row(TableId),
     Delete(TableId),
     /// The check or the action of a foreign key that the account cannot see. It could join any two tables.
     UnseenKey,
 }
-use Effect::{Count, Delete, Insert, Lowest, Null, UnseenKey, Update};
+use Effect::{Count, Delete, Insert, Lowest, Null, Row, UnseenKey, Update};
 
 #[derive(Default)]
 pub(super) struct Telling {
@@ -66,7 +68,7 @@ pub(super) fn telling(schema: &Schema, through_views: Vec<(Effect, Arc<str>)>) -
             continue;
         }
         pending.extend(causes.0.remove(&effect).into_iter().flatten().map(|cause| (cause, masked.clone())));
-        if let Insert((id, _)) | Update((id, _)) | Null((id, _)) | Lowest((id, _)) | Delete(id) = effect {
+        if let Insert((id, _)) | Update((id, _)) | Null((id, _)) | Lowest((id, _)) | Row(id) | Delete(id) = effect {
             telling.tables.insert(id);
         }
         telling.effects.insert(effect, masked);
@@ -112,6 +114,7 @@ impl Causes {
                 }
             }
             let is_partition = schema.table(parent).partition_key.is_some();
+            pairs.extend(is_partition.then_some((Row(parent), Row(id))));
             for (above, below) in pairs {
                 self.add(above, below);
                 if is_partition {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
-use super::effects::Effect::{self, Count, Insert, Lowest, Null, Update};
+use super::effects::Effect::{self, Count, Insert, Lowest, Null, Row, Update};
 use super::protection::positions;
 use super::secrets::behind;
 use super::{ColumnId, Schema};
 use crate::guard::text::mentions;
 
+use crate::guard::views::View;
 use crate::guard::walk::{Findings, Operand};
 use crate::guard::{Guard, Mask, TableKind};
 
@@ -44,6 +45,14 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
                 .cloned()
                 .flatten()
                 .map_or_else(|| behind(guard, (id, at)), |it| it.iter().filter_map(|it| it.column()).collect());
+            // A rowid, a window or a count numbers the rows as a counter does.
+            let is_numbered = |operand: &Operand| match operand {
+                Operand::Stored((table, at)) => *at >= schema.table(*table).columns.len(),
+                Operand::Picking(_) | Operand::Unstored(..) => true,
+            };
+            if view.inputs.get(at).and_then(Option::as_deref).is_some_and(|inputs| inputs.iter().any(is_numbered)) {
+                direct.extend(any_row(schema, &view).map(|effect| (effect, secret.label.clone())));
+            }
             direct.extend(inputs.iter().map(|&column| (Count(column), secret.label.clone())));
             guesses.extend(inputs.into_iter().map(|column| (column, secret.label.clone())));
         }
@@ -52,6 +61,10 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
         guesses.into_iter().flat_map(|(column, masked)| [(Insert(column), masked.clone()), (Update(column), masked)]);
     let others = [met_by_policies(guard), met_by_computations(guard)].concat();
     guesses.chain(others).flat_map(|met| with_children(schema, met)).chain(direct).collect()
+}
+
+fn any_row(schema: &Schema, view: &View) -> impl Iterator<Item = Effect> {
+    view.findings.tables.iter().flat_map(|&id| schema.with_descendants(id)).map(Row)
 }
 
 /// Whatever reads a table also reads its children's rows.
@@ -82,6 +95,12 @@ fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             let unnamed = || {
                 (computation.is_masked && masked.is_none()).then(|| format!("under {}", schema.table(id).name).into())
             };
+            if computation.counts_rows
+                && let Some(masked) = masked.clone().or_else(unnamed)
+            {
+                found.extend(any_row(schema, &view).map(|effect| (effect, masked.clone())));
+                found.extend(view.findings.condition_columns.iter().map(|&column| (Update(column), masked.clone())));
+            }
             for (at, &column) in columns.iter().enumerate() {
                 let others = [&columns[..at], &columns[at + 1..]].concat();
                 let Some(masked) = schema.first_secret(&others).or_else(unnamed) else { continue };

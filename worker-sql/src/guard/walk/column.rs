@@ -108,6 +108,10 @@ impl Walker<'_> {
 
     fn bare_column(&mut self, ident: &Ident, scope: &Scope) -> Result<Bound> {
         let (dialect, name) = (self.dialect, self.dialect.name(ident));
+        // The parser takes this reserved word for a name.
+        if dialect == Dialect::Postgres && ident.quote_style.is_none() && name == "current_schema" {
+            return Ok(without_inputs(clear(&name, name.clone())));
+        }
         let mut open = None;
         for (depth, level) in scope.levels().enumerate() {
             let named = || level.aliases.iter().filter(|output| dialect.same_name(&output.field.name, &name));

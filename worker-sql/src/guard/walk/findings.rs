@@ -39,6 +39,9 @@ pub(in crate::guard) struct Findings {
     pub has_index_hints: bool,
     /// MySQL: some view may lose a condition of its own if the session has no semijoins.
     pub needs_semijoins: bool,
+    /// How many subqueries could become one, and whether one of a view's is under an outer join.
+    pub semijoins: usize,
+    pub has_outer_semijoin: bool,
     /// The definition cannot be sent back to the server.
     pub unrepeatable: bool,
     pub avoid_index_only_scans: bool,

@@ -31,7 +31,7 @@ impl Walker<'_> {
                 SqlServer => matches!(&*name, "generate_series" | "string_split"),
                 MySql | Oracle => !functions::is_in_every_version(self.dialect, &name),
                 Postgres if [SYNTAX, KEYWORDS].concat().contains(&&*name) => false,
-                Postgres if functions::is_value_keyword(Postgres, &name) && name != "current_schema" => false,
+                Postgres if functions::is_value_keyword(Postgres, &name) => false,
                 // In a FROM, the bare name then stands for one built-in call on each.
                 Postgres if name == "unnest" && has_several_arguments(&tree[place.end..]) => true,
                 Postgres if self.must_stay_bare(&name) => true,

@@ -104,7 +104,7 @@ impl Walker<'_> {
             self.clear(value, &Scope::new(&targets, None), "a value that is written")?;
         }
         self.check_references(&target, &row)?;
-        self.check_counters(&target)?;
+        self.check_new_row(&target)?;
 
         let mut both = targets.clone();
         match insert_alias {

@@ -77,6 +77,7 @@ impl Walker<'_> {
         postponed: &mut Vec<&'t mut Expr>,
     ) -> Result<Relation> {
         let TableWithJoins { relation, joins } = table;
+        let before_all = self.findings.semijoins;
         let first = self.factor(relation, &Scope::new(&left, beside), left.sources.is_empty(), outer, role)?;
         left.append(first);
         for Join { relation, global, join_operator } in joins {
@@ -87,7 +88,7 @@ impl Walker<'_> {
             forbid([(*global, "GLOBAL")])?;
             let applies =
                 matches!(join_operator, CrossApply | OuterApply) && matches!(self.dialect, SqlServer | Oracle);
-            let lateral = Scope::new(&left, beside);
+            let (lateral, before_right) = (Scope::new(&left, beside), self.findings.semijoins);
             let right = self.factor(relation, &lateral, false, if applies { Some(&lateral) } else { outer }, role)?;
             let is_left = matches!(join_operator, Left(_) | LeftOuter(_));
             let (constraint, kept) = match join_operator {
@@ -101,6 +102,9 @@ impl Walker<'_> {
                 }
                 _ => return Err(Refusal::unsupported("this kind of join")),
             };
+            let optional_from =
+                if is_left { Some(before_right) } else { Some(before_all).filter(|_| kept == Kept::Right) };
+            optional_from.into_iter().for_each(|semijoins| self.note_outer_join(semijoins));
             let names: Vec<String> = match constraint {
                 JoinConstraint::None => {
                     left.append(right);
@@ -112,6 +116,7 @@ impl Walker<'_> {
                         Sqlite => postponed.push(condition),
                         _ => self.condition(condition, &Scope::new(&left, outer), "a join")?,
                     }
+                    optional_from.into_iter().for_each(|semijoins| self.note_outer_join(semijoins));
                     continue;
                 }
                 JoinConstraint::Using(names) => {

@@ -88,6 +88,9 @@ impl Walker<'_> {
                 name if !self.schema.function_schemas(name).is_empty() => None,
                 "count" => Some(Number { sort: Sort::Signed, size: MOST_ROWS }),
                 "coalesce" | "ifnull" | "min" | "max" | "greatest" | "least" => widest(&mut values_of(call)),
+                "year" | "month" | "day" | "dayofmonth" | "to_days" | "datediff" if self.dialect == MySql => {
+                    integer(1e7)
+                }
                 "if" => widest(&mut values_of(call).skip(1)),
                 "abs" | "ceiling" | "round" | "trunc" | "truncate" => {
                     let scale = values_of(call).nth(1).map_or(Some(0.0), constant)?;

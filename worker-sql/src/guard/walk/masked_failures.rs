@@ -9,11 +9,12 @@ use super::barrier::bound_of;
 use super::operands::distinct;
 use super::scope::{Scope, Source};
 use super::total::{has, is_constant};
-use super::{Operand, Walker, values_of};
+use super::{Operand, Result, Walker, values_of};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::schema::TableId;
+use crate::guard::text::reveal;
 use crate::guard::views::View;
-use crate::guard::{Guard, TableKind, functions};
+use crate::guard::{Guard, Refusal, TableKind, functions};
 
 const NEVER_FAIL: &str = "crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
                           locate reverse right row sha sha1 sha2 strpos substring_index timestampdiff total";
@@ -22,12 +23,15 @@ const FAIL_BY_OPTIONS: &str =
     "lpad regexp_replace repeat replace round rpad split_part substr substring translate trunc";
 
 /// A part of a view that can fail.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::guard) struct Computation {
     pub operands: Vec<Operand>,
     /// They are columns of one stored row.
     pub is_within_row: bool,
     pub is_masked: bool,
+    pub is_subquery: bool,
+    /// A masked value decides whether its subquery runs, which fails if it has two rows.
+    pub counts_rows: bool,
     /// It can fail on values that nobody chose to that end.
     pub fails_by_chance: bool,
 }
@@ -68,6 +72,16 @@ impl Walker<'_> {
         self.guard.failing_computations(id, view).any(|it| it.is_masked && it.fails_by_chance)
     }
 
+    /// In a write, MySQL's strict mode makes an error of any value that does not convert, so far more can fail.
+    pub(super) fn refuse_strict_failure(&self, id: TableId, view: &View) -> Result<()> {
+        let under = &view.findings;
+        let applies = self.dialect == MySql && self.converts_strictly() && under.computes_on.is_some();
+        match applies && (under.condition_may_warn || under.computation_may_warn && !self.guard.is_merged(id, view)) {
+            true => Err(Refusal::StrictView(self.schema.label(id))),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn before_part(&self) -> Before {
         let Self { masked_uses, computed_uses, .. } = *self;
         Before {
@@ -92,16 +106,26 @@ impl Walker<'_> {
         let is_within_row = self.is_within_row(expr, scope);
         // A masked value may decide whether a part of this one is computed at all, as in a CASE. So may it for a column.
         let (uses_computed, has_query) = (self.computed_uses > before.computed_uses, has(expr, is_query));
+        let may_branch = self.open_conditions == 0
+            && matches!(
+                expr,
+                Expr::Case { .. }
+                    | Expr::Function(_)
+                    | Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }
+            );
         for (at, part) in self.findings.computations.iter_mut().enumerate().filter(|_| is_masked) {
             let is_used = uses_computed && (has_query || part.operands.iter().any(|it| operands.contains(it)));
             let more = distinct(&Vec::from_iter(operands.iter().copied().filter(|it| !part.operands.contains(it))));
             if (at >= before.computations || is_used) && !(part.is_masked && more.is_empty()) {
+                part.counts_rows |= part.is_subquery && may_branch && !more.is_empty();
                 // What a condition compares with a masked value cannot be written anyway.
                 part.operands.extend(more.into_iter().filter(|_| self.open_conditions == 0));
                 (part.is_masked, part.is_within_row) = (true, part.is_within_row && is_within_row);
             }
         }
-        let own = failure.map(|fails_by_chance| Computation { operands, is_within_row, is_masked, fails_by_chance });
+        let own =
+            Computation { operands, is_within_row, is_masked, is_subquery: is_query(expr), ..Computation::default() };
+        let own = failure.map(|fails_by_chance| Computation { fails_by_chance, ..own });
         self.findings.computations.extend(own);
     }
 
@@ -111,10 +135,22 @@ impl Walker<'_> {
         let is_among = |list: &str, name: &str| list.split(' ').any(|it| it == name);
         match expr {
             _ if self.is_bounded(expr, scope) => None,
+            // A date can be later than any timestamp.
+            Expr::Cast { expr: date, data_type: DataType::Timestamp(..), .. }
+                if self.dialect == Postgres && self.uses_type(date, scope, |it| it == "date") =>
+            {
+                Some(false)
+            }
             Expr::Function(call) => match &*call.name.to_string().to_lowercase().replace('"', "") {
                 // The owner's are trusted with the stored values.
                 name if !functions::is_built_in(self.dialect, name) => Some(false),
-                "avg" if self.dialect == Sqlite => None,
+                "avg" | "round" if self.dialect == Sqlite => None,
+                "format"
+                    if self.dialect == Postgres
+                        && values_of(call).next().is_some_and(|it| is_plain_pattern(it, scope)) =>
+                {
+                    None
+                }
                 // They add integers in a wider type, and a float that is near its limit takes no notice of the others.
                 "sum" | "avg" if matches!(self.dialect, Postgres | MySql) => {
                     let is_exact =
@@ -169,6 +205,10 @@ impl Walker<'_> {
     }
 }
 
+fn is_plain_pattern(pattern: &Expr, scope: &Scope) -> bool {
+    is_constant(pattern, scope) && !reveal(&pattern.to_string()).replace("%s", "").contains('%')
+}
+
 fn is_query(expr: &Expr) -> bool {
     match expr {
         Expr::Function(call) => matches!(call.args, FunctionArguments::Subquery(_)),
@@ -183,7 +223,7 @@ fn aggregates(call: &Function) -> bool {
 fn gives_one_row(query: &Query) -> bool {
     let is_total = |item: &SelectItem| match item {
         SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, .. } => {
-            has(item, |part| matches!(part, Expr::Function(call) if aggregates(call)))
+            has(item, |part| matches!(part, Expr::Function(call) if aggregates(call))) && !has(item, is_query)
         }
         _ => false,
     };

@@ -38,6 +38,7 @@ mod repeated_keys;
 mod row_order;
 mod scope;
 mod select;
+mod semijoins;
 mod shown_order;
 mod statement;
 mod steady;
@@ -227,6 +228,8 @@ pub(super) struct Needs {
     blanks_rows: u64,
     /// PostgreSQL: whether a column of a type without equality is to be grouped by its text.
     groups_texts: bool,
+    /// MySQL: whether its subqueries must not become semijoins.
+    avoids_semijoins: bool,
 }
 
 impl Needs {
@@ -237,6 +240,7 @@ impl Needs {
         hides_ranges: false,
         blanks_rows: 0,
         groups_texts: false,
+        avoids_semijoins: false,
     };
 }
 

@@ -55,9 +55,8 @@ impl Walker<'_> {
         let tree = self.bind_calls(&statement.to_string());
         self.refuse_stray_words(&tree)?;
         self.refuse_capture()?;
-        let avoids_semijoins = self.avoids_semijoins(&tree);
-        let bans_semijoins = avoids_semijoins && self.bans_semijoins();
-        let hinted = if avoids_semijoins { &without_semijoins(&tree) } else { &tree };
+        let bans_semijoins = self.bans_semijoins()?;
+        let hinted = if prepared.avoids_semijoins { &without_semijoins(&tree) } else { &tree };
         let mut printed = print(self.dialect, &format!("{prefix}{hinted}"), parameters, request.boolean_parameters)?;
         if self.dialect == SqlServer && self.writes {
             printed.sql.push(';'); // MERGE must end with one.
@@ -72,6 +71,8 @@ impl Walker<'_> {
         let pads = self.needs_padding()?;
         let hash_use =
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
+        let will_be_steered = self.has_faulty_subqueries() && (fences || pads || hash_use > HashUse::Shown);
+        let avoids_semijoins = self.findings.semijoins > 0 && (will_be_steered || self.is_steered());
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
@@ -171,7 +172,7 @@ impl Walker<'_> {
             bounds,
         };
         let hides_ranges = findings.dives.joins_target;
-        Ok((query, Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts }))
+        Ok((query, Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, avoids_semijoins }))
     }
 
     pub(super) fn require(&self, needed: Operation) -> Result<()> {

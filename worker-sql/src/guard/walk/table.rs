@@ -422,6 +422,7 @@ impl Walker<'_> {
             self.check_target(id, view.as_deref())?;
         }
         let Some(view) = view else { return Ok(None) };
+        self.refuse_strict_failure(id, &view)?;
         let (ours, theirs) = (&mut self.findings, &view.findings);
         ours.tables.extend(&theirs.tables);
         if matches!(table.kind, TableKind::View { .. }) {
@@ -459,6 +460,8 @@ impl Walker<'_> {
         ours.calls_user_functions |= theirs.calls_user_functions;
         ours.keeps_unused |= theirs.keeps_unused;
         ours.needs_semijoins |= theirs.needs_semijoins;
+        ours.semijoins += theirs.semijoins.min(1);
+        ours.has_outer_semijoin |= theirs.has_outer_semijoin;
         if matches!(self.subject, Subject::View { .. }) && !table.is_materialized {
             ours.computations.extend(theirs.computations.iter().cloned());
         }

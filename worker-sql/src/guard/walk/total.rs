@@ -57,7 +57,8 @@ impl Walker<'_> {
             Expr::BinaryOp { op: PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch, right: it, .. }
             | Expr::Like { pattern: it, .. }
             | Expr::ILike { pattern: it, .. } => {
-                matches!(unnested(it), Expr::Prefixed { .. }) || it.to_string().starts_with('\'')
+                matches!(unnested(it), Expr::Prefixed { .. })
+                    || it.to_string().starts_with('\'') && is_constant(it, scope)
             }
             Expr::BinaryOp { op, .. } => matches!(op, AtArrow | ArrowAt),
             Expr::Cast { expr, data_type: DataType::Date | DataType::Numeric(ExactNumberInfo::None), .. }

@@ -78,6 +78,7 @@ impl Walker<'_> {
                 is_within_row: true,
                 is_masked,
                 fails_by_chance: true,
+                ..Computation::default()
             });
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }

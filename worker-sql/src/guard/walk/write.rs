@@ -319,7 +319,7 @@ impl Walker<'_> {
                 }) => {
                     self.require(Operation::Insert)?;
                     let places = self.inserted_columns(columns, &targets)?;
-                    self.check_counters(&targets.sources[0])?;
+                    self.check_new_row(&targets.sources[0])?;
                     let shape = self.values(values, Some(&scope))?;
                     self.check_inserted(&targets.sources[0], &places, &shape, Some(values))?;
                     self.all_clear(insert_predicate.as_mut(), &scope, "WHERE")?;

@@ -75,9 +75,12 @@ impl Walker<'_> {
         self.check_told(effect((id, at)), table, &table.columns[at].name)
     }
 
-    /// New rows would show the hash of every number in turn.
-    pub(super) fn check_counters(&self, target: &Source) -> Result<()> {
+    /// What any new row would tell. A counter would show the hash of every number in turn.
+    pub(super) fn check_new_row(&self, target: &Source) -> Result<()> {
         let id = self.target_table(target)?;
+        if let Some(masked) = self.schema.told_by(Effect::Row(id)) {
+            return Err(Refusal::RevealingRow(masked.to_string()));
+        }
         let mut counters = self.schema.table(id).columns.iter().enumerate().filter(|(_, column)| column.is_counter);
         match counters.find_map(|(at, _)| self.schema.told_by(Effect::Count((id, at)))) {
             Some(hashed) => Err(Refusal::HashedCounter(hashed.to_string())),
