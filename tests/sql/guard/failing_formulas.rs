@@ -146,3 +146,34 @@ fn nothing_that_fails_can_be_put_under_a_masked_branch() {
         }
     }
 }
+
+#[test]
+fn a_look_up_by_key_cannot_give_two_rows() {
+    for (key, refusal) in [("id", ""), ("n", TELLS)] {
+        let script = format!(
+            "CREATE TABLE t (id int PRIMARY KEY, n int, pin int); CREATE TABLE o (t int, guest int); CREATE VIEW v AS
+            SELECT o.t, coalesce((SELECT pin FROM t WHERE t.{key} = o.t), guest) AS x FROM o ORDER BY o.t"
+        );
+        check(&[Postgres, MariaDb, MySql], SETTINGS, &script, &[("INSERT INTO t (id) VALUES (1)", refusal)]);
+    }
+}
+
+#[test]
+fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
+    let writes = [
+        ("UPDATE o SET active = 1 WHERE id = 1", TELLS),
+        ("DELETE FROM o WHERE id = 1", "would reveal the masked column"),
+        ("INSERT INTO o (note) VALUES (1)", TELLS),
+        ("UPDATE o SET note = 1 WHERE id = 1", ""),
+    ];
+    for formula in [
+        "(SELECT o.id FROM o WHERE o.code = pin AND active = 1)",
+        "CASE WHEN pin = 7 THEN 1 / (SELECT count(*) FROM o WHERE active = 0) END",
+    ] {
+        let script = format!(
+            "CREATE TABLE t (id int, pin int); CREATE TABLE o (id int, code int, active int, note int);
+            CREATE VIEW v AS SELECT t.id, {formula} AS x FROM t ORDER BY t.id"
+        );
+        check(&[Postgres], SETTINGS, &script, &writes);
+    }
+}

@@ -384,3 +384,16 @@ fn a_key_beside_an_extreme_cannot_be_moved_to_the_number_with_two_forms() {
     ];
     check(&[Engine::Sqlite], SETTINGS, script, &writes);
 }
+
+#[test]
+fn a_view_that_is_added_or_changed_bars_a_guess_before_it_is_read() {
+    let (guess, view) = ("UPDATE t SET n = 7 WHERE id = 1", "CREATE VIEW v AS SELECT id FROM t WHERE");
+    for (before, change) in [(String::new(), ""), (format!("{view} n = id"), "DROP VIEW v;")] {
+        for database in super::loaded(&Engine::ALL, &format!("CREATE TABLE t (id int, n int, pin int); {before}")) {
+            let server = database.serve(SETTINGS);
+            server.task(guess).ok();
+            database.execute(&format!("{change} {view} n = pin"));
+            assert_contains(server.task(guess).error(), TELLS);
+        }
+    }
+}

@@ -197,3 +197,23 @@ fn a_subquery_in_an_outer_join_repeats_no_rows_beside_an_unrelated_mask() {
         assert_as_direct(&database, &database.serve(&super::redacting(&["c.flag"])), sql);
     }
 }
+
+#[test]
+fn a_subquery_that_is_no_part_of_the_outer_join_refuses_no_write() {
+    for side in [
+        "SELECT id, EXISTS (SELECT 1 FROM o WHERE o.c = h.id) AS n FROM h",
+        "SELECT c AS id, sum(n) AS n FROM o WHERE NOT EXISTS (SELECT 1 FROM h WHERE h.id = o.c) GROUP BY c",
+    ] {
+        let script = format!(
+            "{SPENDING} CREATE TABLE kept (n int); CREATE VIEW side AS {side};
+            CREATE VIEW v AS SELECT c.id, side.n FROM c LEFT JOIN side ON side.id = c.id"
+        );
+        for database in super::loaded(&[Engine::MySql], &script) {
+            database
+                .serve("allowed_operations: [SELECT, INSERT], allow_list: [v, kept]")
+                .task("INSERT INTO kept SELECT n FROM v")
+                .ok();
+            assert_eq!(database.value("SELECT sum(n) FROM kept"), database.value("SELECT sum(n) FROM v"));
+        }
+    }
+}

@@ -18,7 +18,7 @@ fn the_other_uses_of_the_hidden_column_are_masked() {
     for (email, action, own, copy) in [
         ("email", "redact", gone, gone),
         ("email", "hash", &hash("Ann"), &hash("Ann")),
-        ("lower(email)", "hash", &hash("ann"), gone),
+        ("lower(email)", "hash", &hash("ann"), &hash("Ann")),
     ] {
         let script = format!(
             "{TABLE} CREATE VIEW v AS SELECT id, {email} AS email, upper(email) AS loud, email AS login FROM users;
@@ -86,5 +86,42 @@ fn a_repeated_combination_stays_masked_when_the_first_changes() {
         database.execute("DROP VIEW v; CREATE VIEW v AS SELECT 0 AS email");
         server.read("SELECT * FROM v").ok();
         assert_eq!(server.read("SELECT * FROM w").ok()["rows"], json!([["[REDACTED]"]]));
+    }
+}
+
+#[test]
+fn a_doubt_about_a_changed_view_does_not_reach_its_table() {
+    for database in loaded(&Engine::ALL, &format!("{TABLE} CREATE VIEW v AS SELECT id, email FROM users;")) {
+        let server = database.serve(&settings("redact", ""));
+        server.read("SELECT * FROM v").ok();
+        database.execute("DROP VIEW v; CREATE VIEW v AS SELECT id, email, n + 1 AS m FROM users");
+        assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([[1, "[REDACTED]", "[REDACTED]"]]));
+        assert_eq!(server.read("SELECT * FROM users").ok()["rows"], json!([[1, "[REDACTED]", 2]]));
+    }
+}
+
+#[test]
+fn a_rule_follows_its_view_to_another_table_before_that_view_is_read() {
+    let script = format!(
+        "{TABLE} CREATE TABLE vault (tax text); INSERT INTO vault VALUES ('Bob'); CREATE VIEW v AS SELECT email FROM users;"
+    );
+    for database in loaded(&Engine::ALL, &script) {
+        let server = database.serve(&settings("redact", ""));
+        assert_eq!(server.read("SELECT tax FROM vault").ok()["rows"], json!([["Bob"]]));
+        database.execute("DROP VIEW v; CREATE VIEW v AS SELECT tax AS email FROM vault");
+        assert_eq!(server.read("SELECT tax FROM vault").ok()["rows"], json!([["[REDACTED]"]]));
+    }
+}
+
+#[test]
+fn a_namesake_in_a_lower_view_leads_to_its_stored_column() {
+    let script =
+        "CREATE TABLE t (a int, b int); INSERT INTO t VALUES (1, 2); CREATE VIEW low AS SELECT a AS email, b FROM t;
+        CREATE VIEW v AS SELECT coalesce(email, b) AS email FROM low";
+    for database in loaded(&Engine::ALL, script) {
+        assert_eq!(
+            database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"],
+            json!([["[REDACTED]", 2]])
+        );
     }
 }

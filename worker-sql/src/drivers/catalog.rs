@@ -24,6 +24,7 @@
 //! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names. `functions` is narrowed likewise.
+//! `view_stamps` comes early too, and has a row for each view and row policy that changes with it.
 //! `births` is read apart, since only masks need it.
 //! `ONLY(expression)` marks where a query can be narrowed to some table names.
 
@@ -164,6 +165,7 @@ impl Builder {
                 parameters: row.text(3),
             }),
             "incoming_keys" => drop(self.catalog.incoming_keys.insert(row.texts())),
+            "view_stamps" => drop(self.catalog.view_stamps.insert(row.texts())),
             "types" => self.catalog.types.push(TableName { schema: row.text(0), name: row.text(1) }),
             "composite_fields" => {
                 let function = UserFunction {

@@ -11,6 +11,8 @@ pub struct Catalog {
     pub tables: Vec<Table>,
     /// A description of each column of each foreign key, by which a new one is noticed.
     pub incoming_keys: std::collections::HashSet<Vec<String>>,
+    /// Likewise of each view and row policy.
+    pub view_stamps: std::collections::HashSet<Vec<String>>,
     pub births: Births,
     /// The functions that users and extensions have defined.
     pub functions: Vec<UserFunction>,

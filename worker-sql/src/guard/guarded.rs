@@ -16,6 +16,7 @@ pub struct GuardedQuery {
     pub(super) targets: Vec<TableName>,
     pub(super) beside_targets: Vec<TableName>,
     pub(super) reached_by_keys: Vec<TableName>,
+    pub(super) watches_views: bool,
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
     pub(super) plan: Option<PlanCheck>,
@@ -107,6 +108,11 @@ impl GuardedQuery {
     /// The tables from which it may remove a key. A foreign key to them that the catalog lacks makes the guard stale.
     pub fn reached_by_keys(&self) -> &[TableName] {
         &self.reached_by_keys
+    }
+
+    /// Whether a view or a row policy that is new, or has changed, could make it one that tells something.
+    pub fn watches_views(&self) -> bool {
+        self.watches_views
     }
 
     pub fn kind(&self) -> StatementKind {

@@ -125,7 +125,7 @@ pub enum Refusal {
          leave that column out, and read it in a query of its own"
     )]
     RevealingBulk(String),
-    #[error("rows of this table cannot be deleted, since a foreign key would reveal the masked column `{0}`")]
+    #[error("rows of this table cannot be deleted, since a view or a foreign key would reveal the masked column `{0}`")]
     RevealingDelete(String),
     #[error("this table takes no new rows, since they could reveal the masked column `{0}`")]
     RevealingRow(String),

@@ -10,6 +10,8 @@ pub struct Rules {
     /// `name`, `schema.name` or `schema.*`. An empty list allows every table of the catalog.
     pub allow_list: Vec<String>,
     pub masks: Vec<MaskRule>,
+    /// Masks that stay after a change of the schema. They may be guesses, so one on a view does not reach its tables.
+    pub followed: Vec<MaskRule>,
     /// Tables whose rows were stored in a masked column's order, of which the catalog no longer tells.
     pub once_ordered: Vec<super::TableName>,
     /// Functions allowed besides the built-in list: `name` or `schema.name`.

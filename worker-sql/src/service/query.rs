@@ -127,7 +127,7 @@ fn run_guarded(
     if (!rules.masks.is_empty() || may_show_hidden || guarded.needs_pin()) && !guarded.tables().is_empty() {
         let pin = attempt.driver.pin(&statement)?;
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?
-            || !snapshot.knows_keys(attempt.driver, guarded)?
+            || !snapshot.knows_dependents(attempt.driver, guarded)?
         {
             return Ok(Ending::Stale);
         }
@@ -155,7 +155,8 @@ fn run_guarded(
             Some(other) => &mut **other,
             None => &mut *attempt.driver,
         };
-        let fits = held || snapshot.fits(driver, guarded.tables(), None)? && snapshot.knows_keys(driver, guarded)?;
+        let fits =
+            held || snapshot.fits(driver, guarded.tables(), None)? && snapshot.knows_dependents(driver, guarded)?;
         if !(fits && snapshot.knows_functions(driver, guarded)?) {
             return Err(schema_changed());
         }

@@ -11,8 +11,7 @@ use super::session::Attempt;
 use super::{drift, opened};
 use crate::drivers::{Driver, DriverError, Result};
 use crate::guard::{
-    Catalog, Dialect, Guard, GuardedQuery, Mask, MaskRule, Operation, Refusal, Request, RuleError, Rules, Table,
-    TableName,
+    Catalog, Dialect, Guard, GuardedQuery, Mask, MaskRule, Operation, Refusal, Request, Rules, Table, TableName,
 };
 
 const MOST_STAMPS: usize = 1024;
@@ -68,15 +67,15 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
     attempt.driver.rollback()?;
 
     let (is_cockroach, is_verifying) = (attempt.driver.is_cockroach(), attempt.is_verifying);
-    let build = |catalog, rules: &wire::Rules, once_ordered| {
-        let guard = build_guard(setup.engine, catalog, rules, once_ordered).map_err(|error| {
-            let is_listed = |entry: &String| entry.eq_ignore_ascii_case(&error.table);
-            let may_name = is_verifying || rules.allow_list.is_empty() || rules.allow_list.iter().any(is_listed);
+    let build = |catalog, rules| {
+        let guard = Guard::new(dialect(setup.engine), catalog, rules).map_err(|error| {
+            let (listed, is_it) = (&setup.rules.allow_list, |entry: &String| entry.eq_ignore_ascii_case(&error.table));
+            let may_name = is_verifying || listed.is_empty() || listed.iter().any(is_it);
             DriverError::Other(if may_name { error.to_string() } else { UNNAMED_RULE.into() })
         })?;
         Result::Ok(if is_cockroach { guard.for_cockroach() } else { guard })
     };
-    let mut guard = build(catalog, &setup.rules, Vec::new())?;
+    let mut guard = build(catalog, rules(&setup.rules))?;
     let mut lookalikes = Lookalikes::default();
     let has_masks = !setup.rules.masks.is_empty();
     if has_masks || !setup.rules.allow_list.is_empty() {
@@ -88,9 +87,9 @@ pub fn reload(attempt: &mut Attempt<'_>) -> Result<Arc<Snapshot>> {
         let followed = if has_masks { drift::followed_masks(&baseline, &guard, dialect(setup.engine)) } else { vec![] };
         let once_ordered = drift::once_ordered(&baseline, &guard, &followed);
         if !(followed.is_empty() && once_ordered.is_empty()) || allow_list != setup.rules.allow_list {
-            let masks = [&setup.rules.masks[..], &followed].concat();
-            let rules = wire::Rules { allow_list, masks, ..setup.rules.clone() };
-            guard = build(guard.catalog().clone(), &rules, once_ordered)?;
+            let followed = followed.into_iter().map(mask_rule).collect();
+            guard =
+                build(guard.catalog().clone(), Rules { allow_list, followed, once_ordered, ..rules(&setup.rules) })?;
         }
         if has_masks {
             drift::remember(&mut baseline, &guard);
@@ -116,9 +115,13 @@ impl Snapshot {
         Ok(guarded)
     }
 
-    /// Whether the guard knows every foreign key that the statement could set off.
-    pub fn knows_keys(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
-        let (targets, known) = (query.reached_by_keys(), &self.guard.catalog().incoming_keys);
+    /// Whether the guard knows every foreign key that a write could set off, and every view that could show its effect.
+    pub fn knows_dependents(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
+        let Catalog { incoming_keys: known, view_stamps, .. } = self.guard.catalog();
+        if query.watches_views() && !driver.look_up("view_stamps", &[])?.iter().all(|view| view_stamps.contains(view)) {
+            return Ok(false);
+        }
+        let targets = query.reached_by_keys();
         Ok(targets.is_empty() || driver.look_up("incoming_keys", targets)?.iter().all(|key| known.contains(key)))
     }
 
@@ -192,30 +195,22 @@ fn dialect(engine: Engine) -> Dialect {
     }
 }
 
-fn build_guard(
-    engine: Engine,
-    catalog: Catalog,
-    rules: &wire::Rules,
-    once_ordered: Vec<TableName>,
-) -> std::result::Result<Guard, RuleError> {
+fn rules(rules: &wire::Rules) -> Rules {
     let operation = |operation: &wire::Operation| match operation {
         wire::Operation::Select => Operation::Select,
         wire::Operation::Insert => Operation::Insert,
         wire::Operation::Update => Operation::Update,
         wire::Operation::Delete => Operation::Delete,
     };
-    let mask_rule = |wire::MaskRule { table, column, mask }| MaskRule {
-        table,
-        column,
-        mask: if mask == wire::Mask::Hash { Mask::Hash } else { Mask::Redact },
-    };
-    let rules = Rules {
+    Rules {
         operations: rules.operations.iter().map(operation).collect(),
         allow_list: rules.allow_list.clone(),
         masks: rules.masks.iter().cloned().map(mask_rule).collect(),
-        once_ordered,
         functions: rules.functions.clone(),
-        exact_functions: Vec::new(),
-    };
-    Guard::new(dialect(engine), catalog, rules)
+        ..Rules::default()
+    }
+}
+
+fn mask_rule(wire::MaskRule { table, column, mask }: wire::MaskRule) -> MaskRule {
+    MaskRule { table, column, mask: if mask == wire::Mask::Hash { Mask::Hash } else { Mask::Redact } }
 }

@@ -140,6 +140,9 @@ impl Postgres {
         for (mark, text) in [
             ("USER_SCHEMA", "n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'crdb_internal')"),
             ("OF_CITEXT", pick(cockroach, "false", OF_CITEXT)),
+            ("OWN_RULE", pick(cockroach, "true", "r.oid > 16383::pg_catalog.oid")),
+            ("VIEW_VERSION", pick(cockroach, "pg_catalog.pg_get_viewdef(c.oid)", "r.xmin::text")),
+            ("POLICY_VERSION", pick(cockroach, "p.polqual::text", "p.xmin::text")),
             ("GENERATED", pick(major >= 12, "a.attgenerated::text IN ('s', 'v')", "false")),
             ("VIRTUAL", pick(major >= 12, "a.attgenerated::text = 'v'", "false")),
             ("KEY_COLUMNS", pick(major >= 11, "i.indnkeyatts", "i.indnatts")),

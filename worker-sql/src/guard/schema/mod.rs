@@ -44,6 +44,8 @@ pub(super) struct Schema {
     protections: HashMap<TableId, Protection>,
     /// The inputs of each view's column that has a rule and is computed from several.
     combinations: Vec<BTreeSet<ColumnId>>,
+    /// The views with a rule, and those under them. Their definitions decide which stored columns are masked.
+    pub deciding_views: BTreeSet<TableId>,
     secrets: secrets::Secrets,
     telling: effects::Telling,
     pub has_hashes: bool,
@@ -88,6 +90,7 @@ impl Schema {
             family: Family::default(),
             protections: HashMap::new(),
             combinations: Vec::new(),
+            deciding_views: BTreeSet::new(),
             secrets: HashMap::new(),
             telling: effects::Telling::default(),
             has_hashes: rules.masks.iter().any(|rule| rule.mask == Mask::Hash),

@@ -53,7 +53,7 @@ pub(super) fn protect(
     if rules.masks.is_empty() {
         return Ok(HashMap::new());
     }
-    for rule in &rules.masks {
+    for rule in rules.masks.iter().chain(&rules.followed) {
         let before = pending.len();
         for id in schema.matching(&rule.table) {
             pending.extend(positions(schema.table(id), rule.column.trim()).map(|column| (id, column, rule.mask)));

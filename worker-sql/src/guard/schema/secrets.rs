@@ -70,7 +70,7 @@ impl Schema {
     }
 
     /// What names the tables that a view or a virtual table reads. It is empty if it is withheld.
-    fn definition(&self, id: TableId) -> Option<Cow<'_, str>> {
+    pub(super) fn definition(&self, id: TableId) -> Option<Cow<'_, str>> {
         match &self.table(id).kind {
             TableKind::Table => None,
             TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default().into()),

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::constraints::met_by_subquery;
-use super::effects::Effect::{self, Count, Insert, Lowest, Null, Row, Update};
+use super::effects::Effect::{self, Count, Delete, Insert, Lowest, Null, Row, Update};
 use super::protection::positions;
 use super::secrets::behind;
-use super::{ColumnId, Schema};
+use super::{ColumnId, Schema, TableId};
 use crate::guard::text::mentions;
 
 use crate::guard::views::View;
@@ -51,7 +51,9 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
                 Operand::Picking(_) | Operand::Unstored(..) => true,
             };
             if view.inputs.get(at).and_then(Option::as_deref).is_some_and(|inputs| inputs.iter().any(is_numbered)) {
-                direct.extend(any_row(schema, &view).map(|effect| (effect, secret.label.clone())));
+                direct.extend(
+                    changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, secret.label.clone())),
+                );
             }
             direct.extend(inputs.iter().map(|&column| (Count(column), secret.label.clone())));
             guesses.extend(inputs.into_iter().map(|column| (column, secret.label.clone())));
@@ -63,8 +65,12 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     guesses.chain(others).flat_map(|met| with_children(schema, met)).chain(direct).collect()
 }
 
-fn any_row(schema: &Schema, view: &View) -> impl Iterator<Item = Effect> {
-    view.findings.tables.iter().flat_map(|&id| schema.with_descendants(id)).map(Row)
+/// The writes that can change which rows a view, or a part of it, sees.
+fn changes_of_rows(schema: &Schema, id: TableId, view: &View) -> Vec<Effect> {
+    let tables = view.findings.tables.iter().flat_map(|&id| schema.with_descendants(id));
+    let columns = schema.definition(id).map(|sql| schema.read_by(&sql)).unwrap_or_default();
+    let updates = columns.into_iter().flat_map(|column| [Update(column), Null(column)]);
+    tables.flat_map(|id| [Row(id), Delete(id)]).chain(updates).collect()
 }
 
 /// Whatever reads a table also reads its children's rows.
@@ -98,8 +104,7 @@ fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
             if computation.counts_rows
                 && let Some(masked) = masked.clone().or_else(unnamed)
             {
-                found.extend(any_row(schema, &view).map(|effect| (effect, masked.clone())));
-                found.extend(view.findings.condition_columns.iter().map(|&column| (Update(column), masked.clone())));
+                found.extend(changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, masked.clone())));
             }
             for (at, &column) in columns.iter().enumerate() {
                 let others = [&columns[..at], &columns[at + 1..]].concat();

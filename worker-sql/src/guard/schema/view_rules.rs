@@ -3,55 +3,86 @@
 use std::collections::BTreeSet;
 
 use super::protection::{positions, protect};
-use super::{ColumnId, Mask, Schema};
+use super::{ColumnId, Mask, Schema, TableId};
 use crate::guard::walk::{Inputs, Operand, taints_of};
 use crate::guard::{Guard, RuleError, TableKind, TableName};
 
 impl Guard {
     pub(in crate::guard) fn lower_view_rules(&mut self) -> Result<(), RuleError> {
-        let (mut lowered, mut combinations, mut hashed) = (Vec::new(), Vec::new(), Vec::new());
-        for (&id, protection) in &self.schema.protections {
-            if !matches!(self.schema.table(id).kind, TableKind::View { definition: Some(_) }) {
-                continue;
-            }
-            let view = self.view(id, 0).ok().flatten();
-            for (at, taint) in taints_of(self, id, view.as_deref()).iter().enumerate() {
-                let Some(mask) = protection.columns[at].mask else { continue };
-                let origin = view.as_ref().and_then(|view| *view.origins.get(at)?);
-                let mut inputs = match view.as_ref().and_then(|view| view.inputs.get(at)) {
-                    Some(inputs) => stored(inputs),
-                    None => self.schema.named_under(id).into_iter().collect(),
-                };
-                // What is made of several columns may be a secret while each of them is not. One of the same name is.
-                if view.is_none() || origin.is_none() && inputs.len() > 1 {
-                    combinations.extend(view.is_some().then(|| inputs.clone()));
-                    let name = &self.schema.table(id).columns[at].name;
-                    inputs.retain(|&(under, at)| positions(self.schema.table(under), name).any(|it| it == at));
-                }
-                let mask = if origin.is_some() { mask } else { Mask::Redact };
-                lowered.extend(inputs.into_iter().map(|(under, at)| (under, at, mask)));
-                hashed.extend((taint.mask() == Some(Mask::Hash)).then_some((id, at)));
+        let schema = &self.schema;
+        let mut pending = Vec::new();
+        for rule in &self.rules.masks {
+            for id in schema.matching(&rule.table).into_iter().filter(|&id| schema.has_definition(id)) {
+                pending.extend(positions(schema.table(id), rule.column.trim()).map(|at| (id, at, rule.mask)));
             }
         }
-        if lowered.is_empty() && combinations.is_empty() {
+        if pending.is_empty() {
             return Ok(());
         }
+        let (mut masked, mut combinations, mut deciding) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+        while let Some((id, at, mask)) = pending.pop() {
+            if masked.insert((id, at, mask)) && schema.has_definition(id) {
+                let (sources, combination) = self.sources_of((id, at));
+                pending.extend(sources.into_iter().map(|(id, at)| (id, at, mask)));
+                combinations.extend(combination);
+                deciding.extend(self.tables_below(id).into_iter().chain([id]).filter(|&id| schema.has_definition(id)));
+            }
+        }
+        let mut hashed = Vec::new();
+        for (&id, protection) in schema.protections.iter().filter(|(id, _)| schema.has_definition(**id)) {
+            let taints = taints_of(self, id, self.view(id, 0).ok().flatten().as_deref());
+            let is_hashed =
+                |&at: &usize| protection.columns[at].mask.is_some() && taints[at].mask() == Some(Mask::Hash);
+            hashed.extend((0..taints.len()).filter(is_hashed).map(|at| (id, at)));
+        }
         // SQLite's rowid is no column. It is masked in a table that is stored by a masked value.
-        let is_rowid = |&mut (id, at, _): &mut (_, usize, _)| at >= self.schema.table(id).columns.len();
-        let name =
-            |id| TableName { schema: self.schema.table(id).schema.clone(), name: self.schema.table(id).name.clone() };
-        self.rules.once_ordered.extend(lowered.extract_if(.., is_rowid).map(|(id, ..)| name(id)));
-        self.schema.protections = protect(&self.schema, &self.rules, lowered)?;
-        self.schema.combinations = combinations;
+        let (columns, rowids): (Vec<_>, _) =
+            masked.into_iter().partition(|&(id, at, _)| at < schema.table(id).columns.len());
+        let name = |id| TableName { schema: schema.table(id).schema.clone(), name: schema.table(id).name.clone() };
+        self.rules.once_ordered.extend(rowids.into_iter().map(|(id, ..)| name(id)));
+        self.schema.protections = protect(&self.schema, &self.rules, columns)?;
+        (self.schema.combinations, self.schema.deciding_views) = (combinations, deciding);
         for (id, at) in hashed {
             self.schema.protections.entry(id).and_modify(|it| it.columns[at].stays_hashed = true);
         }
         (self.views, self.formulas) = Default::default();
         Ok(())
     }
+
+    /// The columns that get the mask of a view's, and its inputs if it combines several.
+    fn sources_of(&self, (id, at): ColumnId) -> (BTreeSet<ColumnId>, Option<BTreeSet<ColumnId>>) {
+        let inputs_of = |(id, at): ColumnId| Some(stored(self.view(id, 0).ok()??.inputs.get(at)?));
+        let passes_on =
+            self.view(id, 0).ok().flatten().is_some_and(|view| view.origins.get(at).is_some_and(Option::is_some));
+        match inputs_of((id, at)) {
+            Some(inputs) if passes_on || inputs.len() < 2 => (inputs, None),
+            // What is made of several columns may be a secret while each of them is not. One of the same name is.
+            inputs => {
+                let name = &self.schema.table(id).columns[at].name;
+                let named = |under| positions(self.schema.table(under), name).map(move |at| (under, at));
+                let is_input = |column: &ColumnId| {
+                    inputs.as_ref().is_none_or(|all| {
+                        all.contains(column) || inputs_of(*column).is_some_and(|it| it.is_subset(all))
+                    })
+                };
+                (self.tables_below(id).into_iter().flat_map(named).filter(is_input).collect(), inputs)
+            }
+        }
+    }
+
+    fn tables_below(&self, id: TableId) -> Vec<TableId> {
+        match self.view(id, 0).ok().flatten() {
+            Some(view) => view.findings.tables.union(&view.findings.named_under).copied().collect(),
+            None => self.schema.tables_under(id).collect(),
+        }
+    }
 }
 
 impl Schema {
+    fn has_definition(&self, id: TableId) -> bool {
+        matches!(self.table(id).kind, TableKind::View { definition: Some(_) })
+    }
+
     pub(in crate::guard) fn has_combinations(&self) -> bool {
         !self.combinations.is_empty()
     }

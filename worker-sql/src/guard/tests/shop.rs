@@ -107,6 +107,7 @@ pub fn shop(letter: char, dialect: Dialect) -> Guard {
         citext_functions: Vec::new(),
         spelling: Default::default(),
         incoming_keys: Default::default(),
+        view_stamps: Default::default(),
         births: Default::default(),
         search_path: names("shop"),
         tables,

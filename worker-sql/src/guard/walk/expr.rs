@@ -254,7 +254,7 @@ impl Walker<'_> {
                 return self.data_type(data_type);
             }
             Expr::Exists { subquery, negated: _ } => {
-                self.findings.semijoins += 1;
+                self.note_semijoin();
                 return self.repeatable_query(subquery, scope, super::query::Position::Exists).map(drop);
             }
             Expr::CompoundFieldAccess { root, access_chain } if dialect == Postgres => {

@@ -39,8 +39,10 @@ pub(in crate::guard) struct Findings {
     pub has_index_hints: bool,
     /// MySQL: some view may lose a condition of its own if the session has no semijoins.
     pub needs_semijoins: bool,
-    /// How many subqueries could become one, and whether one of a view's is under an outer join.
-    pub semijoins: usize,
+    /// Whether there is an `IN`, `ANY`, `ALL` or `EXISTS` with a subquery.
+    pub has_semijoins: bool,
+    /// How many could join the tables of a query around them, and whether one of a view's is under an outer join.
+    pub merged_semijoins: usize,
     pub has_outer_semijoin: bool,
     /// The definition cannot be sent back to the server.
     pub unrepeatable: bool,

@@ -77,7 +77,7 @@ impl Walker<'_> {
         postponed: &mut Vec<&'t mut Expr>,
     ) -> Result<Relation> {
         let TableWithJoins { relation, joins } = table;
-        let before_all = self.findings.semijoins;
+        let before_all = self.findings.merged_semijoins;
         let first = self.factor(relation, &Scope::new(&left, beside), left.sources.is_empty(), outer, role)?;
         left.append(first);
         for Join { relation, global, join_operator } in joins {
@@ -88,7 +88,7 @@ impl Walker<'_> {
             forbid([(*global, "GLOBAL")])?;
             let applies =
                 matches!(join_operator, CrossApply | OuterApply) && matches!(self.dialect, SqlServer | Oracle);
-            let (lateral, before_right) = (Scope::new(&left, beside), self.findings.semijoins);
+            let (lateral, before_right) = (Scope::new(&left, beside), self.findings.merged_semijoins);
             let right = self.factor(relation, &lateral, false, if applies { Some(&lateral) } else { outer }, role)?;
             let is_left = matches!(join_operator, Left(_) | LeftOuter(_));
             let (constraint, kept) = match join_operator {

@@ -15,6 +15,7 @@ mod constant;
 mod dives;
 mod expr;
 mod extremes;
+mod fallible;
 mod fence;
 mod findings;
 mod flat;
@@ -112,8 +113,12 @@ pub(super) struct Walker<'g> {
     derivations: (usize, Option<Arc<str>>),
     /// In a view: how many of those were of a value, as opposed to an order or a function that is not allowed.
     masked_uses: usize,
+    /// And how many of these were in a condition.
+    masked_tests: usize,
     /// How many uses of columns were of ones that may be computed.
     computed_uses: usize,
+    /// In a view: whether the last SELECT names one row by its key.
+    was_look_up: bool,
     /// In a view: the masked column that a named window depends on.
     window_input: Option<Arc<str>>,
     /// MariaDB: how many windows so far have no keys, nor another to take them from.
@@ -284,7 +289,9 @@ impl<'g> Walker<'g> {
             hash_use: HashUse::Shown,
             derivations: (0, None),
             masked_uses: 0,
+            masked_tests: 0,
             computed_uses: 0,
+            was_look_up: false,
             window_input: None,
             keyless_windows: 0,
             columns: 0,

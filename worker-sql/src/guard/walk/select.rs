@@ -55,6 +55,7 @@ impl Walker<'_> {
             (value_table_mode.is_some() || *flavor != SelectFlavor::Standard, "another engine's form of SELECT"),
         ])?;
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
+        let merged_semijoins = self.findings.merged_semijoins;
         let from = self.from(tables, outer, super::table::Role::Read)?;
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
         let (mut calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
@@ -166,6 +167,13 @@ impl Walker<'_> {
         self.named_windows.truncate(outer_windows);
         self.note_keyless_windows(keyless_windows, &projection.outputs);
         self.finish_calls(calls);
+        self.was_look_up = self.in_view()
+            && !(groups || self.returns_sets)
+            && selection.as_ref().is_some_and(|it| self.is_look_up(it, &scope));
+        // Such a query is never merged into a join.
+        if groups || distinct.is_some() {
+            self.findings.merged_semijoins = merged_semijoins;
+        }
         self.shown_order.has_totals = had_totals;
         // The select list is computed for the rows that an empty set drops, too.
         self.findings.condition_may_fail |= self.returns_sets && self.findings.computation_may_fail;

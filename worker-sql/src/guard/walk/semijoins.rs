@@ -22,9 +22,14 @@ impl Walker<'_> {
         self.qualifiers.len().saturating_sub(self.plain_sources)
     }
 
+    pub(super) fn note_semijoin(&mut self) {
+        self.findings.has_semijoins = true;
+        self.findings.merged_semijoins += usize::from(self.open_conditions > 0);
+    }
+
     /// Notes an outer join whose optional side and ON were walked since there were so many `semijoins`.
     pub(super) fn note_outer_join(&mut self, semijoins: usize) {
-        self.findings.has_outer_semijoin |= self.in_view() && self.findings.semijoins > semijoins;
+        self.findings.has_outer_semijoin |= self.in_view() && self.findings.merged_semijoins > semijoins;
     }
 
     pub(super) fn is_steered(&self) -> bool {
@@ -49,7 +54,7 @@ impl Walker<'_> {
 
     /// Takes a walked subquery of an `IN`, `ANY` or `ALL`. `made` is from before the walk.
     pub(super) fn keep_filter(&mut self, mut query: &mut Query, made: usize) {
-        self.findings.semijoins += 1;
+        self.note_semijoin();
         // A view's text is used only where it has index hints.
         let applies = self.needs().avoids_semijoins || self.in_view() && self.has_faulty_subqueries();
         if !applies || self.made_sources() == made {

@@ -86,7 +86,7 @@ impl Walker<'_> {
     }
 
     /// Whether they hold the primary key of a query's one table. Rows of totals have none.
-    fn are_unique(&self, keys: &[String], from: &Relation) -> bool {
+    pub(super) fn are_unique(&self, keys: &[String], from: &Relation) -> bool {
         let [source @ Source { table: Some(id), repeats_keys: false, .. }] = &from.sources[..] else { return false };
         let table = self.schema.table(*id);
         let Some(key) = table.indexes.iter().find(|it| it.primary && !it.columns.is_empty()) else { return false };

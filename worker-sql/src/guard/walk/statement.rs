@@ -72,7 +72,7 @@ impl Walker<'_> {
         let hash_use =
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
         let will_be_steered = self.has_faulty_subqueries() && (fences || pads || hash_use > HashUse::Shown);
-        let avoids_semijoins = self.findings.semijoins > 0 && (will_be_steered || self.is_steered());
+        let avoids_semijoins = self.findings.has_semijoins && (will_be_steered || self.is_steered());
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
@@ -138,6 +138,8 @@ impl Walker<'_> {
                 beside_targets.remove(&child);
             }
         }
+        let mut checked = &findings.tables | &findings.named_under;
+        checked.extend(schema.deciding_views.iter().filter(|_| !findings.tables.is_empty()));
         let mut columns = findings.tables.iter().flat_map(|&id| &schema.table(id).columns);
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
@@ -156,7 +158,8 @@ impl Walker<'_> {
             settings: settings.into_iter().filter_map(|(needed, setting)| needed.then_some(setting)).collect(),
             targets: targets.iter().map(name).collect(),
             reached_by_keys: reached.iter().map(name).collect(),
-            tables: findings.tables.union(&findings.named_under).chain(&below).map(name).collect(),
+            tables: checked.iter().chain(&below).map(name).collect(),
+            watches_views: writes && guard.has_secrets(),
             descendants: if writes { 0 } else { below.len() },
             masks,
             scrub_errors,

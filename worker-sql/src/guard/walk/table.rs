@@ -460,7 +460,8 @@ impl Walker<'_> {
         ours.calls_user_functions |= theirs.calls_user_functions;
         ours.keeps_unused |= theirs.keeps_unused;
         ours.needs_semijoins |= theirs.needs_semijoins;
-        ours.semijoins += theirs.semijoins.min(1);
+        ours.has_semijoins |= theirs.has_semijoins;
+        ours.merged_semijoins += theirs.merged_semijoins.min(1);
         ours.has_outer_semijoin |= theirs.has_outer_semijoin;
         if matches!(self.subject, Subject::View { .. }) && !table.is_materialized {
             ours.computations.extend(theirs.computations.iter().cloned());

@@ -52,6 +52,7 @@ impl Walker<'_> {
             self.note_masked_use(column, place);
             self.derive_from(column.clone());
             self.masked_uses += 1;
+            self.masked_tests += usize::from(self.open_conditions > 0);
             return Ok(());
         }
         Err(match taint {

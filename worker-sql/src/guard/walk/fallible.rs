@@ -1,0 +1,129 @@
+//! Whether one part of a view can fail on a masked value, and whether that takes values which were chosen to that end.
+
+use sqlparser::ast::BinaryOperator::{Divide, Minus, Modulo, Multiply, MyIntegerDivide, Plus};
+use sqlparser::ast::*;
+
+use super::barrier::{Kind, bound_of};
+use super::row_order::{conjuncts, is_misparsed};
+use super::scope::Scope;
+use super::total::{has, is_constant};
+use super::{Walker, values_of};
+use crate::guard::Dialect::{MySql, Postgres, Sqlite};
+use crate::guard::functions;
+use crate::guard::text::reveal;
+
+const NEVER_FAIL: &str = "crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
+                          locate reverse right row sha sha1 sha2 strpos substring_index timestampdiff total";
+/// These fail only by their later arguments, or on a result that is too large.
+const FAIL_BY_OPTIONS: &str =
+    "lpad regexp_replace repeat replace round rpad split_part substr substring translate trunc";
+
+impl Walker<'_> {
+    /// `None` if it cannot fail. Otherwise whether it can by chance.
+    pub(super) fn failure_of(&self, expr: &Expr, scope: &Scope) -> Option<bool> {
+        let is_among = |list: &str, name: &str| list.split(' ').any(|it| it == name);
+        match expr {
+            _ if self.is_bounded(expr, scope) => None,
+            // A date can be later than any timestamp.
+            Expr::Cast { expr: date, data_type: DataType::Timestamp(..), .. }
+                if self.dialect == Postgres && self.uses_type(date, scope, |it| it == "date") =>
+            {
+                Some(false)
+            }
+            Expr::Function(call) => match &*call.name.to_string().to_lowercase().replace('"', "") {
+                // The owner's are trusted with the stored values.
+                name if !functions::is_built_in(self.dialect, name) => Some(false),
+                "avg" | "round" if self.dialect == Sqlite => None,
+                "format"
+                    if self.dialect == Postgres
+                        && values_of(call).next().is_some_and(|it| is_plain_pattern(it, scope)) =>
+                {
+                    None
+                }
+                // They add integers in a wider type, and a float that is near its limit takes no notice of the others.
+                "sum" | "avg" if matches!(self.dialect, Postgres | MySql) => {
+                    let is_exact =
+                        |name: &str| ["decimal", "numeric", "money", "interval"].iter().any(|it| name.contains(it));
+                    (self.uses_type(expr, scope, is_exact) || has(expr, |it| matches!(it, Expr::Cast { .. })))
+                        .then_some(false)
+                }
+                "sum" | "avg" => Some(false),
+                name if self.is_total(expr, scope) || is_among(NEVER_FAIL, name) => None,
+                "json_object" | "json_build_object" | "jsonb_build_object"
+                    if self.dialect != Sqlite && values_of(call).step_by(2).all(|key| is_constant(key, scope)) =>
+                {
+                    None
+                }
+                name if is_among(FAIL_BY_OPTIONS, name) => {
+                    Some(!values_of(call).skip(1).all(|option| is_constant(option, scope)))
+                }
+                // Arrays of two lengths make no array.
+                name => Some(!functions::may_aggregate(name) || self.uses_type(expr, scope, |it| it.ends_with(']'))),
+            },
+            _ if self.is_total(expr, scope) => None,
+            Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo | MyIntegerDivide, .. } => {
+                let is_unsigned = |name: &str| name.contains("unsigned");
+                Some(
+                    self.dialect != MySql
+                        || self.uses_type(expr, scope, is_unsigned)
+                        || is_unsigned(&expr.to_string().to_lowercase()),
+                )
+            }
+            Expr::Substring { substring_from, substring_for, .. } => {
+                let are_constant = substring_from.iter().chain(substring_for).all(|it| is_constant(it, scope));
+                (self.dialect == Postgres && !are_constant).then_some(true)
+            }
+            Expr::Subquery(query) => {
+                (!(self.was_look_up && query.body.as_select().is_some() || gives_one_row(query))).then_some(true)
+            }
+            Expr::Cast { data_type: DataType::CharacterVarying(_), .. } | Expr::Ceil { .. } | Expr::Floor { .. } => {
+                None
+            }
+            _ => Some(true),
+        }
+    }
+
+    /// Whether a view's walked WHERE sets the primary key of its one table equal to columns of an outer query.
+    pub(super) fn is_look_up(&self, filter: &Expr, scope: &Scope) -> bool {
+        let is_own =
+            |it: &Expr| bound_of(it, scope).is_some_and(|it| scope.from.columns.iter().any(|own| own.sql == it.sql));
+        let key = |condition: &Expr| {
+            let Expr::BinaryOp { left, op: BinaryOperator::Eq, right } = condition else { return None };
+            let (key, value) = if is_own(left) { (left, right) } else { (right, left) };
+            let kind = self.column_kind(key, scope).filter(|kind| *kind != Kind::Text)?;
+            (!is_own(value) && self.column_kind(value, scope) == Some(kind)).then(|| key.to_string())
+        };
+        !is_misparsed(self.dialect, filter)
+            && self.are_unique(&Vec::from_iter(conjuncts(filter).into_iter().filter_map(key)), scope.from)
+    }
+}
+
+fn is_plain_pattern(pattern: &Expr, scope: &Scope) -> bool {
+    is_constant(pattern, scope) && !reveal(&pattern.to_string()).replace("%s", "").contains('%')
+}
+
+pub(super) fn is_query(expr: &Expr) -> bool {
+    match expr {
+        Expr::Function(call) => matches!(call.args, FunctionArguments::Subquery(_)),
+        _ => matches!(expr, Expr::Subquery(_) | Expr::Exists { .. } | Expr::In { target: InTarget::Subquery(_), .. }),
+    }
+}
+
+pub(super) fn aggregates(call: &Function) -> bool {
+    call.over.is_none() && functions::may_aggregate(&call.name.to_string().to_lowercase())
+}
+
+fn gives_one_row(query: &Query) -> bool {
+    let is_total = |item: &SelectItem| match item {
+        SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, .. } => {
+            has(item, |part| matches!(part, Expr::Function(call) if aggregates(call))) && !has(item, is_query)
+        }
+        _ => false,
+    };
+    let has_one_group = |select: &Select| {
+        matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+            && select.projection.iter().any(is_total)
+    };
+    query.limit_clause.as_ref().is_some_and(|limit| limit.to_string().trim() == "LIMIT 1")
+        || query.body.as_select().is_some_and(has_one_group)
+}
