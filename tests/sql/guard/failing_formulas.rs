@@ -169,6 +169,8 @@ fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
     for formula in [
         "(SELECT o.id FROM o WHERE o.code = pin AND active = 1)",
         "CASE WHEN pin = 7 THEN 1 / (SELECT count(*) FROM o WHERE active = 0) END",
+        "EXISTS (SELECT 1 WHERE t.id <= (SELECT o.id FROM o WHERE o.code = pin AND active = 1))",
+        "(SELECT 100 * count(*) FILTER (WHERE active = 1) / count(*) FROM o WHERE o.code = pin)",
     ] {
         let script = format!(
             "CREATE TABLE t (id int, pin int); CREATE TABLE o (id int, code int, active int, note int);

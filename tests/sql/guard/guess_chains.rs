@@ -24,7 +24,7 @@ fn a_guess_cannot_pass_through_a_third_column() {
     let writes = [("INSERT INTO o (n) VALUES (1)", TELLS), ("INSERT INTO o (id, owner) VALUES (1, 1)", "")];
     for view in [
         "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin = h.id AND t.id = o.owner",
-        "SELECT o.id FROM o, t WHERE t.pin = (SELECT h.id FROM h WHERE h.id = o.n)",
+        "SELECT o.id FROM o, t WHERE t.pin = (SELECT h.id FROM h WHERE h.id = o.n LIMIT 1)",
         "SELECT o.id FROM o JOIN h ON h.id = o.n WHERE h.id = (SELECT min(pin) FROM t)",
         "SELECT o.id FROM o JOIN h ON h.id = o.n JOIN t ON t.pin BETWEEN h.id AND h.id + 9",
         "SELECT o.id FROM (SELECT 1 AS k UNION ALL SELECT 2) s JOIN t ON t.pin = s.k JOIN o ON o.n = s.k",
@@ -94,12 +94,12 @@ fn what_only_stands_beside_a_masked_column_bars_no_join_key() {
         "{TABLES}
         CREATE VIEW v1 AS SELECT o.id FROM (SELECT id, team, {ranked} AS r FROM t) x JOIN o ON o.owner = x.team AND o.n = x.id WHERE r = 1;
         CREATE VIEW v2 AS SELECT o.id FROM t JOIN o ON o.owner = t.team WHERE (team, pin) > (1, 5);
-        CREATE VIEW v3 AS SELECT team FROM t JOIN o ON o.n = t.id GROUP BY team HAVING sum(pin) / count(t.id) > 5;
+        CREATE VIEW v3 AS SELECT team FROM t JOIN o ON o.n = t.id GROUP BY team HAVING sum(pin) / count(*) > 5;
         CREATE VIEW v4 AS WITH c AS (SELECT 100 AS least_pay) SELECT o.id FROM c, t, o WHERE pin > least_pay AND o.n > least_pay;
         CREATE VIEW v5 AS SELECT o.id FROM {CANDIDATES} JOIN t ON pin = s.x, (SELECT 1 AS k UNION ALL SELECT 2) z JOIN o ON o.n = z.k;
         CREATE VIEW v6 AS WITH RECURSIVE r AS (SELECT id, pin FROM t WHERE team = 0 UNION ALL SELECT t.id, t.pin FROM t JOIN r ON t.team = r.id)
             SELECT o.id, pin FROM r JOIN o ON o.owner = r.id;
-        CREATE VIEW v7 AS SELECT team FROM t JOIN o ON o.n = t.id GROUP BY team ORDER BY sum(pin) / count(t.id);
+        CREATE VIEW v7 AS SELECT team FROM t JOIN o ON o.n = t.id GROUP BY team ORDER BY sum(pin) / count(*);
         CREATE VIEW v8 AS SELECT o.id FROM t JOIN o ON o.n = t.id ORDER BY rank() OVER (PARTITION BY t.id ORDER BY pin);
         CREATE VIEW v9 AS SELECT 0 AS a, 0 AS b UNION SELECT 1, 1 UNION SELECT n, 2 FROM o UNION SELECT 3, pin FROM t;
         CREATE VIEW v10 AS SELECT r FROM (SELECT rank() OVER a AS r, rank() OVER b AS k FROM t, o WINDOW a AS (ORDER BY pin), b AS (ORDER BY n)) x

@@ -397,3 +397,15 @@ fn a_view_that_is_added_or_changed_bars_a_guess_before_it_is_read() {
         }
     }
 }
+
+#[test]
+fn so_does_a_masked_child_that_the_views_other_table_gains() {
+    let script = "CREATE TABLE t (pin int); CREATE TABLE p (pin int); CREATE TABLE o (n int);
+        CREATE VIEW v AS SELECT n FROM o JOIN p ON pin = n";
+    for database in super::loaded(&[Engine::Postgres], script) {
+        let (server, guess) = (database.serve(SETTINGS), "INSERT INTO o VALUES (1)");
+        server.task(guess).ok();
+        database.execute("ALTER TABLE t INHERIT p");
+        assert_contains(server.task(guess).error(), TELLS);
+    }
+}

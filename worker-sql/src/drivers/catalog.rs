@@ -24,7 +24,7 @@
 //! `has_skip_scans` and `names_merged_columns` are about no table.
 //! `incoming_keys` describes foreign keys in any columns. It comes early, so that it holds none that the tables lack, and
 //! `TARGET(expression)` narrows it to those that lead to or from some table names. `functions` is narrowed likewise.
-//! `view_stamps` comes early too, and has a row for each view and row policy that changes with it.
+//! `view_stamps` comes early too, and has a row for each view and row policy that changes with it. Its second column is the name.
 //! `births` is read apart, since only masks need it.
 //! `ONLY(expression)` marks where a query can be narrowed to some table names.
 
@@ -53,7 +53,7 @@ pub fn load(
     Ok(Catalog { tables: builder.tables.into_values().collect(), ..builder.catalog })
 }
 
-/// The rows of one section, narrowed by its `TARGET`.
+/// The rows of one section, narrowed by its `TARGET` if there are `targets`.
 pub fn look_up(
     queries: &str,
     name: &str,
@@ -61,7 +61,7 @@ pub fn look_up(
     literal: fn(&str) -> String,
     fetch: impl FnOnce(&str) -> Result<Vec<Vec<Value>>>,
 ) -> Result<Vec<Vec<String>>> {
-    let sql = narrowed(section(queries, name), Some(targets), literal);
+    let sql = narrowed(section(queries, name), Some(targets).filter(|it| !it.is_empty()), literal);
     Ok(fetch(&sql)?.into_iter().map(|row| Row(row).texts()).collect())
 }
 

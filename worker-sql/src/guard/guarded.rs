@@ -16,7 +16,7 @@ pub struct GuardedQuery {
     pub(super) targets: Vec<TableName>,
     pub(super) beside_targets: Vec<TableName>,
     pub(super) reached_by_keys: Vec<TableName>,
-    pub(super) watches_views: bool,
+    pub(super) watched_views: Option<Vec<TableName>>,
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
     pub(super) plan: Option<PlanCheck>,
@@ -110,9 +110,10 @@ impl GuardedQuery {
         &self.reached_by_keys
     }
 
-    /// Whether a view or a row policy that is new, or has changed, could make it one that tells something.
-    pub fn watches_views(&self) -> bool {
-        self.watches_views
+    /// The views that it does not read, and whose change could make it tell something. An empty list means all
+    /// views and row policies, new ones too.
+    pub fn watched_views(&self) -> Option<&[TableName]> {
+        self.watched_views.as_deref()
     }
 
     pub fn kind(&self) -> StatementKind {

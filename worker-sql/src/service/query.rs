@@ -41,7 +41,7 @@ pub fn run(attempt: &mut Attempt<'_>, query: &Query) -> Result<Summary> {
             Err(refusal) if refusal.may_be_stale() && !is_fresh => continue,
             Err(refusal) => return Err(DriverError::Other(refusal.to_string())),
         };
-        match run_guarded(attempt, query, &snapshot, &guarded) {
+        match run_guarded(attempt, query, &snapshot, &guarded, is_fresh) {
             Ok(Ending::Ran(summary)) => return Ok(summary),
             Ok(Ending::Stale) => {}
             Ok(Ending::TrialFailed) => {
@@ -98,6 +98,7 @@ fn run_guarded(
     query: &Query,
     snapshot: &Snapshot,
     guarded: &GuardedQuery,
+    is_fresh: bool,
 ) -> Result<Ending> {
     let (wanted, given) = (guarded.parameters(), query.params.len());
     if wanted != given {
@@ -127,7 +128,9 @@ fn run_guarded(
     if (!rules.masks.is_empty() || may_show_hidden || guarded.needs_pin()) && !guarded.tables().is_empty() {
         let pin = attempt.driver.pin(&statement)?;
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?
-            || !snapshot.knows_dependents(attempt.driver, guarded)?
+            || !snapshot.knows_keys(attempt.driver, guarded)?
+            // A view that changes during this call might as well have changed after it.
+            || !(is_fresh || snapshot.knows_views(attempt.driver, guarded)?)
         {
             return Ok(Ending::Stale);
         }
@@ -155,8 +158,7 @@ fn run_guarded(
             Some(other) => &mut **other,
             None => &mut *attempt.driver,
         };
-        let fits =
-            held || snapshot.fits(driver, guarded.tables(), None)? && snapshot.knows_dependents(driver, guarded)?;
+        let fits = held || snapshot.fits(driver, guarded.tables(), None)? && snapshot.knows_keys(driver, guarded)?;
         if !(fits && snapshot.knows_functions(driver, guarded)?) {
             return Err(schema_changed());
         }

@@ -115,13 +115,18 @@ impl Snapshot {
         Ok(guarded)
     }
 
-    /// Whether the guard knows every foreign key that a write could set off, and every view that could show its effect.
-    pub fn knows_dependents(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
-        let Catalog { incoming_keys: known, view_stamps, .. } = self.guard.catalog();
-        if query.watches_views() && !driver.look_up("view_stamps", &[])?.iter().all(|view| view_stamps.contains(view)) {
-            return Ok(false);
-        }
-        let targets = query.reached_by_keys();
+    /// Whether the guard knows the views that bear on the statement as they are now. None is locked or planned for that.
+    pub fn knows_views(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
+        let (Some(views), known) = (query.watched_views(), &self.guard.catalog().view_stamps) else { return Ok(true) };
+        let found = HashSet::from_iter(driver.look_up("view_stamps", views)?);
+        let is_watched =
+            |stamp: &&Vec<String>| views.is_empty() || views.iter().any(|it| Some(&it.name) == stamp.get(1));
+        Ok(found.is_subset(known) && known.iter().filter(is_watched).all(|stamp| found.contains(stamp)))
+    }
+
+    /// Whether the guard knows every foreign key that the statement could set off.
+    pub fn knows_keys(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
+        let (targets, known) = (query.reached_by_keys(), &self.guard.catalog().incoming_keys);
         Ok(targets.is_empty() || driver.look_up("incoming_keys", targets)?.iter().all(|key| known.contains(key)))
     }
 

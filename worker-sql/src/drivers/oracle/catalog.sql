@@ -2,7 +2,7 @@
 SELECT SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') FROM dual
 --- view_stamps
 SELECT owner, object_name, object_type, TO_CHAR(last_ddl_time, 'YYYYMMDDHH24MISS')
-FROM all_objects WHERE object_type IN ('VIEW', 'MATERIALIZED VIEW', 'SYNONYM') AND owner IN (OWN_SCHEMAS)
+FROM all_objects WHERE object_type IN ('VIEW', 'MATERIALIZED VIEW', 'SYNONYM') AND owner IN (OWN_SCHEMAS) AND TARGET(object_name)
 --- incoming_keys
 SELECT f.owner, f.table_name, f.constraint_name, t.owner, t.table_name, t.constraint_name
 FROM all_constraints f JOIN all_constraints t ON t.owner = f.r_owner AND t.constraint_name = f.r_constraint_name

@@ -4,9 +4,11 @@ SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))
 SELECT n.nspname::text, c.relname::text, VIEW_VERSION
 FROM pg_catalog.pg_rewrite r JOIN pg_catalog.pg_class c ON c.oid = r.ev_class
   JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE OWN_RULE AND USER_SCHEMA
+WHERE OWN_RULE AND USER_SCHEMA AND TARGET(c.relname)
 UNION ALL
-SELECT p.polrelid::int8::text, p.polname::text, POLICY_VERSION FROM pg_catalog.pg_policy p
+SELECT p.polrelid::int8::text, p.polname::text, POLICY_VERSION FROM pg_catalog.pg_policy p WHERE TARGET(p.polname)
+UNION ALL
+SELECT inhparent::int8::text, '', sum(inhrelid::int8)::text FROM pg_catalog.pg_inherits WHERE TARGET('') GROUP BY inhparent
 --- incoming_keys
 SELECT f.oid::int8, f.conrelid::int8, f.confrelid::int8
 FROM pg_catalog.pg_constraint f JOIN pg_catalog.pg_class c ON c.oid = f.confrelid

@@ -1,7 +1,7 @@
 --- search_path
 SELECT 'main'
 --- view_stamps
-SELECT name, sql FROM sqlite_schema WHERE type IN ('table', 'view') AND rootpage = 0
+SELECT sql, name FROM sqlite_schema WHERE type IN ('table', 'view') AND rootpage = 0 AND TARGET(name)
 --- incoming_keys
 SELECT m.name, k."from", k."table", k."to"
 FROM sqlite_schema m, pragma_foreign_key_list(m.name) k

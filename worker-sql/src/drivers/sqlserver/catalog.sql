@@ -3,7 +3,8 @@ SELECT SCHEMA_NAME()
 --- search_path
 SELECT 'dbo' WHERE SCHEMA_NAME() <> 'dbo'
 --- view_stamps
-SELECT object_id, schema_id, name, CONVERT(varchar(30), modify_date, 126) FROM sys.objects WHERE type IN ('V', 'SN')
+SELECT schema_id, name, object_id, CONVERT(varchar(30), modify_date, 126)
+FROM sys.objects WHERE type IN ('V', 'SN') AND TARGET(name)
 --- incoming_keys
 SELECT k.parent_object_id, k.parent_column_id, k.referenced_object_id, k.referenced_column_id
 FROM sys.objects o JOIN sys.foreign_key_columns k ON k.referenced_object_id = o.object_id

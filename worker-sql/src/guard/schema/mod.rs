@@ -44,7 +44,7 @@ pub(super) struct Schema {
     protections: HashMap<TableId, Protection>,
     /// The inputs of each view's column that has a rule and is computed from several.
     combinations: Vec<BTreeSet<ColumnId>>,
-    /// The views with a rule, and those under them. Their definitions decide which stored columns are masked.
+    /// The views with a rule, and all that is under them. Their definitions decide which stored columns are masked.
     pub deciding_views: BTreeSet<TableId>,
     secrets: secrets::Secrets,
     telling: effects::Telling,

@@ -45,12 +45,18 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
                 .cloned()
                 .flatten()
                 .map_or_else(|| behind(guard, (id, at)), |it| it.iter().filter_map(|it| it.column()).collect());
-            // A rowid, a window or a count numbers the rows as a counter does.
+            // A rowid, a window or an aggregate can number the rows as a counter does.
+            let is_aggregated = |inputs: &[Operand]| BTreeSet::from_iter(inputs).len() < inputs.len();
             let is_numbered = |operand: &Operand| match operand {
                 Operand::Stored((table, at)) => *at >= schema.table(*table).columns.len(),
                 Operand::Picking(_) | Operand::Unstored(..) => true,
             };
-            if view.inputs.get(at).and_then(Option::as_deref).is_some_and(|inputs| inputs.iter().any(is_numbered)) {
+            if view
+                .inputs
+                .get(at)
+                .and_then(Option::as_deref)
+                .is_some_and(|inputs| inputs.iter().any(is_numbered) || is_aggregated(inputs))
+            {
                 direct.extend(
                     changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, secret.label.clone())),
                 );
@@ -98,12 +104,11 @@ fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
         for computation in guard.failing_computations(id, &view) {
             let columns = Vec::from_iter(computation.operands.iter().filter_map(|it| it.column()));
             let masked = schema.first_secret(&columns);
-            let unnamed = || {
-                (computation.is_masked && masked.is_none()).then(|| format!("under {}", schema.table(id).name).into())
-            };
-            if computation.counts_rows
-                && let Some(masked) = masked.clone().or_else(unnamed)
-            {
+            let under_view = || Arc::from(format!("under {}", schema.table(id).name));
+            let unnamed = || (computation.is_masked && masked.is_none()).then(under_view);
+            let is_steered = view.findings.tests_masked || view.findings.sorted_by.is_some();
+            if computation.counts_rows || computation.fails_by_rows && is_steered {
+                let masked = masked.clone().unwrap_or_else(under_view);
                 found.extend(changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, masked.clone())));
             }
             for (at, &column) in columns.iter().enumerate() {

@@ -25,7 +25,7 @@ impl Guard {
                 let (sources, combination) = self.sources_of((id, at));
                 pending.extend(sources.into_iter().map(|(id, at)| (id, at, mask)));
                 combinations.extend(combination);
-                deciding.extend(self.tables_below(id).into_iter().chain([id]).filter(|&id| schema.has_definition(id)));
+                deciding.extend(self.tables_below(id).into_iter().chain([id]));
             }
         }
         let mut hashed = Vec::new();
@@ -52,8 +52,11 @@ impl Guard {
     /// The columns that get the mask of a view's, and its inputs if it combines several.
     fn sources_of(&self, (id, at): ColumnId) -> (BTreeSet<ColumnId>, Option<BTreeSet<ColumnId>>) {
         let inputs_of = |(id, at): ColumnId| Some(stored(self.view(id, 0).ok()??.inputs.get(at)?));
-        let passes_on =
-            self.view(id, 0).ok().flatten().is_some_and(|view| view.origins.get(at).is_some_and(Option::is_some));
+        let view = self.view(id, 0).ok().flatten();
+        let passes_on = view.as_ref().is_some_and(|view| view.origins.get(at).is_some_and(Option::is_some));
+        // In `CASE WHEN shown THEN ssn END` one column gives the value.
+        let giving = view.zip(inputs_of((id, at))).map(|(view, inputs)| &inputs - &view.findings.deciding_columns);
+        let giving = giving.filter(|columns| columns.len() == 1).unwrap_or_default();
         match inputs_of((id, at)) {
             Some(inputs) if passes_on || inputs.len() < 2 => (inputs, None),
             // What is made of several columns may be a secret while each of them is not. One of the same name is.
@@ -65,7 +68,7 @@ impl Guard {
                         all.contains(column) || inputs_of(*column).is_some_and(|it| it.is_subset(all))
                     })
                 };
-                (self.tables_below(id).into_iter().flat_map(named).filter(is_input).collect(), inputs)
+                (self.tables_below(id).into_iter().flat_map(named).filter(is_input).chain(giving).collect(), inputs)
             }
         }
     }

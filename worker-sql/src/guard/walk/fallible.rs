@@ -12,7 +12,7 @@ use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::functions;
 use crate::guard::text::reveal;
 
-const NEVER_FAIL: &str = "crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
+const NEVER_FAIL: &str = "array_length cardinality crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
                           locate reverse right row sha sha1 sha2 strpos substring_index timestampdiff total";
 /// These fail only by their later arguments, or on a result that is too large.
 const FAIL_BY_OPTIONS: &str =
@@ -73,9 +73,12 @@ impl Walker<'_> {
                 let are_constant = substring_from.iter().chain(substring_for).all(|it| is_constant(it, scope));
                 (self.dialect == Postgres && !are_constant).then_some(true)
             }
-            Expr::Subquery(query) => {
-                (!(self.was_look_up && query.body.as_select().is_some() || gives_one_row(query))).then_some(true)
-            }
+            Expr::Subquery(query) => (!(self.was_look_up
+                && query.body.as_select().is_some()
+                && query.limit_clause.is_none()
+                && query.fetch.is_none()
+                || gives_one_row(query)))
+            .then_some(true),
             Expr::Cast { data_type: DataType::CharacterVarying(_), .. } | Expr::Ceil { .. } | Expr::Floor { .. } => {
                 None
             }

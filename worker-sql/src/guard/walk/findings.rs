@@ -77,6 +77,10 @@ pub(in crate::guard) struct Findings {
     pub computations: Vec<Computation>,
     /// In a view: the engine may compute a column that nothing uses.
     pub keeps_unused: bool,
+    /// In a view: a redacted value decides which rows some part sees.
+    pub tests_masked: bool,
+    /// In a view: the stored columns in a `WHEN`, a `FILTER` or the test of an `IF`.
+    pub deciding_columns: BTreeSet<ColumnId>,
     /// In a view: the values that use no column and call a user's function, which may fail whatever the row.
     /// In a statement: those of its views that leave out hidden rows.
     pub steady_calls: Vec<String>,

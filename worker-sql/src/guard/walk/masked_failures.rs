@@ -24,9 +24,9 @@ pub(in crate::guard) struct Computation {
     /// They are columns of one stored row.
     pub is_within_row: bool,
     pub is_masked: bool,
-    /// It is a subquery or a division by a count, which a masked value may set off.
+    /// Whether it fails may depend on which rows there are.
     pub fails_by_rows: bool,
-    /// Whether it fails may depend on which rows there are, together with a masked value.
+    /// And on a masked value in it, or in a branch around it.
     pub counts_rows: bool,
     /// It can fail on values that nobody chose to that end.
     pub fails_by_chance: bool,
@@ -38,7 +38,6 @@ pub(super) struct Before {
     operands: usize,
     computations: usize,
     masked_uses: usize,
-    masked_tests: usize,
     computed_uses: usize,
 }
 
@@ -80,12 +79,11 @@ impl Walker<'_> {
     }
 
     pub(super) fn before_part(&self) -> Before {
-        let Self { masked_uses, masked_tests, computed_uses, .. } = *self;
+        let Self { masked_uses, computed_uses, .. } = *self;
         Before {
             operands: self.operands.len(),
             computations: self.findings.computations.len(),
             masked_uses,
-            masked_tests,
             computed_uses,
         }
     }
@@ -115,39 +113,32 @@ impl Walker<'_> {
                 (part.is_masked, part.is_within_row) = (true, part.is_within_row && is_within_row);
             }
         }
-        let is_average = divides_by_clear_count(expr, scope);
-        let counts_rows = failure == Some(true)
-            && !is_average
-            && self.open_conditions == 0
-            && match expr {
-                _ if is_query(expr) => self.masked_tests > before.masked_tests,
-                // No number of rows that a caller can make overflows these.
-                Expr::BinaryOp { op: Plus | Minus | Multiply, .. } if self.dialect == Postgres => false,
-                _ => {
-                    let is_collected =
-                        |part: &Expr| matches!(part, Expr::Function(call) if call.over.is_some() || aggregates(call));
-                    let are_collected = distinct(&operands).len() < operands.len()
-                        || operands.iter().any(|it| !matches!(it, Operand::Stored(_)));
-                    has_query || has(expr, is_collected) || uses_computed && are_collected
-                }
-            };
-        let fails_by_rows = is_query(expr) || is_average;
-        let own = failure.map(|fails_by_chance| Computation {
-            operands,
-            is_within_row,
-            is_masked,
-            fails_by_rows,
-            counts_rows,
-            fails_by_chance,
+        let own = failure.map(|fails_by_chance| {
+            let is_collected = distinct(&operands).len() < operands.len()
+                || operands.iter().any(|it| !matches!(it, Operand::Stored(_)));
+            let takes_rows = has_query || has(expr, collects) || uses_computed && is_collected;
+            let fails_by_rows = fails_by_chance && takes_rows && !self.suits_any_rows(expr);
+            // Whether a subquery has two rows, or a count is zero, does not depend on the masked values beside it.
+            let counts_rows = fails_by_rows
+                && is_masked
+                && !(is_query(expr) || count_below(expr).is_some_and(|it| is_clear(it, scope)));
+            Computation { operands, is_within_row, is_masked, fails_by_rows, counts_rows, fails_by_chance }
         });
         self.findings.computations.extend(own);
+    }
+
+    fn suits_any_rows(&self, expr: &Expr) -> bool {
+        match expr {
+            // No number of rows that a caller can make overflows these.
+            Expr::BinaryOp { op: Plus | Minus | Multiply, .. } => self.dialect == Postgres,
+            _ => self.has_full_groups && count_below(expr).is_some_and(|count| values_of(count).next().is_none()),
+        }
     }
 
     fn is_within_row(&self, expr: &Expr, scope: &Scope) -> bool {
         let is_within = |source: &Source| {
             let is_beyond = |part: &Expr| match part {
-                _ if is_query(part) => true,
-                Expr::Function(call) => call.over.is_some() || aggregates(call),
+                _ if is_query(part) || collects(part) => true,
                 _ => bound_of(part, scope).is_some_and(|used| !source.columns.iter().any(|it| it.sql == used.sql)),
             };
             source.table.is_some_and(|id| self.schema.table(id).kind == TableKind::Table) && !has(expr, is_beyond)
@@ -156,15 +147,22 @@ impl Walker<'_> {
     }
 }
 
-fn divides_by_clear_count(expr: &Expr, scope: &Scope) -> bool {
-    let Expr::BinaryOp { op: Divide, right, .. } = expr else { return false };
-    let divisor = match unnested(right) {
-        Expr::Cast { expr, .. } => unnested(expr),
-        other => other,
-    };
-    let is_clear = |value: &Expr| bound_of(value, scope).is_some_and(|it| it.field.taint.mask().is_none());
-    matches!(divisor, Expr::Function(call @ Function { filter: None, over: None, .. })
-        if call.name.to_string().eq_ignore_ascii_case("count") && values_of(call).all(is_clear))
+/// The plain `count` by which it divides.
+fn count_below(expr: &Expr) -> Option<&Function> {
+    let Expr::BinaryOp { op: Divide, right, .. } = expr else { return None };
+    let divisor = if let Expr::Cast { expr, .. } = unnested(right) { expr } else { right };
+    let Expr::Function(call @ Function { filter: None, over: None, .. }) = unnested(divisor) else { return None };
+    (call.to_string().eq_ignore_ascii_case("count(*)")
+        || call.name.to_string().eq_ignore_ascii_case("count") && values_of(call).count() == 1)
+        .then_some(call)
+}
+
+fn is_clear(call: &Function, scope: &Scope) -> bool {
+    values_of(call).all(|value| bound_of(value, scope).is_some_and(|it| it.field.taint.mask().is_none()))
+}
+
+fn collects(expr: &Expr) -> bool {
+    matches!(expr, Expr::Function(call) if call.over.is_some() || aggregates(call))
 }
 
 fn branches(expr: &Expr) -> bool {

@@ -113,8 +113,8 @@ pub(super) struct Walker<'g> {
     derivations: (usize, Option<Arc<str>>),
     /// In a view: how many of those were of a value, as opposed to an order or a function that is not allowed.
     masked_uses: usize,
-    /// And how many of these were in a condition.
-    masked_tests: usize,
+    /// Whether each group of the nearest query has a row.
+    has_full_groups: bool,
     /// How many uses of columns were of ones that may be computed.
     computed_uses: usize,
     /// In a view: whether the last SELECT names one row by its key.
@@ -289,7 +289,7 @@ impl<'g> Walker<'g> {
             hash_use: HashUse::Shown,
             derivations: (0, None),
             masked_uses: 0,
-            masked_tests: 0,
+            has_full_groups: false,
             computed_uses: 0,
             was_look_up: false,
             window_input: None,

@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use sqlparser::ast::{Expr, visit_expressions};
 
-use super::scope::{Field, Shape};
-use super::{Subject, Walker};
+use super::barrier::bound_of;
+use super::dives::stored;
+use super::scope::{Field, Scope, Shape};
+use super::{Subject, Walker, values_of};
 use crate::guard::schema::{ColumnId, TableId};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,6 +133,28 @@ impl Walker<'_> {
     /// something once its result is compared with anything.
     pub(super) fn note_other_rows(&mut self, first: usize) {
         self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
+    }
+
+    /// Notes the columns that only choose among a walked expression's values.
+    pub(super) fn note_deciding_columns(&mut self, expr: &Expr, scope: &Scope) {
+        let tests = match expr {
+            Expr::Case { operand, conditions, .. } => {
+                Vec::from_iter(operand.as_deref().into_iter().chain(conditions.iter().map(|it| &it.condition)))
+            }
+            Expr::Function(call) if matches!(&*call.name.to_string().to_lowercase(), "if" | "iif") => {
+                values_of(call).take(1).collect()
+            }
+            Expr::Function(call) => call.filter.as_deref().into_iter().collect(),
+            _ => return,
+        };
+        for test in tests {
+            let _ = visit_expressions(test, |part| {
+                self.findings
+                    .deciding_columns
+                    .extend(bound_of(part, scope).into_iter().flat_map(|it| stored(&it.field)));
+                ControlFlow::<()>::Continue(())
+            });
+        }
     }
 
     /// The operands from `first` on only pick rows. How they meet each other has been noted.

@@ -60,6 +60,9 @@ impl Walker<'_> {
         let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
         let (mut calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
         let has_totals = self.has_totals(group_by);
+        let has_keys = self.in_view()
+            && matches!(&*group_by, GroupByExpr::Expressions(keys, _) if keys.iter().any(|key| !matches!(key, Expr::Tuple(_))));
+        let had_full_groups = std::mem::replace(&mut self.has_full_groups, has_keys && !has_totals);
         let had_totals = std::mem::replace(&mut self.shown_order.has_totals, has_totals);
         let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
         let picks_among_equals = matches!(distinct, Some(Distinct::On(_)));
@@ -174,7 +177,7 @@ impl Walker<'_> {
         if groups || distinct.is_some() {
             self.findings.merged_semijoins = merged_semijoins;
         }
-        self.shown_order.has_totals = had_totals;
+        (self.shown_order.has_totals, self.has_full_groups) = (had_totals, had_full_groups);
         // The select list is computed for the rows that an empty set drops, too.
         self.findings.condition_may_fail |= self.returns_sets && self.findings.computation_may_fail;
         if self.upserts {

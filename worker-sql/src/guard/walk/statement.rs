@@ -138,8 +138,10 @@ impl Walker<'_> {
                 beside_targets.remove(&child);
             }
         }
-        let mut checked = &findings.tables | &findings.named_under;
-        checked.extend(schema.deciding_views.iter().filter(|_| !findings.tables.is_empty()));
+        let watched_views = match writes && guard.has_secrets() {
+            true => Some(Vec::new()),
+            false => Some(Vec::from_iter(schema.deciding_views.iter().map(name))).filter(|views| !views.is_empty()),
+        };
         let mut columns = findings.tables.iter().flat_map(|&id| &schema.table(id).columns);
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
@@ -158,8 +160,8 @@ impl Walker<'_> {
             settings: settings.into_iter().filter_map(|(needed, setting)| needed.then_some(setting)).collect(),
             targets: targets.iter().map(name).collect(),
             reached_by_keys: reached.iter().map(name).collect(),
-            tables: checked.iter().chain(&below).map(name).collect(),
-            watches_views: writes && guard.has_secrets(),
+            tables: findings.tables.union(&findings.named_under).chain(&below).map(name).collect(),
+            watched_views,
             descendants: if writes { 0 } else { below.len() },
             masks,
             scrub_errors,

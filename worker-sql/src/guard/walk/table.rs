@@ -459,6 +459,8 @@ impl Walker<'_> {
         ours.condition_may_warn |= theirs.condition_may_warn || theirs.computation_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
         ours.keeps_unused |= theirs.keeps_unused;
+        ours.tests_masked |= theirs.tests_masked;
+        ours.deciding_columns.extend(&theirs.deciding_columns);
         ours.needs_semijoins |= theirs.needs_semijoins;
         ours.has_semijoins |= theirs.has_semijoins;
         ours.merged_semijoins += theirs.merged_semijoins.min(1);

@@ -52,7 +52,7 @@ impl Walker<'_> {
             self.note_masked_use(column, place);
             self.derive_from(column.clone());
             self.masked_uses += 1;
-            self.masked_tests += usize::from(self.open_conditions > 0);
+            self.findings.tests_masked |= self.open_conditions > 0 || place.starts_with("a comparison");
             return Ok(());
         }
         Err(match taint {
