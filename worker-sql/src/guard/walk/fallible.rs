@@ -33,6 +33,10 @@ impl Walker<'_> {
             Expr::Function(call) => match &*call.name.to_string().to_lowercase().replace('"', "") {
                 // The owner's are trusted with the stored values.
                 name if !functions::is_built_in(self.dialect, name) => Some(false),
+                // `ARRAY(SELECT …)` takes any number of rows, though only arrays of one length.
+                _ if is_query(expr) => Some(self.last_origin.is_some_and(|(id, at)| {
+                    self.schema.table(id).columns.get(at).is_some_and(|it| it.stored_type().ends_with(']'))
+                })),
                 "avg" | "round" if self.dialect == Sqlite => None,
                 "format"
                     if self.dialect == Postgres
