@@ -169,6 +169,8 @@ fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
     for formula in [
         "(SELECT o.id FROM o WHERE o.code = pin AND active = 1)",
         "CASE WHEN pin = 7 THEN 1 / (SELECT count(*) FROM o WHERE active = 0) END",
+        "CASE WHEN EXISTS (SELECT 1 FROM o WHERE o.code = pin AND active = 1) THEN 0 ELSE 100 / t.id END",
+        "ARRAY(SELECT ARRAY[o.id] FROM o WHERE o.code = pin AND active = 1)",
         "EXISTS (SELECT 1 WHERE t.id <= (SELECT o.id FROM o WHERE o.code = pin AND active = 1))",
         "(SELECT 100 * count(*) FILTER (WHERE active = 1) / count(*) FROM o WHERE o.code = pin)",
     ] {
@@ -177,5 +179,22 @@ fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
             CREATE VIEW v AS SELECT t.id, {formula} AS x FROM t ORDER BY t.id"
         );
         check(&[Postgres], SETTINGS, &script, &writes);
+    }
+}
+
+#[test]
+fn only_a_hashed_aggregate_or_a_steered_formula_bars_a_report_views_rows() {
+    let tables = "CREATE TABLE t (id int PRIMARY KEY, pin int); CREATE TABLE o (t int, n int);";
+    let (joined, delete) = ("FROM t JOIN o ON o.t = t.id", "DELETE FROM o WHERE t = 1");
+    let report =
+        format!("SELECT t.id, pin, count(*)::int AS c, sum(n) / 100 AS s {joined} GROUP BY t.id, pin ORDER BY t.id");
+    check(&[Postgres], SETTINGS, &format!("{tables} CREATE VIEW v AS {report}"), &[(delete, "")]);
+    let hashing =
+        "allowed_operations: [SELECT, DELETE], masking: { salt: s, rules: [{ table: v, column: x, action: hash }] }";
+    for (view, refusal) in [
+        (format!("SELECT CASE WHEN pin = 0 THEN NULL ELSE pin END AS x {joined}"), ""),
+        (format!("SELECT t.id * count(*) AS x {joined} GROUP BY t.id"), "a view or a foreign key would reveal"),
+    ] {
+        check(&Engine::ALL, hashing, &format!("{tables} CREATE VIEW v AS {view}"), &[(delete, refusal)]);
     }
 }

@@ -128,7 +128,8 @@ fn a_namesake_in_a_lower_view_leads_to_its_stored_column() {
 
 #[test]
 fn a_rule_on_a_choice_reaches_the_one_column_that_gives_its_value() {
-    let script = "CREATE TABLE t (a int, ok int); INSERT INTO t VALUES (1, 2); CREATE VIEW v AS SELECT CASE WHEN ok = 2 THEN a END AS email FROM t";
+    let script = "CREATE TABLE t (a int, ok int); INSERT INTO t VALUES (1, 2); CREATE VIEW v AS SELECT CASE WHEN ok = 2 THEN a END AS email,
+        CASE WHEN a IS NULL THEN 0 ELSE 1 END AS known FROM t";
     for database in loaded(&Engine::ALL, script) {
         assert_eq!(
             database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"],

@@ -16,7 +16,8 @@ pub struct GuardedQuery {
     pub(super) targets: Vec<TableName>,
     pub(super) beside_targets: Vec<TableName>,
     pub(super) reached_by_keys: Vec<TableName>,
-    pub(super) watched_views: Option<Vec<TableName>>,
+    pub(super) deciding_views: Vec<TableName>,
+    pub(super) watches_all_views: bool,
     /// How many of `tables`, at the end, are read only through a parent.
     pub(super) descendants: usize,
     pub(super) plan: Option<PlanCheck>,
@@ -112,8 +113,12 @@ impl GuardedQuery {
 
     /// The views that it does not read, and whose change could make it tell something. An empty list means all
     /// views and row policies, new ones too.
-    pub fn watched_views(&self) -> Option<&[TableName]> {
-        self.watched_views.as_deref()
+    /// After a catalog that `is_fresh`, a new view might as well have come after the write.
+    pub fn watched_views(&self, is_fresh: bool) -> Option<&[TableName]> {
+        match self.watches_all_views && !is_fresh {
+            true => Some(&[]),
+            false => Some(&self.deciding_views[..]).filter(|views| !views.is_empty()),
+        }
     }
 
     pub fn kind(&self) -> StatementKind {

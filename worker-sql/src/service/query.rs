@@ -129,8 +129,7 @@ fn run_guarded(
         let pin = attempt.driver.pin(&statement)?;
         if !snapshot.fits(attempt.driver, guarded.tables(), pin.stamp)?
             || !snapshot.knows_keys(attempt.driver, guarded)?
-            // A view that changes during this call might as well have changed after it.
-            || !(is_fresh || snapshot.knows_views(attempt.driver, guarded)?)
+            || !snapshot.knows_views(attempt.driver, guarded, is_fresh)?
         {
             return Ok(Ending::Stale);
         }

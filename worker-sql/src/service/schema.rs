@@ -116,8 +116,10 @@ impl Snapshot {
     }
 
     /// Whether the guard knows the views that bear on the statement as they are now. None is locked or planned for that.
-    pub fn knows_views(&self, driver: &mut dyn Driver, query: &GuardedQuery) -> Result<bool> {
-        let (Some(views), known) = (query.watched_views(), &self.guard.catalog().view_stamps) else { return Ok(true) };
+    pub fn knows_views(&self, driver: &mut dyn Driver, query: &GuardedQuery, is_fresh: bool) -> Result<bool> {
+        let (Some(views), known) = (query.watched_views(is_fresh), &self.guard.catalog().view_stamps) else {
+            return Ok(true);
+        };
         let found = HashSet::from_iter(driver.look_up("view_stamps", views)?);
         let is_watched =
             |stamp: &&Vec<String>| views.is_empty() || views.iter().any(|it| Some(&it.name) == stamp.get(1));

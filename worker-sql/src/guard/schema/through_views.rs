@@ -46,7 +46,7 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
                 .flatten()
                 .map_or_else(|| behind(guard, (id, at)), |it| it.iter().filter_map(|it| it.column()).collect());
             // A rowid, a window or an aggregate can number the rows as a counter does.
-            let is_aggregated = |inputs: &[Operand]| BTreeSet::from_iter(inputs).len() < inputs.len();
+            let may_collect = view.findings.collects && view.origins.get(at).is_some_and(Option::is_none);
             let is_numbered = |operand: &Operand| match operand {
                 Operand::Stored((table, at)) => *at >= schema.table(*table).columns.len(),
                 Operand::Picking(_) | Operand::Unstored(..) => true,
@@ -55,7 +55,7 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
                 .inputs
                 .get(at)
                 .and_then(Option::as_deref)
-                .is_some_and(|inputs| inputs.iter().any(is_numbered) || is_aggregated(inputs))
+                .is_some_and(|inputs| inputs.iter().any(is_numbered) || may_collect)
             {
                 direct.extend(
                     changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, secret.label.clone())),
@@ -101,12 +101,15 @@ fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     let (schema, mut found) = (&guard.schema, Vec::new());
     for id in schema.visible_ids() {
         let Ok(Some(view)) = guard.view(id, 0) else { continue };
+        let under = Vec::from_iter(view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()));
+        let mut compared = under.iter().chain([&view]).flat_map(|it| &it.findings.comparisons).flatten();
+        let is_steered =
+            view.findings.tests_masked || compared.any(|it| it.column().is_some_and(|it| schema.secret(it).is_some()));
         for computation in guard.failing_computations(id, &view) {
             let columns = Vec::from_iter(computation.operands.iter().filter_map(|it| it.column()));
             let masked = schema.first_secret(&columns);
             let under_view = || Arc::from(format!("under {}", schema.table(id).name));
             let unnamed = || (computation.is_masked && masked.is_none()).then(under_view);
-            let is_steered = view.findings.tests_masked || view.findings.sorted_by.is_some();
             if computation.counts_rows || computation.fails_by_rows && is_steered {
                 let masked = masked.clone().unwrap_or_else(under_view);
                 found.extend(changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, masked.clone())));

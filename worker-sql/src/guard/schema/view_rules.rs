@@ -55,8 +55,8 @@ impl Guard {
         let view = self.view(id, 0).ok().flatten();
         let passes_on = view.as_ref().is_some_and(|view| view.origins.get(at).is_some_and(Option::is_some));
         // In `CASE WHEN shown THEN ssn END` one column gives the value.
-        let giving = view.zip(inputs_of((id, at))).map(|(view, inputs)| &inputs - &view.findings.deciding_columns);
-        let giving = giving.filter(|columns| columns.len() == 1).unwrap_or_default();
+        let (own, choices) = (inputs_of((id, at)), view.iter().flat_map(|view| &view.findings.choices));
+        let giving = choices.filter(|(inputs, _)| Some(inputs) == own.as_ref()).map(|&(_, column)| column);
         match inputs_of((id, at)) {
             Some(inputs) if passes_on || inputs.len() < 2 => (inputs, None),
             // What is made of several columns may be a secret while each of them is not. One of the same name is.

@@ -193,6 +193,7 @@ impl Walker<'_> {
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
         let is_aggregate = over.is_none() && matches!(args, FunctionArguments::List(_));
         let collects = matches!(args, FunctionArguments::Subquery(_));
+        self.findings.collects |= collects || over.is_some() || functions::may_aggregate(&built_in);
         if self.in_view() && shows_row_order(&built_in, args, within_group, &window) {
             self.note_shown_order(is_aggregate);
         } else if self.in_view() && self.open_conditions == 0 && functions::tells_calls_apart(&built_in) {

@@ -52,7 +52,7 @@ impl Walker<'_> {
                 self.note_steady_call(expr, first_steady, scope);
             }
             self.note_conversion(expr, scope);
-            self.note_deciding_columns(expr, scope);
+            self.note_choice(expr, first_operand, scope);
         }
         Ok(taint)
     }

@@ -34,9 +34,14 @@ impl Walker<'_> {
                 // The owner's are trusted with the stored values.
                 name if !functions::is_built_in(self.dialect, name) => Some(false),
                 // `ARRAY(SELECT …)` takes any number of rows, though only arrays of one length.
-                _ if is_query(expr) => Some(self.last_origin.is_some_and(|(id, at)| {
-                    self.schema.table(id).columns.get(at).is_some_and(|it| it.stored_type().ends_with(']'))
-                })),
+                _ if let FunctionArguments::Subquery(query) = &call.args => Some(match self.last_origin {
+                    Some((id, at)) => {
+                        self.schema.table(id).columns.get(at).is_some_and(|it| it.stored_type().ends_with(']'))
+                    }
+                    None => !gives_constant(query),
+                }),
+                // A key must not be NULL.
+                name if name.contains("object_agg") || name.contains("objectagg") => Some(true),
                 "avg" | "round" if self.dialect == Sqlite => None,
                 "format"
                     if self.dialect == Postgres
@@ -133,4 +138,13 @@ fn gives_one_row(query: &Query) -> bool {
     };
     query.limit_clause.as_ref().is_some_and(|limit| limit.to_string().trim() == "LIMIT 1")
         || query.body.as_select().is_some_and(has_one_group)
+}
+
+fn gives_constant(query: &Query) -> bool {
+    let Some(SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, .. }) =
+        query.body.as_select().and_then(|it| it.projection.first())
+    else {
+        return false;
+    };
+    matches!(item, Expr::Value(ValueWithSpan { value: Value::Number(..), .. }))
 }

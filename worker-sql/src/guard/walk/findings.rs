@@ -79,8 +79,10 @@ pub(in crate::guard) struct Findings {
     pub keeps_unused: bool,
     /// In a view: a redacted value decides which rows some part sees.
     pub tests_masked: bool,
-    /// In a view: the stored columns in a `WHEN`, a `FILTER` or the test of an `IF`.
-    pub deciding_columns: BTreeSet<ColumnId>,
+    /// In a view: the inputs of each `CASE`, `IF` or `FILTER` whose value comes from one of them, with that one.
+    pub choices: BTreeSet<(BTreeSet<ColumnId>, ColumnId)>,
+    /// In a view: some part makes one value of several rows.
+    pub collects: bool,
     /// In a view: the values that use no column and call a user's function, which may fail whatever the row.
     /// In a statement: those of its views that leave out hidden rows.
     pub steady_calls: Vec<String>,

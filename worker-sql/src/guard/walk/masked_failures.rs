@@ -8,6 +8,7 @@ use sqlparser::ast::*;
 
 use super::barrier::{bound_of, unnested};
 use super::fallible::{aggregates, is_query};
+use super::magnitude::is_never_zero;
 use super::operands::distinct;
 use super::scope::{Scope, Source};
 use super::total::has;
@@ -103,20 +104,23 @@ impl Walker<'_> {
         // A masked value may decide whether a part of this one is computed at all, as in a CASE. So may it for a column.
         let (uses_computed, has_query) = (self.computed_uses > before.computed_uses, has(expr, is_query));
         let may_branch = self.open_conditions == 0 && branches(expr);
+        let is_chosen_by_rows =
+            matches!(expr, Expr::Case { conditions, .. } if conditions.iter().any(|it| has(&it.condition, is_query)));
         for (at, part) in self.findings.computations.iter_mut().enumerate().filter(|_| is_masked) {
             let is_used = uses_computed && (has_query || part.operands.iter().any(|it| operands.contains(it)));
             let more = distinct(&Vec::from_iter(operands.iter().copied().filter(|it| !part.operands.contains(it))));
             if (at >= before.computations || is_used) && !(part.is_masked && more.is_empty()) {
-                part.counts_rows |= part.fails_by_rows && may_branch && !more.is_empty();
+                part.counts_rows |=
+                    may_branch && (part.fails_by_rows && !more.is_empty() || part.fails_by_chance && is_chosen_by_rows);
                 // What a condition compares with a masked value cannot be written anyway.
                 part.operands.extend(more.into_iter().filter(|_| self.open_conditions == 0));
                 (part.is_masked, part.is_within_row) = (true, part.is_within_row && is_within_row);
             }
         }
         let own = failure.map(|fails_by_chance| {
-            let is_collected = distinct(&operands).len() < operands.len()
-                || operands.iter().any(|it| !matches!(it, Operand::Stored(_)));
-            let takes_rows = has_query || has(expr, collects) || uses_computed && is_collected;
+            let may_lack_divisor = scope.from.sources.len() > 1 && matches!(expr, Expr::BinaryOp { op: Divide, .. });
+            let takes_rows =
+                has_query || has(expr, collects) || uses_computed && self.findings.collects || may_lack_divisor;
             let fails_by_rows = fails_by_chance && takes_rows && !self.suits_any_rows(expr);
             // Whether a subquery has two rows, or a count is zero, does not depend on the masked values beside it.
             let counts_rows = fails_by_rows
@@ -131,6 +135,7 @@ impl Walker<'_> {
         match expr {
             // No number of rows that a caller can make overflows these.
             Expr::BinaryOp { op: Plus | Minus | Multiply, .. } => self.dialect == Postgres,
+            Expr::BinaryOp { op: Divide, right, .. } if is_never_zero(right) => true,
             _ => self.has_full_groups && count_below(expr).is_some_and(|count| values_of(count).next().is_none()),
         }
     }

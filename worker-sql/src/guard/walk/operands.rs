@@ -135,25 +135,29 @@ impl Walker<'_> {
         self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
     }
 
-    /// Notes the columns that only choose among a walked expression's values.
-    pub(super) fn note_deciding_columns(&mut self, expr: &Expr, scope: &Scope) {
-        let tests = match expr {
-            Expr::Case { operand, conditions, .. } => {
-                Vec::from_iter(operand.as_deref().into_iter().chain(conditions.iter().map(|it| &it.condition)))
+    /// Notes a walked expression that chooses among values, with its operands from `first` on.
+    pub(super) fn note_choice(&mut self, expr: &Expr, first: usize, scope: &Scope) {
+        let values = match expr {
+            Expr::Case { conditions, else_result, .. } => {
+                Vec::from_iter(conditions.iter().map(|it| &it.result).chain(else_result.as_deref()))
             }
             Expr::Function(call) if matches!(&*call.name.to_string().to_lowercase(), "if" | "iif") => {
-                values_of(call).take(1).collect()
+                values_of(call).skip(1).collect()
             }
-            Expr::Function(call) => call.filter.as_deref().into_iter().collect(),
+            Expr::Function(call) if call.filter.is_some() => values_of(call).collect(),
             _ => return,
         };
-        for test in tests {
-            let _ = visit_expressions(test, |part| {
-                self.findings
-                    .deciding_columns
-                    .extend(bound_of(part, scope).into_iter().flat_map(|it| stored(&it.field)));
+        let mut giving = BTreeSet::new();
+        for value in values {
+            let _ = visit_expressions(value, |part| {
+                giving.extend(bound_of(part, scope).into_iter().flat_map(|it| stored(&it.field)));
                 ControlFlow::<()>::Continue(())
             });
+        }
+        if let [only] = Vec::from_iter(giving)[..] {
+            self.findings
+                .choices
+                .insert((self.operands.iter().skip(first).filter_map(|it| it.column()).collect(), only));
         }
     }
 

@@ -138,10 +138,6 @@ impl Walker<'_> {
                 beside_targets.remove(&child);
             }
         }
-        let watched_views = match writes && guard.has_secrets() {
-            true => Some(Vec::new()),
-            false => Some(Vec::from_iter(schema.deciding_views.iter().map(name))).filter(|views| !views.is_empty()),
-        };
         let mut columns = findings.tables.iter().flat_map(|&id| &schema.table(id).columns);
         let query = GuardedQuery {
             beside_targets: beside_targets.into_iter().map(name).collect(),
@@ -161,7 +157,8 @@ impl Walker<'_> {
             targets: targets.iter().map(name).collect(),
             reached_by_keys: reached.iter().map(name).collect(),
             tables: findings.tables.union(&findings.named_under).chain(&below).map(name).collect(),
-            watched_views,
+            deciding_views: schema.deciding_views.iter().map(name).collect(),
+            watches_all_views: writes && guard.has_secrets(),
             descendants: if writes { 0 } else { below.len() },
             masks,
             scrub_errors,

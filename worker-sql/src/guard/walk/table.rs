@@ -460,7 +460,8 @@ impl Walker<'_> {
         ours.calls_user_functions |= theirs.calls_user_functions;
         ours.keeps_unused |= theirs.keeps_unused;
         ours.tests_masked |= theirs.tests_masked;
-        ours.deciding_columns.extend(&theirs.deciding_columns);
+        ours.choices.extend(theirs.choices.iter().cloned());
+        ours.collects |= theirs.collects;
         ours.needs_semijoins |= theirs.needs_semijoins;
         ours.has_semijoins |= theirs.has_semijoins;
         ours.merged_semijoins += theirs.merged_semijoins.min(1);
