@@ -170,6 +170,8 @@ fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
         "(SELECT o.id FROM o WHERE o.code = pin AND active = 1)",
         "CASE WHEN pin = 7 THEN 1 / (SELECT count(*) FROM o WHERE active = 0) END",
         "CASE WHEN EXISTS (SELECT 1 FROM o WHERE o.code = pin AND active = 1) THEN 0 ELSE 100 / t.id END",
+        "coalesce((SELECT max(o.id) FROM o WHERE o.code = pin AND active = 1), 100 / t.id)",
+        "(SELECT array_agg(ARRAY[o.id]) FROM o WHERE o.code = pin AND active = 1)",
         "ARRAY(SELECT ARRAY[o.id] FROM o WHERE o.code = pin AND active = 1)",
         "EXISTS (SELECT 1 WHERE t.id <= (SELECT o.id FROM o WHERE o.code = pin AND active = 1))",
         "(SELECT 100 * count(*) FILTER (WHERE active = 1) / count(*) FROM o WHERE o.code = pin)",

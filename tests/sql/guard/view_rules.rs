@@ -127,13 +127,19 @@ fn a_namesake_in_a_lower_view_leads_to_its_stored_column() {
 }
 
 #[test]
-fn a_rule_on_a_choice_reaches_the_one_column_that_gives_its_value() {
-    let script = "CREATE TABLE t (a int, ok int); INSERT INTO t VALUES (1, 2); CREATE VIEW v AS SELECT CASE WHEN ok = 2 THEN a END AS email,
-        CASE WHEN a IS NULL THEN 0 ELSE 1 END AS known FROM t";
-    for database in loaded(&Engine::ALL, script) {
-        assert_eq!(
-            database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"],
-            json!([["[REDACTED]", 2]])
-        );
+fn a_rule_on_a_choice_reaches_the_column_that_gives_its_value() {
+    let tables = "CREATE TABLE t (a int, ok int, k int); INSERT INTO t VALUES (1, 2, 3);
+        CREATE VIEW low AS SELECT k, CASE WHEN ok = 2 THEN a END AS s FROM t;";
+    for view in [
+        "CASE WHEN ok = 2 THEN a END AS email, CASE WHEN a IS NULL THEN 0 ELSE 1 END AS known FROM t",
+        "CASE WHEN ok = 2 THEN CASE WHEN k = 3 THEN a END END AS email FROM t",
+        "CASE WHEN k = 3 THEN s END AS email FROM low",
+        "coalesce(CASE WHEN ok = 2 THEN a END, CASE WHEN k = 3 THEN a END) AS email FROM t",
+        "CASE WHEN k > 0 THEN (SELECT x.a FROM t x WHERE x.k = t.k) END AS email FROM t",
+    ] {
+        for database in loaded(&Engine::ALL, &format!("{tables} CREATE VIEW v AS SELECT {view}")) {
+            let reply = database.serve(&settings("redact", "")).read("SELECT * FROM t").ok();
+            assert_eq!(reply["rows"], json!([["[REDACTED]", 2, 3]]), "{view}");
+        }
     }
 }

@@ -102,15 +102,22 @@ fn met_by_computations(guard: &Guard) -> Vec<(Effect, Arc<str>)> {
     for id in schema.visible_ids() {
         let Ok(Some(view)) = guard.view(id, 0) else { continue };
         let under = Vec::from_iter(view.findings.tables.iter().filter_map(|&id| guard.view(id, 0).ok().flatten()));
-        let mut compared = under.iter().chain([&view]).flat_map(|it| &it.findings.comparisons).flatten();
-        let is_steered =
-            view.findings.tests_masked || compared.any(|it| it.column().is_some_and(|it| schema.secret(it).is_some()));
+        let compared = under.iter().chain([&view]).flat_map(|it| &it.findings.comparisons);
+        let compared = compared.map(|operands| BTreeSet::from_iter(operands.iter().filter_map(|it| it.column())));
+        let compared = Vec::from_iter(compared.filter(|columns| columns.iter().any(|&it| schema.secret(it).is_some())));
+        let is_steered = view.findings.tests_masked || !compared.is_empty();
+        // Which rows of another table meet a masked value can reach any part, through an outer join or a branch.
+        let joins_on_mask = view.findings.has_optional_rows
+            && compared.iter().any(|columns| columns.first().map(|it| it.0) != columns.last().map(|it| it.0));
         for computation in guard.failing_computations(id, &view) {
             let columns = Vec::from_iter(computation.operands.iter().filter_map(|it| it.column()));
             let masked = schema.first_secret(&columns);
             let under_view = || Arc::from(format!("under {}", schema.table(id).name));
             let unnamed = || (computation.is_masked && masked.is_none()).then(under_view);
-            if computation.counts_rows || computation.fails_by_rows && is_steered {
+            if computation.counts_rows
+                || computation.fails_by_rows && is_steered
+                || computation.fails_by_chance && joins_on_mask
+            {
                 let masked = masked.clone().unwrap_or_else(under_view);
                 found.extend(changes_of_rows(schema, id, &view).into_iter().map(|effect| (effect, masked.clone())));
             }

@@ -54,9 +54,8 @@ impl Guard {
         let inputs_of = |(id, at): ColumnId| Some(stored(self.view(id, 0).ok()??.inputs.get(at)?));
         let view = self.view(id, 0).ok().flatten();
         let passes_on = view.as_ref().is_some_and(|view| view.origins.get(at).is_some_and(Option::is_some));
-        // In `CASE WHEN shown THEN ssn END` one column gives the value.
-        let (own, choices) = (inputs_of((id, at)), view.iter().flat_map(|view| &view.findings.choices));
-        let giving = choices.filter(|(inputs, _)| Some(inputs) == own.as_ref()).map(|&(_, column)| column);
+        let giving =
+            view.zip(inputs_of((id, at))).and_then(|(view, inputs)| view.findings.giving(&inputs)).unwrap_or_default();
         match inputs_of((id, at)) {
             Some(inputs) if passes_on || inputs.len() < 2 => (inputs, None),
             // What is made of several columns may be a secret while each of them is not. One of the same name is.

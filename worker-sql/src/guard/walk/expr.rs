@@ -70,7 +70,7 @@ impl Walker<'_> {
                 Expr::OuterJoin(inner) if self.dialect == Oracle => return self.value(inner, scope),
                 Expr::Value(value) => return literal(&value.value),
                 Expr::Subquery(query) => {
-                    self.findings.may_fail = true;
+                    (self.findings.may_fail, self.findings.has_optional_rows) = (true, true);
                     return self.subquery_value(query, scope);
                 }
                 // PostgreSQL stores a NULL with the type of the branch beside it.

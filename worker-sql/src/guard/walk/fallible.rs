@@ -40,6 +40,7 @@ impl Walker<'_> {
                     }
                     None => !gives_constant(query),
                 }),
+                "array_agg" if values_of(call).any(|value| bound_of(value, scope).is_none()) => Some(true),
                 // A key must not be NULL.
                 name if name.contains("object_agg") || name.contains("objectagg") => Some(true),
                 "avg" | "round" if self.dialect == Sqlite => None,

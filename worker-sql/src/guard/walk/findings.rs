@@ -79,10 +79,12 @@ pub(in crate::guard) struct Findings {
     pub keeps_unused: bool,
     /// In a view: a redacted value decides which rows some part sees.
     pub tests_masked: bool,
-    /// In a view: the inputs of each `CASE`, `IF` or `FILTER` whose value comes from one of them, with that one.
-    pub choices: BTreeSet<(BTreeSet<ColumnId>, ColumnId)>,
+    /// In a view: its own, and those of the views below.
+    pub choices: BTreeSet<super::choices::Choice>,
     /// In a view: some part makes one value of several rows.
     pub collects: bool,
+    /// An outer join or a subquery gives NULL where it finds no row.
+    pub has_optional_rows: bool,
     /// In a view: the values that use no column and call a user's function, which may fail whatever the row.
     /// In a statement: those of its views that leave out hidden rows.
     pub steady_calls: Vec<String>,

@@ -105,6 +105,7 @@ impl Walker<'_> {
             let optional_from =
                 if is_left { Some(before_right) } else { Some(before_all).filter(|_| kept == Kept::Right) };
             optional_from.into_iter().for_each(|semijoins| self.note_outer_join(semijoins));
+            self.findings.has_optional_rows |= is_left || kept != Kept::Left;
             let names: Vec<String> = match constraint {
                 JoinConstraint::None => {
                     left.append(right);

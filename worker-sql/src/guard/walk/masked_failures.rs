@@ -104,14 +104,12 @@ impl Walker<'_> {
         // A masked value may decide whether a part of this one is computed at all, as in a CASE. So may it for a column.
         let (uses_computed, has_query) = (self.computed_uses > before.computed_uses, has(expr, is_query));
         let may_branch = self.open_conditions == 0 && branches(expr);
-        let is_chosen_by_rows =
-            matches!(expr, Expr::Case { conditions, .. } if conditions.iter().any(|it| has(&it.condition, is_query)));
         for (at, part) in self.findings.computations.iter_mut().enumerate().filter(|_| is_masked) {
             let is_used = uses_computed && (has_query || part.operands.iter().any(|it| operands.contains(it)));
             let more = distinct(&Vec::from_iter(operands.iter().copied().filter(|it| !part.operands.contains(it))));
             if (at >= before.computations || is_used) && !(part.is_masked && more.is_empty()) {
                 part.counts_rows |=
-                    may_branch && (part.fails_by_rows && !more.is_empty() || part.fails_by_chance && is_chosen_by_rows);
+                    may_branch && (part.fails_by_rows && !more.is_empty() || part.fails_by_chance && has_query);
                 // What a condition compares with a masked value cannot be written anyway.
                 part.operands.extend(more.into_iter().filter(|_| self.open_conditions == 0));
                 (part.is_masked, part.is_within_row) = (true, part.is_within_row && is_within_row);
@@ -135,6 +133,9 @@ impl Walker<'_> {
         match expr {
             // No number of rows that a caller can make overflows these.
             Expr::BinaryOp { op: Plus | Minus | Multiply, .. } => self.dialect == Postgres,
+            Expr::Cast { expr, data_type: DataType::Integer(_) | DataType::Int(_), .. } => {
+                matches!(unnested(expr), Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("count"))
+            }
             Expr::BinaryOp { op: Divide, right, .. } if is_never_zero(right) => true,
             _ => self.has_full_groups && count_below(expr).is_some_and(|count| values_of(count).next().is_none()),
         }

@@ -8,6 +8,7 @@
 mod barrier;
 mod bulk;
 mod call;
+mod choices;
 mod column;
 mod combined_keys;
 mod comparisons;

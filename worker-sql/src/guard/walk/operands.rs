@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use sqlparser::ast::{Expr, visit_expressions};
 
-use super::barrier::bound_of;
-use super::dives::stored;
-use super::scope::{Field, Scope, Shape};
-use super::{Subject, Walker, values_of};
+use super::scope::{Field, Shape};
+use super::{Subject, Walker};
 use crate::guard::schema::{ColumnId, TableId};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,32 +131,6 @@ impl Walker<'_> {
     /// something once its result is compared with anything.
     pub(super) fn note_other_rows(&mut self, first: usize) {
         self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
-    }
-
-    /// Notes a walked expression that chooses among values, with its operands from `first` on.
-    pub(super) fn note_choice(&mut self, expr: &Expr, first: usize, scope: &Scope) {
-        let values = match expr {
-            Expr::Case { conditions, else_result, .. } => {
-                Vec::from_iter(conditions.iter().map(|it| &it.result).chain(else_result.as_deref()))
-            }
-            Expr::Function(call) if matches!(&*call.name.to_string().to_lowercase(), "if" | "iif") => {
-                values_of(call).skip(1).collect()
-            }
-            Expr::Function(call) if call.filter.is_some() => values_of(call).collect(),
-            _ => return,
-        };
-        let mut giving = BTreeSet::new();
-        for value in values {
-            let _ = visit_expressions(value, |part| {
-                giving.extend(bound_of(part, scope).into_iter().flat_map(|it| stored(&it.field)));
-                ControlFlow::<()>::Continue(())
-            });
-        }
-        if let [only] = Vec::from_iter(giving)[..] {
-            self.findings
-                .choices
-                .insert((self.operands.iter().skip(first).filter_map(|it| it.column()).collect(), only));
-        }
     }
 
     /// The operands from `first` on only pick rows. How they meet each other has been noted.

@@ -462,6 +462,7 @@ impl Walker<'_> {
         ours.tests_masked |= theirs.tests_masked;
         ours.choices.extend(theirs.choices.iter().cloned());
         ours.collects |= theirs.collects;
+        ours.has_optional_rows |= theirs.has_optional_rows;
         ours.needs_semijoins |= theirs.needs_semijoins;
         ours.has_semijoins |= theirs.has_semijoins;
         ours.merged_semijoins += theirs.merged_semijoins.min(1);
