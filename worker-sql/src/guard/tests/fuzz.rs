@@ -81,7 +81,8 @@ fn no_splice_of_statements_gets_around_the_guard() {
 }
 
 fn check_text(query: &GuardedQuery, dialect: crate::guard::Dialect, sql: &str) {
-    let text = query.sql().trim_end_matches(';');
+    // The guard's own hint is the only comment that may go out.
+    let text = &query.sql().trim_end_matches(';').replace("SELECT /*+ NO_SEMIJOIN() */", "SELECT");
     let tokens =
         Tokenizer::new(dialect.grammar(), text).tokenize().unwrap_or_else(|error| panic!("{sql}\n{text}\n{error}"));
     let is_word =
