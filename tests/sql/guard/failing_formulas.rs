@@ -38,16 +38,16 @@ fn no_written_operand_makes_a_view_overflow_on_a_masked_value() {
     ] {
         let script = |twin| {
             format!(
-                "CREATE TABLE t (id int, pin int, n bigint, note int); CREATE TABLE o (id int, n bigint);
-                INSERT INTO t VALUES (1, {}, 1, 1); CREATE VIEW low AS {view}; CREATE VIEW v AS SELECT * FROM low;",
+                "CREATE TABLE t (id int, pin int, n bigint); CREATE TABLE o (id int, n bigint); CREATE TABLE far (id int);
+                INSERT INTO t VALUES (1, {}, 1); CREATE VIEW low AS {view}; CREATE VIEW v AS SELECT * FROM low;",
                 if twin { 501 } else { 500 }
             )
         };
-        let settings = format!("{SETTINGS}, allow_list: [t, o, v]");
+        let settings = format!("{SETTINGS}, allow_list: [t, o, far, v]");
         for twins in engines.iter().filter_map(|&engine| Twins::new(engine, &settings, script)) {
             println!("{view}");
             assert_contains(twins.ask(Server::task, write).error(), TELLS);
-            twins.ask(Server::task, "UPDATE t SET note = 2 WHERE id = 1").ok();
+            twins.ask(Server::task, "INSERT INTO far VALUES (1)").ok();
             let fails = twins.databases.each_ref().map(|database| {
                 database.execute(write);
                 database.direct("SELECT id FROM v").is_err()
@@ -71,8 +71,9 @@ fn a_formula_that_cannot_fail_or_is_never_computed_bars_no_write() {
         let script = format!("CREATE TABLE t (id int, pin {types}); CREATE VIEW v AS {view};");
         check(engines, SETTINGS, &script, &[(update, ""), (insert, "")]);
     }
-    let script = format!("CREATE TABLE t (id int, pin bigint, n bigint); CREATE VIEW v AS {GROUPED};");
-    check(MYSQLS, SETTINGS, &script, &[(update, TELLS), ("INSERT INTO t (id, n) VALUES (1, 1)", "")]);
+    let script =
+        "CREATE TABLE t (id int, pin bigint, n bigint); CREATE VIEW v AS SELECT id, pin * n AS total FROM t LIMIT 9;";
+    check(MYSQLS, SETTINGS, script, &[(update, "writing `t.n` could reveal"), (insert, "")]);
 }
 
 #[test]
@@ -162,9 +163,9 @@ fn a_look_up_by_key_cannot_give_two_rows() {
 fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
     let writes = [
         ("UPDATE o SET active = 1 WHERE id = 1", TELLS),
-        ("DELETE FROM o WHERE id = 1", "would reveal the masked column"),
+        ("DELETE FROM o WHERE id = 1", TELLS),
         ("INSERT INTO o (note) VALUES (1)", TELLS),
-        ("UPDATE o SET note = 1 WHERE id = 1", ""),
+        ("INSERT INTO far VALUES (1)", ""),
     ];
     for formula in [
         "(SELECT o.id FROM o WHERE o.code = pin AND active = 1)",
@@ -177,7 +178,7 @@ fn no_write_changes_the_rows_on_which_a_masked_formula_fails() {
         "(SELECT 100 * count(*) FILTER (WHERE active = 1) / count(*) FROM o WHERE o.code = pin)",
     ] {
         let script = format!(
-            "CREATE TABLE t (id int, pin int); CREATE TABLE o (id int, code int, active int, note int);
+            "CREATE TABLE t (id int, pin int); CREATE TABLE o (id int, code int, active int, note int); CREATE TABLE far (id int);
             CREATE VIEW v AS SELECT t.id, {formula} AS x FROM t ORDER BY t.id"
         );
         check(&[Postgres], SETTINGS, &script, &writes);
@@ -195,7 +196,7 @@ fn only_a_hashed_aggregate_or_a_steered_formula_bars_a_report_views_rows() {
         "allowed_operations: [SELECT, DELETE], masking: { salt: s, rules: [{ table: v, column: x, action: hash }] }";
     for (view, refusal) in [
         (format!("SELECT CASE WHEN pin = 0 THEN NULL ELSE pin END AS x {joined}"), ""),
-        (format!("SELECT t.id * count(*) AS x {joined} GROUP BY t.id"), "a view or a foreign key would reveal"),
+        (format!("SELECT t.id * count(*) AS x {joined} GROUP BY t.id"), "through the view `v`"),
     ] {
         check(&Engine::ALL, hashing, &format!("{tables} CREATE VIEW v AS {view}"), &[(delete, refusal)]);
     }

@@ -233,7 +233,7 @@ fn nor_does_a_counter_that_only_leads_to_a_hash() {
         (
             "CREATE TABLE t (n int); CREATE VIEW h AS SELECT row_number() OVER () AS pin FROM t",
             on_view,
-            "takes no new rows",
+            "through the view `h`",
         ),
         ("CREATE TABLE h (pin text DEFAULT md5(random()::text), id int DEFAULT f(), n int)", on_table, ""),
     ] {

@@ -146,7 +146,7 @@ fn a_redacted_column_carries_no_guess_to_another() {
             database.serve(&settings).task("INSERT INTO u VALUES (1, 4711)")
         };
         insert(&["u.id"]).ok();
-        assert_contains(insert(&["u.guess", "o.pin"]).error(), "writing `u.guess` could reveal");
+        assert_contains(insert(&["u.guess", "o.pin"]).error(), "`u.guess` through the view `v`");
     }
 }
 

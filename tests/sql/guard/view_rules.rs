@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::loaded;
 use crate::sql::fixtures::Engine;
+use crate::support::assert_contains;
 
 const TABLE: &str = "CREATE TABLE users (id int, email varchar(40), n int); INSERT INTO users VALUES (1, 'Ann', 2);";
 
@@ -42,11 +43,34 @@ fn a_listed_table_gets_the_mask_too() {
 }
 
 #[test]
-fn a_combination_is_masked_wherever_it_is_repeated_and_its_parts_stay_clear() {
-    let script = format!("{TABLE} CREATE VIEW v AS SELECT id, id + n AS email, n + id + 1 AS again, n FROM users;");
-    for database in loaded(&Engine::ALL, &script) {
-        let reply = database.serve(&settings("redact", "v")).read("SELECT * FROM v").ok();
-        assert_eq!(reply["rows"], json!([[1, "[REDACTED]", "[REDACTED]", 2]]));
+fn a_rule_on_a_combination_masks_the_parts_that_its_view_does_not_show() {
+    let gone = "[REDACTED]";
+    for (items, stored) in [
+        ("a + b + k AS email", json!([[gone, gone, gone]])),
+        ("a + b + k AS email, k, a + 1 AS near", json!([[gone, gone, 3]])),
+        ("a + b AS email, a, b", json!([[gone, gone, 3]])),
+        ("CASE WHEN a > 0 THEN 1 ELSE 0 END AS email, k", json!([[gone, 2, 3]])),
+        ("CASE WHEN a > 0 THEN k END AS email, k", json!([[gone, 2, 3]])),
+        ("sum(a) OVER (PARTITION BY k) AS email", json!([[gone, 2, 3]])),
+    ] {
+        let script = format!(
+            "CREATE TABLE t (a int, b int, k int); INSERT INTO t VALUES (1, 2, 3); CREATE VIEW v AS SELECT {items} FROM t"
+        );
+        for database in loaded(&Engine::ALL, &script) {
+            assert_eq!(database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"], stored, "{items}");
+        }
+    }
+}
+
+#[test]
+fn a_view_with_a_rule_is_refused_if_one_below_cannot_be_followed() {
+    let script = format!(
+        "{TABLE} CREATE VIEW b AS SELECT email, xmin::text AS age FROM users; CREATE VIEW v AS SELECT email FROM b"
+    );
+    for database in loaded(&[Engine::Postgres], &script) {
+        let server = database.serve(&settings("hash", ""));
+        assert_contains(server.read("SELECT email FROM v").error(), "`v` cannot be read");
+        assert_eq!(server.read("SELECT id, n FROM users").ok()["rows"], json!([[1, 2]]));
     }
 }
 
@@ -114,19 +138,6 @@ fn a_rule_follows_its_view_to_another_table_before_that_view_is_read() {
 }
 
 #[test]
-fn a_namesake_in_a_lower_view_leads_to_its_stored_column() {
-    let script =
-        "CREATE TABLE t (a int, b int); INSERT INTO t VALUES (1, 2); CREATE VIEW low AS SELECT a AS email, b FROM t;
-        CREATE VIEW v AS SELECT coalesce(email, b) AS email FROM low";
-    for database in loaded(&Engine::ALL, script) {
-        assert_eq!(
-            database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"],
-            json!([["[REDACTED]", 2]])
-        );
-    }
-}
-
-#[test]
 fn a_rule_on_a_choice_reaches_the_column_that_gives_its_value() {
     let tables = "CREATE TABLE t (a int, ok int, k int); INSERT INTO t VALUES (1, 2, 3);
         CREATE VIEW low AS SELECT k, CASE WHEN ok = 2 THEN a END AS s FROM t;";
@@ -134,6 +145,7 @@ fn a_rule_on_a_choice_reaches_the_column_that_gives_its_value() {
         "CASE WHEN ok = 2 THEN a END AS email, CASE WHEN a IS NULL THEN 0 ELSE 1 END AS known FROM t",
         "CASE WHEN ok = 2 THEN CASE WHEN k = 3 THEN a END END AS email FROM t",
         "CASE WHEN k = 3 THEN s END AS email FROM low",
+        "CASE WHEN ok = 2 THEN a END AS email, CASE WHEN a > 0 THEN ok END AS other FROM t",
         "coalesce(CASE WHEN ok = 2 THEN a END, CASE WHEN k = 3 THEN a END) AS email FROM t",
         "CASE WHEN k > 0 THEN (SELECT x.a FROM t x WHERE x.k = t.k) END AS email FROM t",
     ] {

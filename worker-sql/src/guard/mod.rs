@@ -44,9 +44,6 @@ use walk::{Needs, Walker};
 /// SQLite: returns its first argument, and fails if that has more bytes than the second says.
 pub const BOUNDED_FUNCTION: &str = "heimdall_bounded";
 
-/// SQLite: returns its argument, and fails if a column of numbers would store that as about -2^63.
-pub const ABOVE_LOWEST_FUNCTION: &str = "heimdall_above_lowest";
-
 /// Built once for a catalog, in time linear in its size.
 pub struct Guard {
     schema: Schema,
@@ -156,13 +153,7 @@ impl Guard {
         }
         let id = self.schema.find_in(&table.schema, &table.name);
         let protection = id.and_then(|id| self.schema.protection(id));
-        let mut masks = Vec::from_iter((0..table.columns.len()).map(|at| protection?.columns.get(at)?.mask));
-        if let Some(view) = id.filter(|_| self.schema.has_combinations()).and_then(|id| self.view(id, 0).ok()?) {
-            for ((mask, inputs), taint) in masks.iter_mut().zip(&view.inputs).zip(&view.taints) {
-                *mask = mask.or(taint.mask().filter(|_| self.schema.repeats_combination(inputs)));
-            }
-        }
-        masks
+        (0..table.columns.len()).map(|at| protection?.columns.get(at)?.mask).collect()
     }
 
     /// Whether the table's rows may be stored in the order of a masked column.

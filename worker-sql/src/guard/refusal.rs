@@ -50,6 +50,16 @@ pub enum Refusal {
     #[error("writing `{written}` could reveal the masked column `{column}`; leave it out of the statement")]
     RevealingWrite { written: String, column: String },
     #[error(
+        "this write could reveal the masked column `{column}` through the view `{view}`, which uses it together with other rows; \
+         the tables under that view take writes only if it is off the `allow_list`"
+    )]
+    SteeredView { column: String, view: String },
+    #[error(
+        "this write could reveal the masked column `{0}` through a row policy, which uses it together with other rows; \
+         the tables of that policy can only be read"
+    )]
+    SteeredPolicy(String),
+    #[error(
         "a new row would get a known number in the hashed column `{0}`, and so show that number's hash; \
          the table takes inserts only if its rule redacts that column"
     )]
@@ -125,7 +135,7 @@ pub enum Refusal {
          leave that column out, and read it in a query of its own"
     )]
     RevealingBulk(String),
-    #[error("rows of this table cannot be deleted, since a view or a foreign key would reveal the masked column `{0}`")]
+    #[error("rows of this table cannot be deleted, since a foreign key would reveal the masked column `{0}`")]
     RevealingDelete(String),
     #[error("this table takes no new rows, since they could reveal the masked column `{0}`")]
     RevealingRow(String),
@@ -152,6 +162,7 @@ impl Refusal {
     pub fn may_be_stale(&self) -> bool {
         matches!(self, Self::Table { .. } | Self::Column { .. } | Self::Type(_) | Self::Ambiguous(_))
             || matches!(self, Self::RevealingWrite { .. } | Self::RevealingDelete(_) | Self::RevealingSize { .. })
+            || matches!(self, Self::SteeredView { .. } | Self::SteeredPolicy(_))
             || matches!(self, Self::UnknownConstraints(_) | Self::HiddenKey { .. } | Self::HiddenReference { .. })
             || matches!(self, Self::RowSecurity { .. } | Self::FailingView(_) | Self::ConvertingView(_))
             || matches!(self, Self::HashedCounter(_) | Self::RevealingRow(_) | Self::StrictView(_) | Self::MisreadView)

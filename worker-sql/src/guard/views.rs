@@ -11,11 +11,11 @@ use super::schema::{ColumnId, TableId};
 use super::text::mentions;
 use super::view_order::{SortKey, shown_keys};
 use super::walk::{Field, Findings, Inputs, Redaction, Shape, Taint, Walker, with_stack_for};
-use super::{Column, Guard, Refusal, Table, TableKind, functions};
+use super::{Column, Guard, Refusal, Table, TableKind};
 
 pub(super) const MAX_VIEW_DEPTH: usize = 32;
 
-/// With one of these words, the order of a view's groups may decide what it shows.
+/// With one of these words, the order of a view's rows may decide what it shows.
 const SHOW_ORDER: &[&str] = &["limit", "offset", "fetch", "top", "over", "rownum"];
 
 /// System tables and functions through which a definition could reach any table's values.
@@ -155,7 +155,7 @@ impl Guard {
         }
         // The walk resolves names and stars, but can rewrite two copies of an expression differently.
         let as_written = shown_keys(&query, false);
-        let Shape { mut fields, open: false } = walker.definition(&mut query).ok()? else {
+        let Shape { fields, open: false } = walker.definition(&mut query).ok()? else {
             return None;
         };
         if fields.len() != table.columns.len() {
@@ -173,19 +173,12 @@ impl Guard {
             return None;
         }
         let mut findings = walker.finish().ok()?;
-        for (field, column) in fields.iter_mut().zip(&table.columns) {
-            if field.taint.mask().is_none() && self.schema.repeats_combination(&field.inputs) {
-                let label = Arc::<str>::from(format!("{}.{}", table.name, column.name));
-                field.taint = Taint::Redacted(label.clone());
-                findings.masked.get_or_insert(label.clone());
-                findings.computes_on.get_or_insert(label);
-            }
-        }
         let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
         let has_subquery = words.filter(|word| word.eq_ignore_ascii_case("select")).count() > 1;
-        if has_subquery || SHOW_ORDER.iter().any(|word| mentions(sql, word)) {
-            findings.comparisons.append(&mut findings.order_comparisons);
-        }
+        let picks_by_order = SHOW_ORDER.iter().any(|word| mentions(sql, word));
+        let sorted = findings.follows.clone().filter(|_| has_subquery || picks_by_order);
+        let stored = findings.read_by.clone().filter(|_| picks_by_order);
+        findings.steered_by = findings.steered_by.take().or(sorted).or(stored);
         let is_indexed = findings.avoid_index_scans || fields.iter().any(|field| field.taint == Taint::Indexed);
         // No setting of the guard's applied when it was filled.
         let was_scanned = table.is_materialized && findings.avoid_index_only_scans && is_indexed;
@@ -227,23 +220,13 @@ impl Guard {
         })
     }
 
-    /// Walks a PostgreSQL row policy as a view of its table. `None` if its comparisons may not be all that a write can sway.
+    /// Walks a PostgreSQL row policy as a view of its table.
     pub(super) fn walk_policy(&self, id: TableId, policy: &str) -> Option<Findings> {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
-        let lower = policy.to_lowercase();
-        // A count of rows has no operands, and a whole row names none.
-        let counts = |word: &str| word == "over" || functions::is_aggregate(word);
-        if dialect != Postgres
-            || lower.contains(".*")
-            || lower.split(|c: char| !c.is_alphanumeric() && c != '_').any(counts)
-        {
-            return None;
-        }
         let sql =
             format!("SELECT 1 FROM {}.{} WHERE {policy}", dialect.quote(&table.schema), dialect.quote(&table.name));
-        let mut findings =
-            self.walk_on_table(id, &sql, 1, |walker| (!walker.may_compare_by_rows()).then(|| walker.finish().ok())?)?;
-        findings.comparisons.append(&mut findings.order_comparisons);
+        let mut findings = (dialect == Postgres).then(|| self.walk_on_table(id, &sql, 1, |it| it.finish().ok()))??;
+        findings.steered_by = findings.steered_by.take().or(findings.follows.take());
         Some(findings)
     }
 

@@ -20,9 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::authorizer::Permit;
 use super::catalog::{self, Row};
 use super::{Driver, DriverError, Pin, Result, Server, Sink, Statement, error, literal, quoted, value_from_text};
-use crate::guard::{
-    ABOVE_LOWEST_FUNCTION, BOUNDED_FUNCTION, Births, Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble,
-};
+use crate::guard::{BOUNDED_FUNCTION, Births, Catalog, SCRAMBLE_FUNCTION, StatementKind, TableName, scramble};
 
 /// It also bounds a sort in memory. At the default of 2 MiB, an ordinary GROUP BY spills to disk.
 const CACHE_KIB: i32 = 32 << 10;
@@ -68,18 +66,6 @@ pub fn connect(setup: &Setup, cancel: &CancellationToken) -> Result<Box<dyn Driv
         let (value, most) = (context.get_raw(0), context.get::<i64>(1)?);
         if value.as_bytes().is_ok_and(|bytes| bytes.len() as i64 > most) {
             return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_TOOBIG), None));
-        }
-        Ok(context.get_arg(0))
-    })?;
-    connection.create_scalar_function(ABOVE_LOWEST_FUNCTION, 1, flags, |context| {
-        // However it is written, such a number has these digits.
-        let is_lowest = |text: &str| text.contains('-') && text.replace('.', "").contains("92233720368547");
-        let is_refused = match context.get_raw(0) {
-            ValueRef::Text(bytes) => is_lowest(&String::from_utf8_lossy(bytes)),
-            other => value(other).text().is_some_and(|text| is_lowest(&text)),
-        };
-        if is_refused {
-            return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISMATCH), None));
         }
         Ok(context.get_arg(0))
     })?;

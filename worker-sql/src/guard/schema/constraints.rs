@@ -62,7 +62,7 @@ pub(super) fn met_by_unseen_keys(schema: &Schema, id: TableId) -> Vec<(Effect, A
 }
 
 /// For a condition of the table that is known only by its words: any column that it uses may meet any other.
-pub(super) fn met_by_subquery(schema: &Schema, id: TableId, sql: &str) -> Vec<(Effect, Arc<str>)> {
+fn met_by_subquery(schema: &Schema, id: TableId, sql: &str) -> Vec<(Effect, Arc<str>)> {
     let mut finder = Finder { schema, id, table: schema.table(id), found: Vec::new() };
     let (own, read) = (finder.columns_in(sql), schema.read_by(sql));
     let masked = schema.first_secret(&read);

@@ -18,8 +18,6 @@ pub(in crate::guard) enum Effect {
     Update(ColumnId),
     /// An update to NULL, which meets fewer constraints than other values do, and some that they do not.
     Null(ColumnId),
-    /// An update to -2^63, which SQLite can keep in two forms.
-    Lowest(ColumnId),
     /// An insert that gives the column the next number, where that would show its hash.
     Count(ColumnId),
     /// Any insert, whatever columns it names.
@@ -28,12 +26,25 @@ pub(in crate::guard) enum Effect {
     /// The check or the action of a foreign key that the account cannot see. It could join any two tables.
     UnseenKey,
 }
-use Effect::{Count, Delete, Insert, Lowest, Null, Row, UnseenKey, Update};
+use Effect::{Count, Delete, Insert, Null, Row, UnseenKey, Update};
+
+/// What an effect tells about.
+#[derive(Clone)]
+pub(in crate::guard) struct Told {
+    pub masked: Arc<str>,
+    /// What bars every write to the table, if something does.
+    pub through: Option<Reader>,
+}
+
+#[derive(Clone)]
+pub(in crate::guard) enum Reader {
+    View(Arc<str>),
+    Policy,
+}
 
 #[derive(Default)]
 pub(super) struct Telling {
-    /// Each with a masked column that it tells about.
-    pub effects: HashMap<Effect, Arc<str>>,
+    pub effects: HashMap<Effect, Told>,
     /// The tables of those effects, and those that hold a masked value.
     pub tables: HashSet<TableId>,
     /// For each table, its children and the tables that refer to it.
@@ -45,17 +56,20 @@ pub(super) struct Telling {
 struct Causes(HashMap<Effect, Vec<Effect>>);
 
 /// `through_views` are more first effects.
-pub(super) fn telling(schema: &Schema, through_views: Vec<(Effect, Arc<str>)>) -> Telling {
+pub(super) fn telling(schema: &Schema, mut through_views: Vec<(Effect, Told)>) -> Telling {
     let mut telling = Telling { tables: schema.secrets.keys().copied().collect(), ..Telling::default() };
     telling.dependents = schema.family.children.clone();
+    // Leaving out a column is no cure where the whole table is barred.
+    through_views.sort_by_key(|(_, told)| told.through.is_none());
+    let directly = |(effect, masked)| (effect, Told { masked, through: None });
     let (mut pending, mut causes) = (VecDeque::from(through_views), Causes::default());
     let has_unseen_keys = schema.catalog.tables.iter().any(|table| table.partly_known);
     for id in 0..schema.catalog.tables.len() {
         if has_unseen_keys {
-            pending.extend(constraints::met_by_unseen_keys(schema, id));
+            pending.extend(constraints::met_by_unseen_keys(schema, id).into_iter().map(directly));
             causes.add_unseen_actions(schema, id);
         }
-        pending.extend(constraints::met(schema, id));
+        pending.extend(constraints::met(schema, id).into_iter().map(directly));
         causes.add_columns(schema, id);
         causes.add_parents(schema, id);
         for reference in references(schema, id) {
@@ -63,15 +77,15 @@ pub(super) fn telling(schema: &Schema, through_views: Vec<(Effect, Arc<str>)>) -
             telling.dependents.entry(reference.target).or_default().push(id);
         }
     }
-    while let Some((effect, masked)) = pending.pop_front() {
+    while let Some((effect, told)) = pending.pop_front() {
         if telling.effects.contains_key(&effect) {
             continue;
         }
-        pending.extend(causes.0.remove(&effect).into_iter().flatten().map(|cause| (cause, masked.clone())));
-        if let Insert((id, _)) | Update((id, _)) | Null((id, _)) | Lowest((id, _)) | Row(id) | Delete(id) = effect {
+        pending.extend(causes.0.remove(&effect).into_iter().flatten().map(|cause| (cause, told.clone())));
+        if let Insert((id, _)) | Update((id, _)) | Null((id, _)) | Row(id) | Delete(id) = effect {
             telling.tables.insert(id);
         }
-        telling.effects.insert(effect, masked);
+        telling.effects.insert(effect, told);
     }
     telling
 }
@@ -94,7 +108,6 @@ impl Causes {
             }
             for input in column.generated.iter().flat_map(|sql| mentioned(table, sql)) {
                 for cause in [Update((id, input)), Null((id, input))] {
-                    self.add(cause, Lowest((id, at)));
                     self.add(cause, Update((id, at)));
                     self.add(cause, Null((id, at)));
                 }
@@ -146,7 +159,6 @@ impl Causes {
         let Reference { table, columns, target, target_columns, key: ForeignKey { on_delete, .. } } = reference;
         for &column in columns {
             for &key in target_columns {
-                self.add(Lowest(key), Lowest(column));
                 for cause in [Update(key), Null(key)] {
                     self.add(cause, Update(column));
                     self.add(cause, Null(column));

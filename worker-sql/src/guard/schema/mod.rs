@@ -12,9 +12,9 @@ mod through_views;
 mod view_rules;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 
 pub(super) use effects::Effect;
+use effects::Reader;
 pub(super) use mentions::mentioned;
 pub(super) use protection::Protection;
 use protection::{ColumnProtection, Family, reachable};
@@ -42,8 +42,6 @@ pub(super) struct Schema {
     family: Family,
     /// Only the tables that have a masked column, and their parents.
     protections: HashMap<TableId, Protection>,
-    /// The inputs of each view's column that has a rule and is computed from several.
-    combinations: Vec<BTreeSet<ColumnId>>,
     /// The views with a rule, and all that is under them. Their definitions decide which stored columns are masked.
     pub deciding_views: BTreeSet<TableId>,
     secrets: secrets::Secrets,
@@ -89,7 +87,6 @@ impl Schema {
             visible: vec![rules.allow_list.is_empty(); catalog.tables.len()],
             family: Family::default(),
             protections: HashMap::new(),
-            combinations: Vec::new(),
             deciding_views: BTreeSet::new(),
             secrets: HashMap::new(),
             telling: effects::Telling::default(),
@@ -171,9 +168,15 @@ impl Schema {
         self.dialect == Dialect::MySql && self.catalog.tables.iter().enumerate().any(has_key)
     }
 
-    /// The masked column about which the effect would tell something.
-    pub fn told_by(&self, effect: Effect) -> Option<&Arc<str>> {
-        self.telling.effects.get(&effect)
+    /// Refuses an effect that would tell something. `refusal` gets the masked column, unless the whole table is barred.
+    pub fn refuse_telling(&self, effect: Effect, refusal: impl FnOnce(String) -> Refusal) -> Result<(), Refusal> {
+        let Some(told) = self.telling.effects.get(&effect) else { return Ok(()) };
+        let column = told.masked.to_string();
+        Err(match &told.through {
+            Some(Reader::View(view)) => Refusal::SteeredView { column, view: view.to_string() },
+            Some(Reader::Policy) => Refusal::SteeredPolicy(column),
+            None => refusal(column),
+        })
     }
 
     /// Whether the table holds a masked value, or some write to it would tell about one.

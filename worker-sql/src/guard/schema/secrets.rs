@@ -1,4 +1,4 @@
-//! The stored values that writes must not tell about: the masked columns, and those behind a view's own rule.
+//! The stored values that writes must not tell about: the masked columns, and those behind one that is not followed.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -28,8 +28,10 @@ pub(super) fn secrets(guard: &Guard) -> Secrets {
     for (&id, protection) in &schema.protections {
         for (at, mask) in protection.columns.iter().enumerate().filter_map(|(at, column)| Some((at, column.mask?))) {
             masked.push((id, at, mask));
+            let is_followed = guard.view(id, 0).ok().flatten().is_some_and(|view| view.understood);
+            let behind = if is_followed { Vec::new() } else { schema.named_under(id) };
             // What a listed table shows is no secret.
-            let behind = behind(guard, (id, at)).into_iter().filter(|&(under, _)| !schema.is_visible(under));
+            let behind = behind.into_iter().filter(|&(under, _)| !schema.is_visible(under));
             masked.extend(behind.map(|(under, at)| (under, at, mask)));
         }
     }
@@ -45,24 +47,14 @@ pub(super) fn secrets(guard: &Guard) -> Secrets {
     spread(schema, masked).into_iter().map(of_table).collect()
 }
 
-/// The columns that a view's column may take its value from.
-pub(super) fn behind(guard: &Guard, (id, at): ColumnId) -> Vec<ColumnId> {
-    let schema = &guard.schema;
-    let understood = |id| guard.view(id, 0).ok().flatten().filter(|view| view.understood);
-    let Some(view) = understood(id) else { return schema.named_under(id) };
-    match view.origins.get(at) {
-        Some(&Some(origin)) if !view.findings.mixes_columns => vec![origin],
-        _ => {
-            let unfollowed = view.findings.tables.iter().filter(|&&id| understood(id).is_none());
-            let own = view.findings.tables.iter().flat_map(|&id| schema.columns_of(id));
-            own.chain(unfollowed.flat_map(|&id| schema.named_under(id))).collect()
-        }
-    }
-}
-
 impl Schema {
     pub(in crate::guard) fn secret(&self, (id, at): ColumnId) -> Option<&Secret> {
         self.secrets.get(&id)?.get(at)?.as_ref()
+    }
+
+    pub(super) fn has_unmasked_secret(&self, id: TableId) -> bool {
+        let is_masked = |at: usize| self.protection(id).is_some_and(|it| it.columns[at].mask.is_some());
+        self.secrets.get(&id).is_some_and(|all| all.iter().enumerate().any(|(at, it)| it.is_some() && !is_masked(at)))
     }
 
     fn columns_of(&self, id: TableId) -> impl Iterator<Item = ColumnId> {
@@ -125,9 +117,14 @@ impl Schema {
         found
     }
 
-    /// The columns that a query may read.
+    /// The tables that a query may read.
+    pub(super) fn named_by(&self, sql: &str) -> BTreeSet<TableId> {
+        self.named_in(without_strings(sql).trim())
+    }
+
+    /// The columns that it may.
     pub(super) fn read_by(&self, sql: &str) -> Vec<ColumnId> {
-        let tables = self.named_in(without_strings(sql).trim());
+        let tables = self.named_by(sql);
         let definitions = tables.iter().filter_map(|&id| match &self.table(id).kind {
             TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
             _ => None,

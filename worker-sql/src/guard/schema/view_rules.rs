@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::protection::{positions, protect};
 use super::{ColumnId, Mask, Schema, TableId};
-use crate::guard::walk::{Inputs, Operand, taints_of};
+use crate::guard::walk::{Operand, taints_of};
 use crate::guard::{Guard, RuleError, TableKind, TableName};
 
 impl Guard {
@@ -19,12 +19,10 @@ impl Guard {
         if pending.is_empty() {
             return Ok(());
         }
-        let (mut masked, mut combinations, mut deciding) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+        let (mut masked, mut deciding) = (BTreeSet::new(), BTreeSet::new());
         while let Some((id, at, mask)) = pending.pop() {
             if masked.insert((id, at, mask)) && schema.has_definition(id) {
-                let (sources, combination) = self.sources_of((id, at));
-                pending.extend(sources.into_iter().map(|(id, at)| (id, at, mask)));
-                combinations.extend(combination);
+                pending.extend(self.sources_of((id, at)).into_iter().map(|(id, at)| (id, at, mask)));
                 deciding.extend(self.tables_below(id).into_iter().chain([id]));
             }
         }
@@ -41,7 +39,7 @@ impl Guard {
         let name = |id| TableName { schema: schema.table(id).schema.clone(), name: schema.table(id).name.clone() };
         self.rules.once_ordered.extend(rowids.into_iter().map(|(id, ..)| name(id)));
         self.schema.protections = protect(&self.schema, &self.rules, columns)?;
-        (self.schema.combinations, self.schema.deciding_views) = (combinations, deciding);
+        self.schema.deciding_views = deciding;
         for (id, at) in hashed {
             self.schema.protections.entry(id).and_modify(|it| it.columns[at].stays_hashed = true);
         }
@@ -49,27 +47,30 @@ impl Guard {
         Ok(())
     }
 
-    /// The columns that get the mask of a view's, and its inputs if it combines several.
-    fn sources_of(&self, (id, at): ColumnId) -> (BTreeSet<ColumnId>, Option<BTreeSet<ColumnId>>) {
-        let inputs_of = |(id, at): ColumnId| Some(stored(self.view(id, 0).ok()??.inputs.get(at)?));
-        let view = self.view(id, 0).ok().flatten();
-        let passes_on = view.as_ref().is_some_and(|view| view.origins.get(at).is_some_and(Option::is_some));
-        let giving =
-            view.zip(inputs_of((id, at))).and_then(|(view, inputs)| view.findings.giving(&inputs)).unwrap_or_default();
-        match inputs_of((id, at)) {
-            Some(inputs) if passes_on || inputs.len() < 2 => (inputs, None),
-            // What is made of several columns may be a secret while each of them is not. One of the same name is.
-            inputs => {
-                let name = &self.schema.table(id).columns[at].name;
-                let named = |under| positions(self.schema.table(under), name).map(move |at| (under, at));
-                let is_input = |column: &ColumnId| {
-                    inputs.as_ref().is_none_or(|all| {
-                        all.contains(column) || inputs_of(*column).is_some_and(|it| it.is_subset(all))
-                    })
-                };
-                (self.tables_below(id).into_iter().flat_map(named).filter(is_input).chain(giving).collect(), inputs)
+    /// The columns that get the mask of a view's: those that give its value, or else those that choose it.
+    fn sources_of(&self, (id, at): ColumnId) -> Vec<ColumnId> {
+        let (schema, view) = (&self.schema, self.view(id, 0).ok().flatten());
+        let name = &schema.table(id).columns[at].name;
+        let Some((view, inputs)) = view.as_ref().and_then(|view| Some((view, view.inputs.get(at)?.as_deref()?))) else {
+            let named = |under| positions(schema.table(under), name).map(move |at| (under, at));
+            return self.tables_below(id).into_iter().flat_map(named).collect();
+        };
+        // What the view also shows without a rule is not what this one is meant to hide, if anything else can be.
+        let is_clear = |&at: &usize| schema.protection(id).is_none_or(|it| it.columns[at].mask.is_none());
+        let shown = Vec::from_iter((0..view.origins.len()).filter(is_clear).filter_map(|at| view.origins[at]));
+        let (mut giving, mut tested) = (Vec::new(), Vec::new());
+        for operand in inputs {
+            match *operand {
+                Operand::Stored(column) => giving.push(column),
+                Operand::Tested(column) => tested.push(column),
+                Operand::Picking(_) | Operand::Unstored(..) => {}
             }
         }
+        let is_namesake = |(id, at): ColumnId| positions(schema.table(id), name).any(|it| it == at);
+        let unshown = |columns: &[ColumnId]| {
+            Vec::from_iter(columns.iter().copied().filter(|&column| !shown.contains(&column) || is_namesake(column)))
+        };
+        [unshown(&giving), unshown(&tested), giving, tested].into_iter().find(|it| !it.is_empty()).unwrap_or_default()
     }
 
     fn tables_below(&self, id: TableId) -> Vec<TableId> {
@@ -84,18 +85,4 @@ impl Schema {
     fn has_definition(&self, id: TableId) -> bool {
         matches!(self.table(id).kind, TableKind::View { definition: Some(_) })
     }
-
-    pub(in crate::guard) fn has_combinations(&self) -> bool {
-        !self.combinations.is_empty()
-    }
-
-    /// Whether a view's column is computed from all that one with a rule is.
-    pub(in crate::guard) fn repeats_combination(&self, inputs: &Inputs) -> bool {
-        self.combinations.iter().any(|columns| columns.is_subset(&stored(inputs)))
-    }
-}
-
-fn stored(inputs: &Inputs) -> BTreeSet<ColumnId> {
-    let stored = |operand: &Operand| if let Operand::Stored(column) = operand { Some(*column) } else { None };
-    inputs.as_deref().unwrap_or_default().iter().filter_map(stored).collect()
 }

@@ -129,7 +129,10 @@ impl Walker<'_> {
     pub(super) fn condition(&mut self, expr: &mut Expr, scope: &Scope, place: &'static str) -> Result<()> {
         let operands = self.operands.len();
         self.open_conditions += 1;
-        self.clear(expr, scope, place)?;
+        match self.in_view() {
+            true => self.test(expr, scope, place)?,
+            false => self.clear(expr, scope, place)?,
+        }
         self.open_conditions -= 1;
         self.note_truth(expr, scope);
         self.operands.truncate(operands);

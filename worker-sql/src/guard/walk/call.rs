@@ -89,7 +89,7 @@ impl Walker<'_> {
         self.column_uses += usize::from(self.in_view() && (over.is_some() || functions::may_aggregate(&built_in)));
         self.in_aggregate |= over.is_none() && self.aggregates(&built_in, args);
         let (mut shown, first) = (None, self.operands.len());
-        let computes_on = self.findings.computes_on.take();
+        let (computes_on, earlier) = (self.findings.computes_on.take(), self.start_part());
         match args {
             FunctionArguments::None => {}
             FunctionArguments::Subquery(query) => {
@@ -153,13 +153,14 @@ impl Walker<'_> {
                     {
                         return Err(Refusal::unsupported(STAR_IN_BRACKETS));
                     }
+                    ("if" | "iif", [test, values @ ..]) => {
+                        self.arguments(std::slice::from_mut(test), scope)?;
+                        self.note_tested(first..self.operands.len());
+                        self.arguments(values, scope)?;
+                    }
                     (_, args) => self.arguments(args, scope)?,
                 }
                 clauses.iter_mut().try_for_each(|clause| self.argument_clause(clause, scope))?;
-                if distinct {
-                    self.note_self_comparison(first);
-                }
-                // Two operands may be compared with each other first.
                 if built_in.starts_with("count") && self.operands.len() == first + 1 {
                     self.note_picking(first);
                 }
@@ -168,10 +169,14 @@ impl Walker<'_> {
         if self.dialect == Sqlite && FULL_TEXT.contains(&&*built_in) {
             (self.names_cursor, self.findings.names_cursor) = (!self.in_view(), true);
         }
-        if self.dialect == Postgres && functions::returns_set(&built_in) {
+        let returns_set = self.dialect == Postgres && functions::returns_set(&built_in);
+        // SQLite takes a column that is in no aggregate from the row that has the extreme.
+        let picks_row =
+            self.dialect == Sqlite && matches!(&*built_in, "min" | "max") && self.aggregates(&built_in, args);
+        if returns_set {
             // It is a join.
             (self.findings.drops_rows, self.findings.combines_rows, self.returns_sets) = (true, true, true);
-            self.note_row_source(first);
+            self.note_arguments(first);
         }
         self.sort_keys(within_group, scope)?;
         if self.findings.computes_on.is_some() && sorts_arguments(args, within_group) {
@@ -179,16 +184,16 @@ impl Walker<'_> {
             self.shown_order.sorting_aggregates += 1;
         }
         self.findings.computes_on = self.findings.computes_on.take().or(computes_on);
-        if over.is_none() {
-            self.note_extreme(&built_in, args, first);
-        }
         // A function that is not built in may be an owner's aggregate.
         if (over.is_some() || built_in.is_empty() || functions::may_aggregate(&built_in))
             && !built_in.starts_with("count")
         {
             self.note_other_rows(first);
         }
+        let tested = self.operands.len();
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
+        self.note_tested(tested..self.operands.len());
+        self.finish_steering_part(earlier, returns_set || picks_row);
         self.in_aggregate = was_in_aggregate;
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
         let is_aggregate = over.is_none() && matches!(args, FunctionArguments::List(_));
@@ -207,6 +212,15 @@ impl Walker<'_> {
             self.note_ties(&[sort_keys(args, within_group), window.keys].concat(), is_aggregate, collects, scope);
         }
         Ok(shown)
+    }
+
+    /// Whether a call that has no window is an aggregate. SQLite's `min` and `max` of several values are not.
+    pub(super) fn aggregates(&self, name: &str, arguments: &FunctionArguments) -> bool {
+        match (self.dialect, name) {
+            (Sqlite, "min" | "max") => matches!(arguments, FunctionArguments::List(list) if list.args.len() == 1),
+            (Sqlite, _) => functions::may_aggregate(name),
+            _ => functions::is_aggregate(name),
+        }
     }
 
     pub(super) fn arguments(&mut self, arguments: &mut [FunctionArg], scope: &Scope) -> Result<()> {

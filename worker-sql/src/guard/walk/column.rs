@@ -28,7 +28,10 @@ impl Walker<'_> {
             *self.aggregated.entry(column.sql.clone()).or_default() += 1;
         }
         (self.column_uses, self.last_origin) = (self.column_uses + 1, column.field.origin);
-        self.computed_uses += usize::from(column.field.origin.is_none() || self.findings.mixes_columns);
+        if column.field.origin.is_none() || self.findings.mixes_columns {
+            // It may be computed only where it is used.
+            self.note_fails(self.findings.fails);
+        }
         if column.field.origin.is_none() {
             self.repeat(self.risks_below());
         }
@@ -150,6 +153,7 @@ impl Walker<'_> {
                     continue;
                 }
             };
+            self.note_fails(self.findings.fails);
             for field in candidates {
                 self.note_operand(field);
                 self.use_clear(&field.taint, "an expression by an alias")?;
@@ -261,6 +265,7 @@ impl Walker<'_> {
         if let Some(column) = source.columns.iter().find_map(|it| it.field.taint.masked_column()).filter(|_| is_image) {
             return Err(Refusal::Revealing { what: "`old` or `new` as a whole row", column: column.to_string() });
         }
+        self.note_fails(self.findings.fails);
         for column in &source.columns {
             self.note_use(column);
             self.note_operand(&column.field);

@@ -39,20 +39,17 @@ impl Walker<'_> {
     pub(super) fn value(&mut self, expr: &mut Expr, scope: &Scope) -> Result<Taint> {
         self.weigh(expr);
         let before = self.column_uses;
-        let (first_operand, first_part) = (self.operands.len(), self.parts.len());
         let (user_calls, first_steady) = (self.user_calls, self.findings.steady_calls.len());
-        let part = self.before_part();
+        let part = self.in_view().then(|| self.before_part());
         let taint = self.walk_value(expr, scope)?;
-        if self.in_view() {
-            self.note_operands(expr, first_operand, first_part);
+        if let Some(part) = part {
+            self.note_masked_failure(expr, part, self.column_uses > before, scope);
             if self.column_uses > before {
                 self.note_computation(expr, scope);
-                self.note_masked_failure(expr, part, scope);
             } else if self.user_calls > user_calls {
                 self.note_steady_call(expr, first_steady, scope);
             }
             self.note_conversion(expr, scope);
-            self.note_choice(expr, first_operand, scope);
         }
         Ok(taint)
     }
@@ -70,7 +67,7 @@ impl Walker<'_> {
                 Expr::OuterJoin(inner) if self.dialect == Oracle => return self.value(inner, scope),
                 Expr::Value(value) => return literal(&value.value),
                 Expr::Subquery(query) => {
-                    (self.findings.may_fail, self.findings.has_optional_rows) = (true, true);
+                    self.findings.may_fail = true;
                     return self.subquery_value(query, scope);
                 }
                 // PostgreSQL stores a NULL with the type of the branch beside it.
@@ -96,12 +93,12 @@ impl Walker<'_> {
     }
 
     pub(super) fn subquery_shape(&mut self, query: &mut Query, scope: &Scope) -> Result<Shape> {
-        let (first, first_part) = (self.operands.len(), self.parts.len());
+        let first = self.operands.len();
         let shape = self.repeatable_query(query, scope, super::query::Position::Nested)?;
         self.operands.truncate(first);
-        self.parts.truncate(first_part);
         if self.in_view() {
-            self.note_subquery(&shape.fields, shape.open);
+            shape.fields.iter().for_each(|field| self.note_operand(field));
+            self.operands.extend(self.unknown_inputs().into_iter().filter(|_| shape.open));
         }
         shape.fields.iter().for_each(|field| self.note_member(field));
         self.last_heading = shape.fields.first().map(|field| field.name.clone());
@@ -119,9 +116,9 @@ impl Walker<'_> {
             }
         };
         self.keep_text(&taint)?;
-        // In a view, which row it picks may depend on a masked value.
+        // In a view, which row it picks may depend on a masked value. No one sees a part of a condition.
         Ok(match &self.derivations {
-            (count, Some(column)) if *count > before => Taint::Redacted(column.clone()),
+            (count, Some(column)) if *count > before && self.open_conditions == 0 => Taint::Redacted(column.clone()),
             _ => taint,
         })
     }
@@ -139,7 +136,14 @@ impl Walker<'_> {
         if !has_form(dialect, expr) {
             return Err(Refusal::quoting(expr));
         }
+        let is_in_condition = self.in_view() && self.open_conditions > 0;
         let (operands, place): (Vec<&mut Expr>, _) = match expr {
+            Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, right } if is_in_condition => {
+                return [left, right].into_iter().try_for_each(|side| self.test(side, scope, EXPRESSION));
+            }
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } if is_in_condition => {
+                return self.test(expr, scope, EXPRESSION);
+            }
             Expr::BinaryOp { left, op, right } if self.is_operator(op) => {
                 self.searches |= dialect == Sqlite && matches!(op, BinaryOperator::Match | BinaryOperator::Custom(_));
                 if dialect == Sqlite && op.to_string().ends_with("MATCH") {
@@ -229,9 +233,11 @@ impl Walker<'_> {
                 (present([Some(expr), Some(overlay_what), Some(overlay_from), overlay_for.as_mut()]), "a function")
             }
             Expr::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
-                let mut operands = present([operand.as_mut(), else_result.as_mut()]);
-                operands.extend(conditions.iter_mut().flat_map(|CaseWhen { condition, result }| [condition, result]));
-                (operands, "CASE")
+                let first = self.operands.len();
+                let tests = conditions.iter_mut().map(|it| &mut it.condition);
+                self.all_clear(operand.as_deref_mut().into_iter().chain(tests), scope, "CASE")?;
+                self.note_tested(first..self.operands.len());
+                (conditions.iter_mut().map(|it| &mut it.result).chain(else_result.as_deref_mut()).collect(), "CASE")
             }
             Expr::Tuple(items) => (items.iter_mut().collect(), "a row"),
             Expr::Array(Array { elem, named: _ }) if dialect == Postgres => (elem.iter_mut().collect(), "an array"),

@@ -7,7 +7,7 @@ use super::barrier::{Kind, bound_of};
 use super::row_order::{conjuncts, is_misparsed};
 use super::scope::Scope;
 use super::total::{has, is_constant};
-use super::{Walker, values_of};
+use super::{Fails, Walker, values_of};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::functions;
 use crate::guard::text::reveal;
@@ -19,8 +19,17 @@ const FAIL_BY_OPTIONS: &str =
     "lpad regexp_replace repeat replace round rpad split_part substr substring translate trunc";
 
 impl Walker<'_> {
-    /// `None` if it cannot fail. Otherwise whether it can by chance.
-    pub(super) fn failure_of(&self, expr: &Expr, scope: &Scope) -> Option<bool> {
+    /// Its own parts aside.
+    pub(super) fn failure_of(&self, expr: &Expr, scope: &Scope) -> Fails {
+        match self.fails_by_chance(expr, scope) {
+            None => Fails::Never,
+            Some(false) => Fails::OnChosen,
+            Some(true) => Fails::OnOrdinary,
+        }
+    }
+
+    /// `None` if it cannot fail at all.
+    fn fails_by_chance(&self, expr: &Expr, scope: &Scope) -> Option<bool> {
         let is_among = |list: &str, name: &str| list.split(' ').any(|it| it == name);
         match expr {
             _ if self.is_bounded(expr, scope) => None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Computation, Operand, dives};
+use super::{Computation, Fails, dives};
 use crate::guard::schema::{ColumnId, TableId};
 
 /// What a statement or a view depends on. Each column is an example, kept for messages.
@@ -73,28 +73,23 @@ pub(in crate::guard) struct Findings {
     /// The same for what fails only in a write, on MySQL.
     pub computation_may_warn: bool,
     pub condition_may_warn: bool,
-    /// In a view, beside masks: the parts that can fail, those of the views below too.
-    pub computations: Vec<Computation>,
+    /// In a view, beside masks: how its parts can fail at worst, and those that use a masked value. The views below count.
+    pub fails: Fails,
+    pub computations: BTreeSet<Computation>,
     /// In a view: the engine may compute a column that nothing uses.
     pub keeps_unused: bool,
-    /// In a view: a redacted value decides which rows some part sees.
-    pub tests_masked: bool,
-    /// In a view: its own, and those of the views below.
-    pub choices: BTreeSet<super::choices::Choice>,
+    /// In a view: this masked column decides what shows, together with other rows.
+    pub steered_by: Option<Arc<str>>,
+    /// In a view: so far this one decides only the order of its rows.
+    pub follows: Option<Arc<str>>,
+    /// In a view: the columns of each condition that tests a masked value within its row.
+    pub row_tests: BTreeSet<BTreeSet<ColumnId>>,
     /// In a view: some part makes one value of several rows.
     pub collects: bool,
-    /// An outer join or a subquery gives NULL where it finds no row.
-    pub has_optional_rows: bool,
     /// In a view: the values that use no column and call a user's function, which may fail whatever the row.
     /// In a statement: those of its views that leave out hidden rows.
     pub steady_calls: Vec<String>,
     /// In a view: the stored columns that its own conditions use.
     pub condition_columns: BTreeSet<ColumnId>,
-    /// In a view: what meets in each of its own comparisons.
-    pub comparisons: BTreeSet<Vec<Operand>>,
-    /// Those that decide only the order in which its groups are made.
-    pub order_comparisons: BTreeSet<Vec<Operand>>,
-    /// In a SQLite view: each key of numbers that it shows beside a column's extreme, with that column.
-    pub keys_of_extremes: BTreeSet<(ColumnId, ColumnId)>,
     pub dives: dives::Dives,
 }

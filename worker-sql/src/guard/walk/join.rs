@@ -105,7 +105,6 @@ impl Walker<'_> {
             let optional_from =
                 if is_left { Some(before_right) } else { Some(before_all).filter(|_| kept == Kept::Right) };
             optional_from.into_iter().for_each(|semijoins| self.note_outer_join(semijoins));
-            self.findings.has_optional_rows |= is_left || kept != Kept::Left;
             let names: Vec<String> = match constraint {
                 JoinConstraint::None => {
                     left.append(right);
@@ -197,7 +196,7 @@ impl Walker<'_> {
                     let inputs = self.generated_inputs(first);
                     source.columns.iter_mut().for_each(|column| column.field.inputs = inputs.clone());
                 }
-                self.note_row_source(first);
+                self.note_arguments(first);
                 Ok(source.into())
             }
         })
@@ -259,7 +258,6 @@ impl Walker<'_> {
             let hides_equality = !self.note_equal(&column.field, &other.field);
             seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
-            self.note_compared(&column.field, &other.field);
             column.field.inputs = self.merged_inputs(&column.field, &other.field);
             let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
                 Some((ours, theirs)) => format!("{ours} = {theirs}"),

@@ -138,7 +138,7 @@ fn stored_number(data_type: &str) -> Option<Number> {
     }
 }
 
-pub(super) fn is_never_zero(divisor: &Expr) -> bool {
+fn is_never_zero(divisor: &Expr) -> bool {
     match unnested(divisor) {
         Expr::Cast { expr, data_type: DataType::Numeric(ExactNumberInfo::None), .. } => is_never_zero(expr),
         Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("nullif") => {

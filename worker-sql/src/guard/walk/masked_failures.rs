@@ -3,43 +3,43 @@
 //! The result is redacted, but an engine that does not merge the view computes it all the same. Whether `price * qty`
 //! overflows then gives the price to whoever may write `qty`, and a condition chooses the row that it is tried on.
 
-use sqlparser::ast::BinaryOperator::{Divide, Minus, Multiply, Plus};
-use sqlparser::ast::*;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::barrier::{bound_of, unnested};
-use super::fallible::{aggregates, is_query};
-use super::magnitude::is_never_zero;
-use super::operands::distinct;
-use super::scope::{Scope, Source};
-use super::total::has;
-use super::{Operand, Result, Walker, values_of};
+use sqlparser::ast::Expr;
+
+use super::scope::Scope;
+use super::steering::Earlier;
+use super::{Result, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
-use crate::guard::schema::TableId;
+use crate::guard::schema::{ColumnId, TableId};
 use crate::guard::views::View;
-use crate::guard::{Guard, Refusal, TableKind};
+use crate::guard::{Guard, Refusal};
 
-/// A part of a view that can fail.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::guard) struct Computation {
-    pub operands: Vec<Operand>,
-    /// They are columns of one stored row.
-    pub is_within_row: bool,
-    pub is_masked: bool,
-    /// Whether it fails may depend on which rows there are.
-    pub fails_by_rows: bool,
-    /// And on a masked value in it, or in a branch around it.
-    pub counts_rows: bool,
-    /// It can fail on values that nobody chose to that end.
-    pub fails_by_chance: bool,
+/// On which values a part can fail.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::guard) enum Fails {
+    #[default]
+    Never,
+    OnChosen,
+    OnOrdinary,
 }
 
-/// The walker's counts before a part was walked.
-#[derive(Clone, Copy)]
+/// A part of a view that uses a masked value, and has a part that can fail. The value may decide whether that is computed.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::guard) struct Computation {
+    pub masked: Arc<str>,
+    /// Its inputs, if they are of one stored row.
+    pub row: Option<BTreeSet<ColumnId>>,
+    pub fails: Fails,
+}
+
+/// The walker's state before a part was walked.
 pub(super) struct Before {
     operands: usize,
-    computations: usize,
     masked_uses: usize,
-    computed_uses: usize,
+    fails: Fails,
+    earlier: Earlier,
 }
 
 impl Guard {
@@ -66,7 +66,7 @@ impl Guard {
 impl Walker<'_> {
     /// Whether a caller's condition could pick the row on which the view fails by a masked value.
     pub(super) fn fails_by_mask(&self, id: TableId, view: &View) -> bool {
-        self.guard.failing_computations(id, view).any(|it| it.is_masked && it.fails_by_chance)
+        self.guard.failing_computations(id, view).any(|it| it.fails == Fails::OnOrdinary)
     }
 
     /// In a write, MySQL's strict mode makes an error of any value that does not convert, so far more can fail.
@@ -79,105 +79,35 @@ impl Walker<'_> {
         }
     }
 
-    pub(super) fn before_part(&self) -> Before {
-        let Self { masked_uses, computed_uses, .. } = *self;
+    pub(super) fn before_part(&mut self) -> Before {
         Before {
             operands: self.operands.len(),
-            computations: self.findings.computations.len(),
-            masked_uses,
-            computed_uses,
+            masked_uses: self.masked_uses,
+            fails: std::mem::take(&mut self.fails),
+            earlier: self.start_part(),
         }
+    }
+
+    pub(super) fn note_fails(&mut self, fails: Fails) {
+        self.fails = self.fails.max(fails);
+        self.findings.fails = self.findings.fails.max(fails);
     }
 
     /// Notes a walked part of a view.
-    pub(super) fn note_masked_failure(&mut self, expr: &Expr, before: Before, scope: &Scope) {
-        if !self.schema.has_masks() {
-            return;
+    pub(super) fn note_masked_failure(&mut self, expr: &Expr, before: Before, uses_column: bool, scope: &Scope) {
+        if uses_column && self.schema.has_masks() {
+            self.note_fails(self.failure_of(expr, scope));
         }
         let is_masked = self.masked_uses > before.masked_uses;
-        let failure = self.failure_of(expr, scope);
-        if failure.is_none() && (!is_masked || self.findings.computations.is_empty()) {
-            return;
-        }
-        let operands = self.operands.get(before.operands..).unwrap_or_default().to_vec();
-        let is_within_row = self.is_within_row(expr, scope);
-        // A masked value may decide whether a part of this one is computed at all, as in a CASE. So may it for a column.
-        let (uses_computed, has_query) = (self.computed_uses > before.computed_uses, has(expr, is_query));
-        let may_branch = self.open_conditions == 0 && branches(expr);
-        for (at, part) in self.findings.computations.iter_mut().enumerate().filter(|_| is_masked) {
-            let is_used = uses_computed && (has_query || part.operands.iter().any(|it| operands.contains(it)));
-            let more = distinct(&Vec::from_iter(operands.iter().copied().filter(|it| !part.operands.contains(it))));
-            if (at >= before.computations || is_used) && !(part.is_masked && more.is_empty()) {
-                part.counts_rows |=
-                    may_branch && (part.fails_by_rows && !more.is_empty() || part.fails_by_chance && has_query);
-                // What a condition compares with a masked value cannot be written anyway.
-                part.operands.extend(more.into_iter().filter(|_| self.open_conditions == 0));
-                (part.is_masked, part.is_within_row) = (true, part.is_within_row && is_within_row);
-            }
-        }
-        let own = failure.map(|fails_by_chance| {
-            let may_lack_divisor = scope.from.sources.len() > 1 && matches!(expr, Expr::BinaryOp { op: Divide, .. });
-            let takes_rows =
-                has_query || has(expr, collects) || uses_computed && self.findings.collects || may_lack_divisor;
-            let fails_by_rows = fails_by_chance && takes_rows && !self.suits_any_rows(expr);
-            // Whether a subquery has two rows, or a count is zero, does not depend on the masked values beside it.
-            let counts_rows = fails_by_rows
-                && is_masked
-                && !(is_query(expr) || count_below(expr).is_some_and(|it| is_clear(it, scope)));
-            Computation { operands, is_within_row, is_masked, fails_by_rows, counts_rows, fails_by_chance }
-        });
-        self.findings.computations.extend(own);
-    }
-
-    fn suits_any_rows(&self, expr: &Expr) -> bool {
-        match expr {
-            // No number of rows that a caller can make overflows these.
-            Expr::BinaryOp { op: Plus | Minus | Multiply, .. } => self.dialect == Postgres,
-            Expr::Cast { expr, data_type: DataType::Integer(_) | DataType::Int(_), .. } => {
-                matches!(unnested(expr), Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("count"))
-            }
-            Expr::BinaryOp { op: Divide, right, .. } if is_never_zero(right) => true,
-            _ => self.has_full_groups && count_below(expr).is_some_and(|count| values_of(count).next().is_none()),
-        }
-    }
-
-    fn is_within_row(&self, expr: &Expr, scope: &Scope) -> bool {
-        let is_within = |source: &Source| {
-            let is_beyond = |part: &Expr| match part {
-                _ if is_query(part) || collects(part) => true,
-                _ => bound_of(part, scope).is_some_and(|used| !source.columns.iter().any(|it| it.sql == used.sql)),
+        if let Some(masked) = self.derivations.1.clone().filter(|_| is_masked && self.fails > Fails::Never) {
+            let row = match self.open_conditions > 0 && self.unsettled.is_none() {
+                // It knows only how the tests within it came out.
+                true => Some(BTreeSet::new()),
+                false => self.is_within_row(expr, scope).then(|| self.columns_since(before.operands)),
             };
-            source.table.is_some_and(|id| self.schema.table(id).kind == TableKind::Table) && !has(expr, is_beyond)
-        };
-        scope.from.sources.iter().any(is_within)
-    }
-}
-
-/// The plain `count` by which it divides.
-fn count_below(expr: &Expr) -> Option<&Function> {
-    let Expr::BinaryOp { op: Divide, right, .. } = expr else { return None };
-    let divisor = if let Expr::Cast { expr, .. } = unnested(right) { expr } else { right };
-    let Expr::Function(call @ Function { filter: None, over: None, .. }) = unnested(divisor) else { return None };
-    (call.to_string().eq_ignore_ascii_case("count(*)")
-        || call.name.to_string().eq_ignore_ascii_case("count") && values_of(call).count() == 1)
-        .then_some(call)
-}
-
-fn is_clear(call: &Function, scope: &Scope) -> bool {
-    values_of(call).all(|value| bound_of(value, scope).is_some_and(|it| it.field.taint.mask().is_none()))
-}
-
-fn collects(expr: &Expr) -> bool {
-    matches!(expr, Expr::Function(call) if call.over.is_some() || aggregates(call))
-}
-
-fn branches(expr: &Expr) -> bool {
-    match expr {
-        Expr::Function(call) => {
-            let name = call.name.to_string().to_lowercase();
-            call.filter.is_some()
-                || matches!(&*name, "coalesce" | "elt" | "if" | "ifnull" | "iif" | "isnull" | "nvl" | "nvl2")
+            self.findings.computations.insert(Computation { masked, row, fails: self.fails });
         }
-        _ => matches!(expr, Expr::Case { .. } | Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }),
+        self.finish_part(before.earlier, false);
+        self.fails = self.fails.max(before.fails);
     }
 }

@@ -8,14 +8,11 @@
 mod barrier;
 mod bulk;
 mod call;
-mod choices;
 mod column;
 mod combined_keys;
-mod comparisons;
 mod constant;
 mod dives;
 mod expr;
-mod extremes;
 mod fallible;
 mod fence;
 mod findings;
@@ -44,6 +41,7 @@ mod semijoins;
 mod shown_order;
 mod statement;
 mod steady;
+mod steering;
 mod stray_words;
 mod strict_mode;
 mod table;
@@ -63,7 +61,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub(super) use findings::Findings;
-pub(super) use masked_failures::Computation;
+pub(super) use masked_failures::{Computation, Fails};
 pub(super) use operands::{Inputs, Operand};
 pub(super) use scope::{Field, Shape};
 pub(super) use shown_order::Redaction;
@@ -114,10 +112,12 @@ pub(super) struct Walker<'g> {
     derivations: (usize, Option<Arc<str>>),
     /// In a view: how many of those were of a value, as opposed to an order or a function that is not allowed.
     masked_uses: usize,
-    /// Whether each group of the nearest query has a row.
-    has_full_groups: bool,
-    /// How many uses of columns were of ones that may be computed.
-    computed_uses: usize,
+    /// In a view: a masked column that the open part has used in a way which is not settled.
+    unsettled: Option<Arc<str>>,
+    /// Whether the nearest select list has a bare column, beside which nothing aggregates without a GROUP BY.
+    lists_column: bool,
+    /// In a view: how the open part can fail.
+    fails: Fails,
     /// In a view: whether the last SELECT names one row by its key.
     was_look_up: bool,
     /// In a view: the masked column that a named window depends on.
@@ -161,18 +161,12 @@ pub(super) struct Walker<'g> {
     last_origin: Option<ColumnId>,
     /// The name of the last subquery's first column.
     last_heading: Option<Arc<str>>,
-    /// In a view: the operands so far, less those of finished conditions, and the finished parts of the open expressions.
+    /// In a view: the operands so far, less those of finished conditions.
     operands: Vec<Operand>,
-    parts: Vec<comparisons::Members>,
     unstored_columns: usize,
-    /// In a view: the operands of its table functions, the windows that its open queries name, and the operands of its sort keys by their text.
+    /// In a view: the operands of its table functions, and the windows that its open queries name.
     arguments: Vec<Operand>,
     named_windows: Vec<window::NamedWindow>,
-    sort_operands: HashMap<String, Vec<Operand>>,
-    /// In a view: whether a column has gone into a LIMIT or an OFFSET.
-    limits_by_column: bool,
-    /// In a SQLite view: those that went into a `min` or `max` of the open queries.
-    extremes: Vec<Operand>,
     /// The tables and views that are written, and those under the views.
     targets: BTreeSet<TableId>,
     /// Whether the statement itself has a join.
@@ -290,8 +284,9 @@ impl<'g> Walker<'g> {
             hash_use: HashUse::Shown,
             derivations: (0, None),
             masked_uses: 0,
-            has_full_groups: false,
-            computed_uses: 0,
+            unsettled: None,
+            lists_column: false,
+            fails: Fails::Never,
             was_look_up: false,
             window_input: None,
             keyless_windows: 0,
@@ -320,13 +315,9 @@ impl<'g> Walker<'g> {
             last_origin: None,
             last_heading: None,
             operands: Vec::new(),
-            parts: Vec::new(),
             unstored_columns: 0,
             arguments: Vec::new(),
             named_windows: Vec::new(),
-            sort_operands: HashMap::new(),
-            limits_by_column: false,
-            extremes: Vec::new(),
             targets: BTreeSet::new(),
             joins: false,
             fenced_sources: Vec::new(),
@@ -398,8 +389,7 @@ impl<'g> Walker<'g> {
             self.findings.fetched_by_view = self.findings.masked.clone();
         }
         self.finish_all_calls();
-        self.findings.computations.sort_unstable();
-        self.findings.computations.dedup();
+        self.findings.steered_by = self.findings.steered_by.take().or(self.unsettled.take());
         self.findings.keeps_unused |= self.returns_sets || !self.arguments.is_empty();
         self.findings.sources = self.qualifiers.len();
         Ok(self.findings)

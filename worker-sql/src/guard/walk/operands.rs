@@ -1,7 +1,7 @@
-//! Follows what each value of a view comes from, so that its comparisons can be told in stored columns.
+//! Follows what each value of a view comes from, in stored columns.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use sqlparser::ast::{Expr, visit_expressions};
@@ -13,9 +13,11 @@ use crate::guard::schema::{ColumnId, TableId};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::guard) enum Operand {
     Stored(ColumnId),
+    /// One that only chooses among values, in the condition of a `CASE`, an `IF` or a `FILTER`.
+    Tested(ColumnId),
     /// A stored column that only decides which rows make the value, as a window's key or a counted column does.
     Picking(ColumnId),
-    /// A column that varies without a stored one, such as a series, by its view and its number there. A guess can pass through it.
+    /// A column that varies without a stored one, such as a series, by its view and its number there.
     /// Number 0 stands for all those of unknown descent.
     Unstored(TableId, usize),
 }
@@ -23,7 +25,7 @@ pub(in crate::guard) enum Operand {
 impl Operand {
     pub fn column(self) -> Option<ColumnId> {
         match self {
-            Self::Stored(column) | Self::Picking(column) => Some(column),
+            Self::Stored(column) | Self::Tested(column) | Self::Picking(column) => Some(column),
             Self::Unstored(..) => None,
         }
     }
@@ -105,16 +107,6 @@ impl Walker<'_> {
         Some(ours.into())
     }
 
-    /// The columns of a set operation that come from no stored one vary together, as those of a VALUES do.
-    pub(super) fn tie_unstored(&mut self, shape: &mut Shape) {
-        let Some(shared) = self.new_unstored() else { return };
-        for inputs in shape.fields.iter_mut().filter_map(|field| field.inputs.as_mut()) {
-            if inputs.iter().all(|operand| operand.column().is_none()) {
-                *inputs = inputs.iter().copied().chain([shared]).collect();
-            }
-        }
-    }
-
     /// The operands from `first` on went into a value of unknown descent.
     pub(super) fn note_arguments(&mut self, first: usize) {
         self.arguments.extend(self.operands.iter().skip(first));
@@ -127,17 +119,28 @@ impl Walker<'_> {
         self.arguments = at_most_twice(&self.arguments);
     }
 
-    /// An aggregate or a window function combines the operands from `first` on with themselves in other rows. That tells
-    /// something once its result is compared with anything.
+    /// An aggregate or a window function combines the operands from `first` on with themselves in other rows.
     pub(super) fn note_other_rows(&mut self, first: usize) {
         self.operands.extend(distinct(self.operands.get(first..).unwrap_or_default()));
     }
 
-    /// The operands from `first` on only pick rows. How they meet each other has been noted.
+    /// The operands from `first` on only pick rows.
     pub(super) fn note_picking(&mut self, first: usize) {
         for operand in self.operands.iter_mut().skip(first) {
             *operand = operand.column().map_or(*operand, Operand::Picking);
         }
+    }
+
+    pub(super) fn note_tested(&mut self, range: Range<usize>) {
+        for operand in self.operands.get_mut(range).unwrap_or_default() {
+            if let Operand::Stored(column) = *operand {
+                *operand = Operand::Tested(column);
+            }
+        }
+    }
+
+    pub(super) fn columns_since(&self, first: usize) -> BTreeSet<ColumnId> {
+        self.operands.iter().skip(first).filter_map(|it| it.column()).collect()
     }
 
     /// Gives each column that a recursive CTE reads of itself an operand for what its later rounds will put there.
@@ -165,9 +168,6 @@ impl Walker<'_> {
             field.inputs = Some(complete(own).into());
         }
         self.arguments = complete(&self.arguments);
-        for found in [&mut self.findings.comparisons, &mut self.findings.order_comparisons] {
-            *found = found.iter().map(|operands| complete(operands)).collect();
-        }
     }
 }
 
@@ -180,7 +180,7 @@ fn is_constant(expr: &Expr) -> bool {
     varies.is_continue()
 }
 
-pub(super) fn distinct(operands: &[Operand]) -> Vec<Operand> {
+fn distinct(operands: &[Operand]) -> Vec<Operand> {
     operands.iter().copied().collect::<BTreeSet<_>>().into_iter().collect()
 }
 

@@ -16,9 +16,7 @@ impl Walker<'_> {
     /// The ORDER BY of an aggregate, a window or a write, where a number is only a number.
     pub(super) fn sort_keys(&mut self, keys: &mut [OrderByExpr], scope: &Scope) -> Result<()> {
         for key in keys {
-            let (key, first) = (sort_expr(key)?, self.operands.len());
-            self.clear(key, scope, ORDER_BY)?;
-            self.note_sort_key(key, first);
+            self.clear(sort_expr(key)?, scope, ORDER_BY)?;
         }
         Ok(())
     }
@@ -133,9 +131,7 @@ impl Walker<'_> {
 
     pub(super) fn computed_key(&mut self, key: &mut Expr, projection: &Projection, scope: &Scope) -> Result<Taint> {
         let is_column = matches!(key, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
-        let first = self.operands.len();
         let taint = self.value(key, scope)?;
-        self.note_sort_key(key, first);
         // A column that has lost its source's name must not be taken for another item of the select list.
         let text = if is_column { key.to_string() } else { String::new() };
         let is_other = |it: &Output| it.column.as_deref() != Some(&*text) && Postgres.quote(&it.field.name) == text;

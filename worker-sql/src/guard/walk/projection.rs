@@ -144,7 +144,10 @@ impl Walker<'_> {
             _ => false,
         };
         let takes_inner_name = self.dialect == Postgres && !has_alias && is_subquery(&expr);
+        let earlier = self.start_part();
         let taint = self.value(&mut expr, scope)?;
+        // Nobody sees it, and any further use counts by itself.
+        self.finish_part(earlier, taint.mask() == Some(Mask::Redact));
         if let Some(inner) = self.last_heading.take().filter(|inner| takes_inner_name && !inner.is_empty()) {
             name = inner.to_string();
         }

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::*;
 
-use super::scope::{Field, Outer, Output, Relation, Scope, Shape, Source};
+use super::scope::{Field, Outer, Relation, Scope, Shape, Source};
 use super::{HashUse, Operand, Result, Taint, Walker, descend};
 use crate::guard::refusal::forbid;
 use crate::guard::text::{Traversal, idioms};
@@ -99,16 +99,10 @@ impl Walker<'_> {
                 if self.dialect == Dialect::Sqlite && !keys.is_empty() {
                     super::combined_keys::number_keys(keys, body)?;
                 }
-                let mut shape = self.body(body, outer, position)?;
-                if matches!(body, SetExpr::SetOperation { .. }) {
-                    self.tie_unstored(&mut shape);
-                }
-                let first = self.operands.len();
+                let shape = self.body(body, outer, position)?;
+                let earlier = self.start_part();
                 self.order_combined(keys, &shape, matches!(body, SetExpr::SetOperation { .. }), outer)?;
-                if self.in_view() {
-                    let outputs: Vec<_> = shape.fields.iter().cloned().map(Output::from).collect();
-                    self.note_keys(keys.iter().map(|key| &key.expr), first, &outputs, &Relation::default());
-                }
+                self.finish_order(earlier, keys, false);
                 Ok(shape)
             }
         })?;
@@ -126,7 +120,7 @@ impl Walker<'_> {
         let counts = counts.into_iter().chain(fetch.as_mut().and_then(|fetch| fetch.quantity.as_mut()));
         let first = self.operands.len();
         self.all_clear(counts, &Scope::new(&Relation::default(), outer), "LIMIT")?;
-        self.note_limit(first);
+        self.note_arguments(first);
         match for_clause {
             None => {}
             Some(ForClause::Json { .. } | ForClause::Xml { .. }) if self.dialect == Dialect::SqlServer => {
@@ -323,7 +317,7 @@ impl Walker<'_> {
                 (field.taint, field.origin, field.inputs) = (self.stack(&field.taint, &Taint::Clear)?, None, None);
             }
             if compares {
-                self.note_deduplicated(&Field::new("", Taint::Clear));
+                self.note_merged(None);
             }
             self.findings.avoid_index_scans |= bottom.fields.iter().any(|field| field.taint == Taint::Indexed);
             return Ok(top);
@@ -341,7 +335,7 @@ impl Walker<'_> {
             field.inputs = self.merged_inputs(field, other);
             field.origin = field.origin.filter(|_| self.kind(field) == self.kind(other));
             if compares {
-                self.note_deduplicated(field);
+                self.note_merged(field.origin);
                 self.use_identity(&field.taint, PLACE, HashUse::Grouped)?;
             }
         }

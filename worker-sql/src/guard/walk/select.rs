@@ -9,6 +9,7 @@ use super::scope::{Outer, Scope, Shape};
 use super::{HashUse, Result, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
+use crate::guard::text::verbatim;
 
 impl Walker<'_> {
     pub(super) fn select(
@@ -57,12 +58,9 @@ impl Walker<'_> {
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let merged_semijoins = self.findings.merged_semijoins;
         let from = self.from(tables, outer, super::table::Role::Read)?;
-        let (scope, first_extreme) = (Scope::new(&from, outer), self.extremes.len());
+        let scope = Scope::new(&from, outer);
         let (mut calls, keyless_windows) = (self.start_calls(), self.keyless_windows);
         let has_totals = self.has_totals(group_by);
-        let has_keys = self.in_view()
-            && matches!(&*group_by, GroupByExpr::Expressions(keys, _) if keys.iter().any(|key| !matches!(key, Expr::Tuple(_))));
-        let had_full_groups = std::mem::replace(&mut self.has_full_groups, has_keys && !has_totals);
         let had_totals = std::mem::replace(&mut self.shown_order.has_totals, has_totals);
         let picks = selection.is_some() || having.is_some() || top.is_some() || !connect_by.is_empty();
         let picks_among_equals = matches!(distinct, Some(Distinct::On(_)));
@@ -72,7 +70,7 @@ impl Walker<'_> {
         if let Some(Top { quantity: Some(TopQuantity::Expr(count)), .. }) = top {
             let first = self.operands.len();
             self.clear(count, &scope, "TOP")?;
-            self.note_limit(first);
+            self.note_arguments(first);
         }
         let groups = having.is_some() || !matches!(group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         self.subqueries = (dialect == Postgres && !self.in_view()).then(Default::default);
@@ -80,7 +78,9 @@ impl Walker<'_> {
         named_window.iter_mut().try_for_each(|window| self.named_window(window, &scope))?;
         let saw_groups = self.sees_groups;
         self.sees_groups |= groups;
+        let listed_column = std::mem::replace(&mut self.lists_column, items.iter().any(is_column));
         let projection = self.project(items, &scope, position)?;
+        self.lists_column = listed_column;
         self.note_search_column(&from, items);
         self.sees_groups = saw_groups;
         let with_aliases = |visible: bool| Scope { aliases: if visible { &projection.outputs } else { &[] }, ..scope };
@@ -109,42 +109,48 @@ impl Walker<'_> {
         }
         self.subqueries = subqueries;
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
-        let first = self.operands.len();
+        let earlier = self.start_part();
         let group_keys = self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
         if has_totals {
             self.note_totals();
         }
         self.sees_groups |= groups;
-        if let GroupByExpr::Expressions(keys, modifiers) = group_by {
-            self.note_keys_of(&*keys, first, &projection.outputs, &from, modifiers.is_empty());
-            self.note_merging_keys(keys, &projection.outputs, &scope);
+        match group_by {
+            GroupByExpr::Expressions(keys, _) => {
+                // A total is over the first keys alone.
+                self.finish_groups(earlier, keys, &projection.outputs, !has_totals, &scope);
+                self.note_merging_keys(keys, &projection.outputs, &scope);
+            }
+            GroupByExpr::All(_) => self.finish_part(earlier, false),
         }
         // The select list is computed for the groups that HAVING drops, and the rows that DISTINCT ON does, too.
         if having.is_some() || picks_among_equals {
             self.note_computed_early();
         }
         having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
-        let first = self.operands.len();
         match distinct {
             None | Some(Distinct::All) => {}
             Some(Distinct::Distinct) => {
-                self.note_distinct(&projection.outputs, &from);
+                let earlier = self.start_part();
                 for output in &projection.outputs {
+                    self.note_merged(output.field.origin);
                     self.keys(false, |walker| {
                         walker.repeat(output.risks);
                         walker.use_identity(&output.field.taint, "DISTINCT", HashUse::Grouped)
                     })?;
                 }
+                let count = if self.in_view() { projection.outputs.len() } else { 0 };
+                let positions = Vec::from_iter((1..=count).map(|at| verbatim(at.to_string())));
+                self.finish_groups(earlier, &positions, &projection.outputs, true, &scope);
             }
             Some(Distinct::On(keys)) => {
                 for key in keys.iter_mut() {
                     let taint = self.sort_key(key, &projection, &late)?;
                     self.use_identity(&taint, "DISTINCT ON", HashUse::Grouped)?;
                 }
-                self.note_keys(&*keys, first, &projection.outputs, &from);
             }
         }
-        let first = self.operands.len();
+        let earlier = self.start_part();
         match distinct {
             Some(Distinct::On(keys)) if dialect == Postgres && !self.in_view() => {
                 self.order_groups(order_by, keys, items, &projection, &late)?;
@@ -152,11 +158,7 @@ impl Walker<'_> {
             _ => self.keys(groups, |walker| walker.order_by(order_by, &projection, &late))?,
         }
         self.subqueries = None;
-        self.note_keys(order_by.iter().map(|key| &key.expr), first, &projection.outputs, &from);
-        if let GroupByExpr::Expressions(keys, _) = &*group_by {
-            let later = having.iter().chain(order_by.iter().map(|key| &key.expr));
-            self.note_bare_columns(first_extreme, items, keys, later, &from);
-        }
+        self.finish_order(earlier, order_by, picks_among_equals);
         if let (Postgres, GroupByExpr::Expressions(keys, _)) = (dialect, group_by) {
             let text = LazyCell::new(|| {
                 let others = having.iter().chain(order_by.iter().map(|key| &key.expr)).map(Expr::to_string);
@@ -177,7 +179,7 @@ impl Walker<'_> {
         if groups || distinct.is_some() {
             self.findings.merged_semijoins = merged_semijoins;
         }
-        (self.shown_order.has_totals, self.has_full_groups) = (had_totals, had_full_groups);
+        self.shown_order.has_totals = had_totals;
         // The select list is computed for the rows that an empty set drops, too.
         self.findings.condition_may_fail |= self.returns_sets && self.findings.computation_may_fail;
         if self.upserts {
@@ -186,5 +188,14 @@ impl Walker<'_> {
             self.drop_unused_columns(tables, &from.sources);
         }
         Ok(projection.into())
+    }
+}
+
+fn is_column(item: &SelectItem) -> bool {
+    match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+            matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+        }
+        _ => true,
     }
 }

@@ -52,7 +52,7 @@ impl Walker<'_> {
     pub(super) fn note_masked_use(&mut self, column: &Arc<str>, place: &str) {
         self.findings.computes_on = Some(column.clone());
         if SORTS.iter().any(|sort| place.starts_with(sort)) {
-            self.findings.sorted_by = Some(column.clone());
+            (self.findings.sorted_by, self.findings.follows) = (Some(column.clone()), Some(column.clone()));
         }
     }
 

@@ -269,10 +269,9 @@ impl Walker<'_> {
         for (at, field) in shape.fields.iter_mut().enumerate() {
             field.origin = view.as_ref().map_or(Some((id, at)), |view| view.origins.get(at).copied().flatten());
             if self.in_view() {
-                field.inputs = view
-                    .as_ref()
-                    .and_then(|view| view.inputs.get(at).cloned()?)
-                    .or_else(|| Some(under.iter().copied().chain([(id, at)]).map(Operand::Stored).collect()));
+                field.inputs = view.as_ref().and_then(|view| view.inputs.get(at).cloned()?).or_else(|| {
+                    Some(under.iter().copied().map(Operand::Picking).chain([Operand::Stored((id, at))]).collect())
+                });
             }
         }
         let hides_rows = view.as_ref().is_some_and(|view| self.hides_rows(id, view));
@@ -450,7 +449,8 @@ impl Walker<'_> {
         ours.shows_search_column |= theirs.shows_search_column;
         ours.shows_row_order |= theirs.shows_row_order;
         // A statement reads that view sorted, but another view does not.
-        ours.comparisons.extend(theirs.order_comparisons.iter().cloned());
+        ours.steered_by = ours.steered_by.take().or(theirs.steered_by.clone()).or(theirs.follows.clone());
+        ours.row_tests.extend(theirs.row_tests.iter().cloned());
         ours.merges_unlike |= theirs.merges_unlike;
         ours.combines_rows |= theirs.combines_rows;
         ours.mixes_columns |= theirs.mixes_columns;
@@ -459,15 +459,13 @@ impl Walker<'_> {
         ours.condition_may_warn |= theirs.condition_may_warn || theirs.computation_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
         ours.keeps_unused |= theirs.keeps_unused;
-        ours.tests_masked |= theirs.tests_masked;
-        ours.choices.extend(theirs.choices.iter().cloned());
         ours.collects |= theirs.collects;
-        ours.has_optional_rows |= theirs.has_optional_rows;
         ours.needs_semijoins |= theirs.needs_semijoins;
         ours.has_semijoins |= theirs.has_semijoins;
         ours.merged_semijoins += theirs.merged_semijoins.min(1);
         ours.has_outer_semijoin |= theirs.has_outer_semijoin;
         if matches!(self.subject, Subject::View { .. }) && !table.is_materialized {
+            ours.fails = ours.fails.max(theirs.fails);
             ours.computations.extend(theirs.computations.iter().cloned());
         }
         let unknown = !view.understood

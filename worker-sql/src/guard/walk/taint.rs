@@ -52,7 +52,7 @@ impl Walker<'_> {
             self.note_masked_use(column, place);
             self.derive_from(column.clone());
             self.masked_uses += 1;
-            self.findings.tests_masked |= self.open_conditions > 0 || place.starts_with("a comparison");
+            self.unsettled.get_or_insert_with(|| column.clone());
             return Ok(());
         }
         Err(match taint {
@@ -109,10 +109,13 @@ impl Walker<'_> {
                 top.clone()
             }
             (Redacted(_), Redacted(_)) => top.clone(),
-            _ if self.in_view() => self.derived(|walker| {
-                walker.use_clear(top, "")?;
-                walker.use_clear(bottom, "")
-            })?,
+            _ if self.in_view() => {
+                let earlier = self.start_part();
+                let taint =
+                    self.derived(|walker| [top, bottom].into_iter().try_for_each(|it| walker.use_clear(it, "")))?;
+                self.finish_part(earlier, true);
+                taint
+            }
             (Hashed(column), _) | (_, Hashed(column)) => {
                 return Err(Refusal::Hashed {
                     column: column.to_string(),

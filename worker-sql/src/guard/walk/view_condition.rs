@@ -2,12 +2,13 @@
 //! choose whether the engine gets to that row, and so read it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use sqlparser::ast::*;
 
 use super::dives::stored;
 use super::scope::{Field, Relation, Scope, Source};
-use super::{Computation, Findings, Subject, Walker};
+use super::{Computation, Fails, Findings, Subject, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::schema::TableId;
 use crate::guard::text::print;
@@ -72,14 +73,10 @@ impl Walker<'_> {
             // MySQL computes it before it tests the row, and the others may before a join.
             self.findings.condition_may_fail |=
                 is_tested || self.findings.combines_rows || self.dialect == MySql && !self.schema.catalog.is_mariadb;
-            let (operands, is_masked) = (self.inputs_of(field), field.taint.masked_column().is_some());
-            self.findings.computations.push(Computation {
-                operands,
-                is_within_row: true,
-                is_masked,
-                fails_by_chance: true,
-                ..Computation::default()
-            });
+            self.note_fails(Fails::OnOrdinary);
+            let row = Some(stored(field).collect());
+            let computation = |masked: &Arc<str>| Computation { masked: masked.clone(), row, fails: Fails::OnOrdinary };
+            self.findings.computations.extend(field.taint.masked_column().map(computation));
             self.findings.computes_on = field.taint.masked_column().cloned().or(self.findings.computes_on.take());
         }
     }

@@ -135,7 +135,6 @@ impl Walker<'_> {
         let has_keys = base.is_some() || !(partition_by.is_empty() && order_by.is_empty());
         self.keyless_windows += usize::from(self.schema.catalog.is_mariadb && !has_keys);
         self.keys(self.sees_groups, |walker| walker.sort_keys(order_by, scope))?;
-        self.note_keys(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)), first, &[], scope.from);
         self.note_picking(first);
         if self.in_view() {
             framing.keys.extend(partition_by.iter().chain(order_by.iter().map(|key| &key.expr)).map(Expr::to_string));

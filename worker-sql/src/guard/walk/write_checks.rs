@@ -78,23 +78,14 @@ impl Walker<'_> {
     /// What any new row would tell. A counter would show the hash of every number in turn.
     pub(super) fn check_new_row(&self, target: &Source) -> Result<()> {
         let id = self.target_table(target)?;
-        if let Some(masked) = self.schema.told_by(Effect::Row(id)) {
-            return Err(Refusal::RevealingRow(masked.to_string()));
-        }
+        self.schema.refuse_telling(Effect::Row(id), Refusal::RevealingRow)?;
         let mut counters = self.schema.table(id).columns.iter().enumerate().filter(|(_, column)| column.is_counter);
-        match counters.find_map(|(at, _)| self.schema.told_by(Effect::Count((id, at)))) {
-            Some(hashed) => Err(Refusal::HashedCounter(hashed.to_string())),
-            None => Ok(()),
-        }
+        counters.try_for_each(|(at, _)| self.schema.refuse_telling(Effect::Count((id, at)), Refusal::HashedCounter))
     }
 
-    pub(super) fn check_told(&self, effect: Effect, table: &Table, column: &str) -> Result<()> {
-        match self.schema.told_by(effect) {
-            Some(masked) => {
-                Err(Refusal::RevealingWrite { written: format!("{}.{column}", table.name), column: masked.to_string() })
-            }
-            None => Ok(()),
-        }
+    pub(super) fn check_told(&self, effect: Effect, table: &Table, name: &str) -> Result<()> {
+        let refusal = |column| Refusal::RevealingWrite { written: format!("{}.{name}", table.name), column };
+        self.schema.refuse_telling(effect, refusal)
     }
 
     /// Notes what makes an update depend on the order of its rows. `value` is what the column is set to.
@@ -104,10 +95,9 @@ impl Walker<'_> {
             self.shows_order = Some("a join in this write");
         }
         let id = self.target_table(source)?;
-        if let Some(masked) = self.schema.told_by(Effect::Null((id, at)))
-            && !self.is_never_null(value)
-        {
-            return Err(Refusal::Revealing { what: MAYBE_NULL, column: masked.to_string() });
+        if !self.is_never_null(value) {
+            self.schema
+                .refuse_telling(Effect::Null((id, at)), |column| Refusal::Revealing { what: MAYBE_NULL, column })?;
         }
         let table = self.schema.table(id);
         let is_key = table.indexes.iter().any(|index| index.unique && feeds(table, at, index));
@@ -199,10 +189,8 @@ impl Walker<'_> {
     pub(super) fn require_delete(&mut self, targets: &Relation) -> Result<()> {
         self.require(Operation::Delete)?;
         self.removes_keys = true;
-        match targets.sources.iter().find_map(|source| self.schema.told_by(Effect::Delete(source.table?))) {
-            Some(column) => Err(Refusal::RevealingDelete(column.to_string())),
-            None => Ok(()),
-        }
+        let mut tables = targets.sources.iter().filter_map(|source| source.table);
+        tables.try_for_each(|id| self.schema.refuse_telling(Effect::Delete(id), Refusal::RevealingDelete))
     }
 
     /// Whether foreign keys could make a delete from these depend on a masked column's order. Returns that column.

@@ -1,16 +1,14 @@
 //! Keeps what an update writes within its column's [`SizeLimit`]. A constant is measured here, a parameter before the
 //! statement is sent, and a computed value by the server, before it meets the masked one.
 
-use std::fmt::Display;
-
 use sqlparser::ast::{Expr, Value};
 
 use super::{Result, Walker};
 use crate::guard::Dialect::{Postgres, SqlServer, Sqlite};
 use crate::guard::guarded::Bound;
-use crate::guard::schema::{ColumnId, Effect, SizeLimit};
+use crate::guard::schema::{ColumnId, SizeLimit};
 use crate::guard::text::{parameter_index, reveal, verbatim};
-use crate::guard::{ABOVE_LOWEST_FUNCTION, BOUNDED_FUNCTION, Refusal};
+use crate::guard::{BOUNDED_FUNCTION, Refusal};
 
 impl Walker<'_> {
     /// `value` has been walked, and is assigned to all of `columns` at once. `anchor` is the SQL for one of them.
@@ -22,20 +20,11 @@ impl Walker<'_> {
             Expr::Tuple(items) if items.len() == columns.len() => {
                 columns.iter().zip(items).try_for_each(|(column, item)| self.limit_written(&[*column], anchor, item))
             }
-            _ if columns.len() == 1 => {
-                self.limit_value(first, first_limit, anchor, value)?;
-                if let Some(checked) = self.above_lowest(first, value) {
-                    *value = verbatim(checked);
-                }
-                Ok(())
-            }
+            _ if columns.len() == 1 => self.limit_value(first, first_limit, anchor, value),
             Expr::Subquery(query) if self.dialect == Sqlite => {
                 let names: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
                 let item = |(name, column): (&String, _)| match limit(column) {
-                    Some((column, limit)) => {
-                        let bounded = format!("{BOUNDED_FUNCTION}({name}, {})", limit.bytes);
-                        self.above_lowest(column, &bounded).unwrap_or(bounded)
-                    }
+                    Some((_, limit)) => format!("{BOUNDED_FUNCTION}({name}, {})", limit.bytes),
                     None => name.clone(),
                 };
                 let items = names.iter().zip(columns).map(item).collect::<Vec<_>>().join(", ");
@@ -48,11 +37,6 @@ impl Walker<'_> {
                 column: first_limit.masked.to_string(),
             }),
         }
-    }
-
-    /// Keeps -2^63 out of a column where it would tell something. Each such column has a size limit too.
-    fn above_lowest(&self, column: ColumnId, value: &dyn Display) -> Option<String> {
-        self.schema.told_by(Effect::Lowest(column)).map(|_| format!("{ABOVE_LOWEST_FUNCTION}({value})"))
     }
 
     fn limit_value(&mut self, (id, at): ColumnId, limit: &SizeLimit, anchor: &str, value: &mut Expr) -> Result<()> {
