@@ -148,14 +148,18 @@ fn nothing_that_fails_can_be_put_under_a_masked_branch() {
     }
 }
 
+/// The view's `risk` fails on the second row, unless the condition has gone inside.
 #[test]
 fn a_look_up_by_key_cannot_give_two_rows() {
-    for (key, refusal) in [("id", ""), ("n", TELLS)] {
+    for (key, is_read_whole) in [("id", false), ("n", true)] {
         let script = format!(
-            "CREATE TABLE t (id int PRIMARY KEY, n int, pin int); CREATE TABLE o (t int, guest int); CREATE VIEW v AS
-            SELECT o.t, coalesce((SELECT pin FROM t WHERE t.{key} = o.t), guest) AS x FROM o ORDER BY o.t"
+            "CREATE TABLE t (id int PRIMARY KEY, n int, pin int); CREATE TABLE o (t int, m int); INSERT INTO o VALUES (1, 1), (2, 0);
+            CREATE VIEW v AS SELECT o.t, coalesce((SELECT pin FROM t WHERE t.{key} = o.t), 0) AS x, 1 / m AS risk FROM o ORDER BY o.t"
         );
-        check(&[Postgres, MariaDb, MySql], SETTINGS, &script, &[("INSERT INTO t (id) VALUES (1)", refusal)]);
+        for database in loaded(&[Postgres], &script) {
+            let reply = database.serve(SETTINGS).read("SELECT risk FROM v WHERE t = 1");
+            assert_eq!(reply.text.contains("withheld"), is_read_whole, "{}", reply.text);
+        }
     }
 }
 

@@ -217,3 +217,23 @@ fn a_subquery_that_is_no_part_of_the_outer_join_refuses_no_write() {
         }
     }
 }
+
+#[test]
+fn windows_null_safe_tests_and_outer_joins_survive_the_guards_subqueries() {
+    for database in super::loaded(super::MYSQLS, &script()) {
+        let server = database.serve(SETTINGS);
+        for sql in [
+            "SELECT id, sum(id) OVER (PARTITION BY code) FROM a WHERE id IN (SELECT x FROM b) ORDER BY 1",
+            "SELECT id, count(id) OVER (PARTITION BY code) FROM a WHERE id NOT IN (SELECT id + 5 FROM b) ORDER BY 1",
+            "SELECT id, count(id) OVER (PARTITION BY code) FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.x = a.id) ORDER BY 1",
+            "SELECT count(*) FROM v p JOIN v q ON p.s = q.s WHERE p.s <=> q.s",
+            "SELECT count(*) FROM v p JOIN v q USING (s) WHERE p.s <=> q.s",
+            "SELECT count(*) FROM v p JOIN v q ON p.s <=> q.s",
+            "SELECT count(*) FROM a JOIN b ON a.code = b.code AND a.code <=> b.code",
+            "SELECT p.id FROM v p WHERE (p.id, p.s) IN
+                (SELECT q.id, r.s FROM v q RIGHT JOIN v r ON q.s = r.s AND q.id = r.id WHERE r.id IN (1, 2, 3)) ORDER BY 1",
+        ] {
+            assert_as_direct(&database, &server, sql);
+        }
+    }
+}

@@ -209,3 +209,20 @@ fn a_search_by_equality_is_refused_through_a_fence() {
         assert_contains(database.serve("allow_list: [v]").read(sql).error(), "MATCH");
     }
 }
+
+#[test]
+fn an_xpath_cannot_read_the_guards_text_from_the_session() {
+    let script = "CREATE TABLE t (doc text, pin int); INSERT INTO t VALUES ('<a>b</a>', 1);
+        CREATE VIEW v AS SELECT extractvalue(doc, '$@heimdall') AS seen FROM t";
+    for database in loaded(super::MYSQLS, script) {
+        let server = database.serve(&redacting(&["t.pin"]));
+        let read = |sql: &str| server.call("read_db", json!({"sql": sql, "params": ["/a"]}));
+        assert_eq!(read("SELECT extractvalue(doc, '/a') FROM t WHERE doc <> ?").ok()["rows"], json!([["b"]]));
+        for path in ["'$@heimdall'", "concat('$', '@heimdall')", "'/a | ' '$@heimdall'", "x'24406865696d64616c6c'", "?"]
+        {
+            let reply = read(&format!("SELECT ExtractValue(doc, {path}) FROM t WHERE doc <> ?"));
+            assert_contains(reply.error(), "a constant text without `$`");
+        }
+        assert_eq!(read("SELECT seen FROM v WHERE 'x' <> ?").ok()["rows"], json!([[null]]));
+    }
+}

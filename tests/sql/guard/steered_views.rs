@@ -66,7 +66,7 @@ fn so_does_one_that_groups_or_picks_rows_by_it() {
         "SELECT id FROM t ORDER BY pin DESC LIMIT 1",
         "SELECT id, pin AS p FROM t ORDER BY p LIMIT 1",
         "SELECT DISTINCT n, pin FROM t",
-        "SELECT id FROM (SELECT id, pin - n AS gap FROM t) x WHERE gap > 0",
+        "SELECT id FROM (SELECT a.id, a.pin - b.n AS gap FROM t a, t b) x WHERE gap > 0",
         "SELECT id FROM (SELECT id, rank() OVER w AS r FROM t WINDOW w AS (ORDER BY pin)) x WHERE r = 1",
         "SELECT id FROM (SELECT id, sum(pin) OVER () AS r FROM t) x WHERE r > 9",
         "SELECT n FROM t GROUP BY n HAVING count(DISTINCT pin) > 1",
@@ -103,15 +103,17 @@ fn a_view_that_shows_tests_or_sorts_a_masked_value_by_itself_bars_nothing() {
         CREATE VIEW v7 AS SELECT id, pin FROM t UNION ALL SELECT id, e FROM o;
         CREATE VIEW v8 AS SELECT id FROM o WHERE e = (SELECT id FROM t WHERE pin = 7) OR id IN (SELECT id FROM t WHERE pin > 0);
         CREATE VIEW v9 AS SELECT id FROM v3 WHERE pin IN (1, 2);
+        CREATE VIEW v11 AS SELECT id, n AS top FROM t WHERE 'over the limit' <> 'select' ORDER BY pin;
+        CREATE VIEW v12 AS SELECT id FROM t WHERE EXISTS (SELECT 1 FROM o WHERE o.id = t.id AND pin > 0);
+        CREATE VIEW v13 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;
+        CREATE VIEW v14 AS SELECT id, rank() OVER (ORDER BY pin) AS place FROM t;
         CREATE VIEW v10 AS SELECT t.id, coalesce(pin, e) AS either, count(pin) AS c {joined} GROUP BY t.id, pin, e;"
     );
     check(&Engine::ALL, SETTINGS, &script, &writes("", ""));
-    let views = [
-        "SELECT n, avg(pin) AS mean, max(pin) AS top FROM t GROUP BY n ORDER BY n",
-        "SELECT id, (SELECT count(*) FROM o WHERE e = pin) AS c FROM t",
-    ];
+    let views = ["SELECT n, avg(pin) AS mean, max(pin) AS top FROM t GROUP BY n ORDER BY n"];
     check_views(&[Postgres, MariaDb, MySql], &views, "", "");
     let views = [
+        "SELECT id, (SELECT count(*) FROM o WHERE e = pin) AS c FROM t",
         "SELECT t.id, pin, ARRAY(SELECT upper(e::text) FROM o) AS a, jsonb_object_agg(o.id, e) AS b
             FROM t JOIN o ON o.id = t.id WHERE pin > 0 GROUP BY t.id, pin ORDER BY t.id",
         "SELECT 1 AS k; CREATE FUNCTION starred(int) RETURNS int LANGUAGE sql AS 'SELECT 0';
@@ -129,6 +131,8 @@ fn a_test_within_a_row_bars_updates_of_its_own_columns() {
         let script = format!("{TABLES} CREATE VIEW low AS {view}; CREATE VIEW v AS SELECT id FROM low;");
         check(&Engine::ALL, &format!("{SETTINGS}, allow_list: [t, o, far, v]"), &script, &writes);
     }
+    let view = "SELECT id FROM (SELECT id, pin > n AS is_over FROM t) x WHERE is_over";
+    check(&Engine::ALL, SETTINGS, &format!("{TABLES} CREATE VIEW v AS {view};"), &writes);
 }
 
 #[test]
@@ -148,6 +152,7 @@ fn only_a_whole_primary_key_settles_a_group() {
         ("(a INTEGER, b TEXT NOT NULL, pin TEXT, PRIMARY KEY (a, b))", "a, b", TELLS),
         ("(a INTEGER, b TEXT, pin TEXT, PRIMARY KEY (a, b)) WITHOUT ROWID", "a", TELLS),
         (stays_one, "a COLLATE NOCASE", TELLS),
+        ("(a TEXT NOT NULL COLLATE NOCASE, b TEXT, pin TEXT, PRIMARY KEY (a COLLATE BINARY))", "a", TELLS),
         (stays_one, "a", ""),
         ("(a INTEGER PRIMARY KEY, b TEXT, pin TEXT)", "1", ""),
         ("(a INTEGER, b TEXT, pin TEXT, PRIMARY KEY (a, b)) WITHOUT ROWID", "a, b", ""),
@@ -166,6 +171,7 @@ fn a_row_policy_is_judged_like_a_view() {
     for (condition, refusal) in [
         (format!("e = (SELECT id FROM t WHERE {is_me}) OR id = 0"), ""),
         (format!("e IN (SELECT x FROM t, generate_series(1, n) x WHERE {is_me})"), ""),
+        ("e IN (SELECT id FROM t WHERE pin = (SELECT length(current_user)))".into(), ""),
         ("e <= (SELECT pin FROM t)".into(), THROUGH_POLICY),
         ("EXISTS (SELECT 1 FROM t WHERE pin < (SELECT count(*) FROM generate_series(1, e)))".into(), THROUGH_POLICY),
         ("e IN (SELECT generate_series(1, pin) FROM t)".into(), THROUGH_POLICY),
@@ -226,4 +232,53 @@ fn many_arrays_in_a_view_do_not_stall_a_write() {
     let column = |at| format!("(SELECT count(*) FROM unnest(ARRAY(SELECT e FROM o)) x) AS c{at}");
     let view = format!("SELECT {}", Vec::from_iter((0..40).map(column)).join(", "));
     check_views(&[Postgres], &[&view], "", "");
+}
+
+#[test]
+fn a_hash_of_a_formula_over_several_rows_bars_their_tables() {
+    let settings = SETTINGS.replace("t, column: pin, action: redact }]", "v, column: x, action: hash }], salt: s");
+    for formula in [
+        "CASE WHEN EXISTS (SELECT 1 FROM o WHERE e = pin) THEN NULL ELSE pin END AS x FROM t",
+        "(SELECT pin FROM t WHERE pin = o.e LIMIT 1) AS x FROM o",
+        "nullif(a.pin, b.pin) AS x FROM t a JOIN o ON o.id = a.id JOIN t b ON b.id = e",
+    ] {
+        let script = format!("{TABLES} CREATE VIEW v AS SELECT {formula};");
+        check(&Engine::ALL, &settings, &script, &writes(TELLS, "through the view `v`"));
+    }
+}
+
+#[test]
+fn so_does_whatever_may_fail_where_a_masked_value_branches() {
+    let script = |formula: &str| {
+        format!(
+            "{TABLES} ALTER TABLE o ADD f float8; ALTER TABLE o ADD at timestamp;
+            CREATE VIEW low AS SELECT id FROM far WHERE 1 / id > 0;
+            CREATE FUNCTION boom() RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END';
+            CREATE VIEW v AS SELECT t.id, {formula} AS x FROM t JOIN o ON o.id = t.id GROUP BY t.id ORDER BY 2;"
+        )
+    };
+    let guess = "INSERT INTO o (e) VALUES (1)";
+    for (formula, refusal) in [
+        ("max(CASE WHEN pin = e THEN (SELECT 1 FROM far) END)", THROUGH_VIEW),
+        ("max(CASE WHEN pin = e THEN (SELECT count(*) FROM low) END)", THROUGH_VIEW),
+        ("max(CASE WHEN pin = e THEN boom() END)", THROUGH_VIEW),
+        ("max(CASE WHEN pin = e THEN current_setting('no.such') END)", THROUGH_VIEW),
+        ("max(CASE WHEN pin = e THEN date_trunc('month', at) END)", THROUGH_VIEW),
+        ("sum(f) FILTER (WHERE pin = e)", THROUGH_VIEW),
+        ("sum(CASE WHEN pin = e THEN f END)", THROUGH_VIEW),
+        ("sum(f ORDER BY pin)", THROUGH_VIEW),
+        ("sum(CASE WHEN pin = e THEN n ELSE 0 END)", ""),
+        ("count(*) FILTER (WHERE pin = e AND at > now() - interval '1 day')", ""),
+    ] {
+        println!("{formula}");
+        check(&[Postgres], SETTINGS, &script(formula), &[(guess, refusal)]);
+    }
+    let script = format!(
+        "{TABLES} CREATE FUNCTION up(int, int) RETURNS SETOF int LANGUAGE sql AS 'SELECT generate_series($1, $2)';
+        CREATE MATERIALIZED VIEW low AS SELECT o.id, up(e, pin) FROM t, o; CREATE VIEW v AS SELECT id FROM low;"
+    );
+    for listed in ["low", "v"] {
+        let settings = format!("{SETTINGS}, allow_list: [t, o, far, {listed}]");
+        check(&[Postgres], &settings, &script, &[(guess, THROUGH_VIEW), FAR]);
+    }
 }

@@ -51,6 +51,7 @@ fn a_rule_on_a_combination_masks_the_parts_that_its_view_does_not_show() {
         ("a + b AS email, a, b", json!([[gone, gone, 3]])),
         ("CASE WHEN a > 0 THEN 1 ELSE 0 END AS email, k", json!([[gone, 2, 3]])),
         ("CASE WHEN a > 0 THEN k END AS email, k", json!([[gone, 2, 3]])),
+        ("sum(a) + count(b + k) AS email", json!([[gone, 2, 3]])),
         ("sum(a) OVER (PARTITION BY k) AS email", json!([[gone, 2, 3]])),
     ] {
         let script = format!(
@@ -59,6 +60,11 @@ fn a_rule_on_a_combination_masks_the_parts_that_its_view_does_not_show() {
         for database in loaded(&Engine::ALL, &script) {
             assert_eq!(database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"], stored, "{items}");
         }
+    }
+    let script = format!("{TABLE} CREATE VIEW v AS SELECT string_agg(email, ',' ORDER BY id) AS email FROM users");
+    for database in loaded(&[Engine::Postgres], &script) {
+        let reply = database.serve(&settings("redact", "")).read("SELECT * FROM users").ok();
+        assert_eq!(reply["rows"], json!([[1, gone, 2]]));
     }
 }
 

@@ -15,9 +15,6 @@ use super::{Column, Guard, Refusal, Table, TableKind};
 
 pub(super) const MAX_VIEW_DEPTH: usize = 32;
 
-/// With one of these words, the order of a view's rows may decide what it shows.
-const SHOW_ORDER: &[&str] = &["limit", "offset", "fetch", "top", "over", "rownum"];
-
 /// System tables and functions through which a definition could reach any table's values.
 const BACK_DOORS: &[&str] = &[
     "pg_stats",
@@ -173,12 +170,6 @@ impl Guard {
             return None;
         }
         let mut findings = walker.finish().ok()?;
-        let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let has_subquery = words.filter(|word| word.eq_ignore_ascii_case("select")).count() > 1;
-        let picks_by_order = SHOW_ORDER.iter().any(|word| mentions(sql, word));
-        let sorted = findings.follows.clone().filter(|_| has_subquery || picks_by_order);
-        let stored = findings.read_by.clone().filter(|_| picks_by_order);
-        findings.steered_by = findings.steered_by.take().or(sorted).or(stored);
         let is_indexed = findings.avoid_index_scans || fields.iter().any(|field| field.taint == Taint::Indexed);
         // No setting of the guard's applied when it was filled.
         let was_scanned = table.is_materialized && findings.avoid_index_only_scans && is_indexed;
@@ -225,9 +216,7 @@ impl Guard {
         let (dialect, table) = (self.schema.dialect, self.schema.table(id));
         let sql =
             format!("SELECT 1 FROM {}.{} WHERE {policy}", dialect.quote(&table.schema), dialect.quote(&table.name));
-        let mut findings = (dialect == Postgres).then(|| self.walk_on_table(id, &sql, 1, |it| it.finish().ok()))??;
-        findings.steered_by = findings.steered_by.take().or(findings.follows.take());
-        Some(findings)
+        (dialect == Postgres).then(|| self.walk_on_table(id, &sql, 1, |walker| walker.finish().ok()))?
     }
 
     /// Walks a query as if it were a view that the table has. `None` if it reads a view.

@@ -100,7 +100,8 @@ impl MySqlDriver {
         });
         let using =
             if names.is_empty() { String::new() } else { format!(" USING {}", Vec::from_iter(values).join(", ")) };
-        Ok(format!("PREPARE heimdall FROM @heimdall; EXECUTE heimdall{using}"))
+        // The text holds the scrambling key and the definitions of views.
+        Ok(format!("PREPARE heimdall FROM @heimdall; SET @heimdall = NULL; EXECUTE heimdall{using}"))
     }
 
     /// The driver shows a result's columns only through its rows.

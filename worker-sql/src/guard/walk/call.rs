@@ -74,6 +74,9 @@ impl Walker<'_> {
             (*parameters != FunctionArguments::None, "a second argument list"),
         ])?;
         let built_in = self.function_name(name)?.unwrap_or_default();
+        if built_in == "extractvalue" && !self.in_view() {
+            forbid([(!has_plain_path(args), "`extractvalue` with any path but a constant text without `$`")])?;
+        }
         self.user_calls += usize::from(built_in.is_empty());
         if built_in.is_empty() || functions::tells_calls_apart(&built_in) {
             self.shows_order = Some("a clock, a seeded random number or a user's function in this write");
@@ -83,6 +86,8 @@ impl Walker<'_> {
             _ => functions::may_aggregate(&built_in),
         };
         self.findings.may_fail |= built_in != "count" || filter.is_some() || over.is_some();
+        self.has_window |= over.is_some();
+        self.has_limit |= self.in_view() && name.to_string().to_lowercase().contains("rownum");
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;
         // In a view, `count(*)` differs from row to row as a column does.
@@ -155,15 +160,14 @@ impl Walker<'_> {
                     }
                     ("if" | "iif", [test, values @ ..]) => {
                         self.arguments(std::slice::from_mut(test), scope)?;
-                        self.note_tested(first..self.operands.len());
+                        self.note_tested(first);
                         self.arguments(values, scope)?;
                     }
                     (_, args) => self.arguments(args, scope)?,
                 }
+                let picking = if built_in.starts_with("count") { first } else { self.operands.len() };
                 clauses.iter_mut().try_for_each(|clause| self.argument_clause(clause, scope))?;
-                if built_in.starts_with("count") && self.operands.len() == first + 1 {
-                    self.note_picking(first);
-                }
+                self.note_picking(picking);
             }
         }
         if self.dialect == Sqlite && FULL_TEXT.contains(&&*built_in) {
@@ -192,7 +196,7 @@ impl Walker<'_> {
         }
         let tested = self.operands.len();
         self.all_clear(filter.as_deref_mut(), scope, "FILTER")?;
-        self.note_tested(tested..self.operands.len());
+        self.note_tested(tested);
         self.finish_steering_part(earlier, returns_set || picks_row);
         self.in_aggregate = was_in_aggregate;
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
@@ -283,4 +287,14 @@ impl Walker<'_> {
             Where(_) | Having(_) => Err(Refusal::quoting(clause)),
         }
     }
+}
+
+/// MySQL's XPath reads the session's variables as `$@name`.
+fn has_plain_path(arguments: &FunctionArguments) -> bool {
+    let FunctionArguments::List(list) = arguments else { return false };
+    matches!(
+        &list.args[..],
+        [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(path), .. })))]
+            if !reveal(path).contains('$')
+    )
 }

@@ -236,7 +236,7 @@ impl Walker<'_> {
                 let first = self.operands.len();
                 let tests = conditions.iter_mut().map(|it| &mut it.condition);
                 self.all_clear(operand.as_deref_mut().into_iter().chain(tests), scope, "CASE")?;
-                self.note_tested(first..self.operands.len());
+                self.note_tested(first);
                 (conditions.iter_mut().map(|it| &mut it.result).chain(else_result.as_deref_mut()).collect(), "CASE")
             }
             Expr::Tuple(items) => (items.iter_mut().collect(), "a row"),

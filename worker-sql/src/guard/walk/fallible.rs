@@ -3,7 +3,7 @@
 use sqlparser::ast::BinaryOperator::{Divide, Minus, Modulo, Multiply, MyIntegerDivide, Plus};
 use sqlparser::ast::*;
 
-use super::barrier::{Kind, bound_of};
+use super::barrier::{Kind, bound_of, unnested};
 use super::row_order::{conjuncts, is_misparsed};
 use super::scope::Scope;
 use super::total::{has, is_constant};
@@ -14,17 +14,62 @@ use crate::guard::text::reveal;
 
 const NEVER_FAIL: &str = "array_length cardinality crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
                           locate reverse right row sha sha1 sha2 strpos substring_index timestampdiff total";
+const ONLY_PICK: &str = "coalesce count dense_rank first_value greatest if ifnull iif lag last_value lead least left length \
+                         max min nullif rank right row_number substr substring";
+const BRANCH: &str = "coalesce decode elt greatest if ifnull iif isnull least nullif nvl nvl2";
 /// These fail only by their later arguments, or on a result that is too large.
 const FAIL_BY_OPTIONS: &str =
     "lpad regexp_replace repeat replace round rpad split_part substr substring translate trunc";
 
 impl Walker<'_> {
     /// Its own parts aside.
-    pub(super) fn failure_of(&self, expr: &Expr, scope: &Scope) -> Fails {
+    pub(super) fn failure_of(&self, expr: &Expr, uses_column: bool, scope: &Scope) -> Fails {
+        if !uses_column && self.is_plain_constant(expr) || self.is_bounded(expr, scope) {
+            return Fails::Never;
+        }
         match self.fails_by_chance(expr, scope) {
-            None => Fails::Never,
-            Some(false) => Fails::OnChosen,
-            Some(true) => Fails::OnOrdinary,
+            Some(true) if uses_column || is_query(expr) => Fails::OnOrdinary,
+            Some(_) => Fails::OnChosen,
+            // Its sources, its limit or its recursion may fail.
+            None if is_query(expr) => Fails::OnChosen,
+            None if self.only_picks(expr) => Fails::Never,
+            None => Fails::OnExtreme,
+        }
+    }
+
+    /// For a part without columns.
+    fn is_plain_constant(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Cast { expr, .. } => {
+                self.dialect == Postgres && matches!(unnested(expr), Expr::Value(_) | Expr::Array(_))
+            }
+            Expr::Function(call) => {
+                let name = call.name.to_string().to_lowercase();
+                call.args == FunctionArguments::None
+                    || !is_query(expr)
+                        && values_of(call).next().is_none()
+                        && functions::is_built_in(self.dialect, &name)
+            }
+            Expr::BinaryOp { op, .. } => matches!(op, Plus | Minus),
+            _ => matches!(
+                expr,
+                Expr::TypedString(_)
+                    | Expr::Interval(_)
+                    | Expr::UnaryOp { .. }
+                    | Expr::Array(_)
+                    | Expr::Prefixed { .. }
+            ),
+        }
+    }
+
+    /// Whether it makes no new value, other than a truth value. It has been found not to fail.
+    fn only_picks(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Function(call) => ONLY_PICK.split(' ').any(|it| call.name.to_string().eq_ignore_ascii_case(it)),
+            Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
+            Expr::BinaryOp { op, .. } => *op != BinaryOperator::StringConcat,
+            Expr::Cast { data_type, .. } => self.dialect != Postgres || *data_type == DataType::Text,
+            _ => !matches!(expr, Expr::Extract { .. }),
         }
     }
 
@@ -32,7 +77,6 @@ impl Walker<'_> {
     fn fails_by_chance(&self, expr: &Expr, scope: &Scope) -> Option<bool> {
         let is_among = |list: &str, name: &str| list.split(' ').any(|it| it == name);
         match expr {
-            _ if self.is_bounded(expr, scope) => None,
             // A date can be later than any timestamp.
             Expr::Cast { expr: date, data_type: DataType::Timestamp(..), .. }
                 if self.dialect == Postgres && self.uses_type(date, scope, |it| it == "date") =>
@@ -117,6 +161,21 @@ impl Walker<'_> {
         };
         !is_misparsed(self.dialect, filter)
             && self.are_unique(&Vec::from_iter(conjuncts(filter).into_iter().filter_map(key)), scope.from)
+    }
+}
+
+/// Whether a value in it may decide which others are computed or added up. A computed column may hold such a part.
+pub(super) fn may_branch(expr: &Expr, scope: &Scope) -> bool {
+    match expr {
+        Expr::Function(call) => {
+            let has_clause = matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty());
+            call.filter.is_some()
+                || call.over.is_some()
+                || has_clause
+                || BRANCH.split(' ').any(|it| call.name.to_string().eq_ignore_ascii_case(it))
+        }
+        Expr::Value(_) => bound_of(expr, scope).is_some_and(|it| it.field.origin.is_none()),
+        _ => matches!(expr, Expr::Case { .. } | Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }),
     }
 }
 

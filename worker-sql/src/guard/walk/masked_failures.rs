@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use sqlparser::ast::Expr;
 
+use super::fallible::may_branch;
 use super::scope::Scope;
 use super::steering::Earlier;
+use super::total::has;
 use super::{Result, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::schema::{ColumnId, TableId};
@@ -21,6 +23,8 @@ use crate::guard::{Guard, Refusal};
 pub(in crate::guard) enum Fails {
     #[default]
     Never,
+    /// On huge or otherwise extreme ones. That tells something only if a masked value decides whether they get to it.
+    OnExtreme,
     OnChosen,
     OnOrdinary,
 }
@@ -58,7 +62,9 @@ impl Guard {
             MySql | Sqlite => self.is_merged(id, view),
             _ => false,
         };
-        let applies = !(under.computations.is_empty() || self.schema.table(id).is_materialized || drops_unused());
+        // A user's function may also give rows, and those are stored.
+        let is_stored = self.schema.table(id).is_materialized && !under.calls_user_functions;
+        let applies = !(under.computations.is_empty() || is_stored || drops_unused());
         under.computations.iter().filter(move |_| applies)
     }
 }
@@ -66,7 +72,8 @@ impl Guard {
 impl Walker<'_> {
     /// Whether a caller's condition could pick the row on which the view fails by a masked value.
     pub(super) fn fails_by_mask(&self, id: TableId, view: &View) -> bool {
-        self.guard.failing_computations(id, view).any(|it| it.fails == Fails::OnOrdinary)
+        !self.schema.table(id).is_materialized
+            && self.guard.failing_computations(id, view).any(|it| it.fails == Fails::OnOrdinary)
     }
 
     /// In a write, MySQL's strict mode makes an error of any value that does not convert, so far more can fail.
@@ -95,15 +102,20 @@ impl Walker<'_> {
 
     /// Notes a walked part of a view.
     pub(super) fn note_masked_failure(&mut self, expr: &Expr, before: Before, uses_column: bool, scope: &Scope) {
-        if uses_column && self.schema.has_masks() {
-            self.note_fails(self.failure_of(expr, scope));
+        if self.schema.has_masks() {
+            self.note_fails(self.failure_of(expr, uses_column, scope));
         }
         let is_masked = self.masked_uses > before.masked_uses;
-        if let Some(masked) = self.derivations.1.clone().filter(|_| is_masked && self.fails > Fails::Never) {
-            let row = match self.open_conditions > 0 && self.unsettled.is_none() {
+        let is_open = self.open_conditions == 0 || self.unsettled.is_some();
+        if is_masked && is_open && self.fails == Fails::OnExtreme && has(expr, |part| may_branch(part, scope)) {
+            self.note_fails(Fails::OnChosen);
+        }
+        let masked = self.unsettled.as_ref().or(self.derivations.1.as_ref());
+        if let Some(masked) = masked.filter(|_| is_masked && self.fails >= Fails::OnChosen).cloned() {
+            let row = match is_open {
                 // It knows only how the tests within it came out.
-                true => Some(BTreeSet::new()),
-                false => self.is_within_row(expr, scope).then(|| self.columns_since(before.operands)),
+                false => Some(BTreeSet::new()),
+                true => self.is_within_row(expr, scope).then(|| self.columns_since(before.operands)),
             };
             self.findings.computations.insert(Computation { masked, row, fails: self.fails });
         }

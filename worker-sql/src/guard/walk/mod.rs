@@ -28,6 +28,7 @@ mod magnitude;
 mod masked_failures;
 mod membership;
 mod merging;
+mod null_safe;
 mod operands;
 mod ordering;
 mod pinned;
@@ -116,6 +117,10 @@ pub(super) struct Walker<'g> {
     unsettled: Option<Arc<str>>,
     /// Whether the nearest select list has a bare column, beside which nothing aggregates without a GROUP BY.
     lists_column: bool,
+    /// How many SELECTs there are so far, and whether one has a LIMIT or a window.
+    selects: usize,
+    has_limit: bool,
+    has_window: bool,
     /// In a view: how the open part can fail.
     fails: Fails,
     /// In a view: whether the last SELECT names one row by its key.
@@ -230,6 +235,8 @@ pub(super) struct Needs {
     groups_texts: bool,
     /// MySQL: whether its subqueries must not become semijoins.
     avoids_semijoins: bool,
+    /// MariaDB: whether it has a window, which loses or adds rows over a subquery that is merged.
+    has_window: bool,
 }
 
 impl Needs {
@@ -241,6 +248,7 @@ impl Needs {
         blanks_rows: 0,
         groups_texts: false,
         avoids_semijoins: false,
+        has_window: false,
     };
 }
 
@@ -285,6 +293,9 @@ impl<'g> Walker<'g> {
             derivations: (0, None),
             masked_uses: 0,
             unsettled: None,
+            selects: 0,
+            has_limit: false,
+            has_window: false,
             lists_column: false,
             fails: Fails::Never,
             was_look_up: false,
@@ -389,7 +400,7 @@ impl<'g> Walker<'g> {
             self.findings.fetched_by_view = self.findings.masked.clone();
         }
         self.finish_all_calls();
-        self.findings.steered_by = self.findings.steered_by.take().or(self.unsettled.take());
+        self.finish_steering();
         self.findings.keeps_unused |= self.returns_sets || !self.arguments.is_empty();
         self.findings.sources = self.qualifiers.len();
         Ok(self.findings)

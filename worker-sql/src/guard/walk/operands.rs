@@ -1,12 +1,12 @@
 //! Follows what each value of a view comes from, in stored columns.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use sqlparser::ast::{Expr, visit_expressions};
 
-use super::scope::{Field, Shape};
+use super::scope::{Field, Scope, Shape};
 use super::{Subject, Walker};
 use crate::guard::schema::{ColumnId, TableId};
 
@@ -17,7 +17,7 @@ pub(in crate::guard) enum Operand {
     Tested(ColumnId),
     /// A stored column that only decides which rows make the value, as a window's key or a counted column does.
     Picking(ColumnId),
-    /// A column that varies without a stored one, such as a series, by its view and its number there.
+    /// What varies without a stored column, such as a series or which rows meet in a formula, by its view and its number there.
     /// Number 0 stands for all those of unknown descent.
     Unstored(TableId, usize),
 }
@@ -66,12 +66,14 @@ impl Walker<'_> {
     }
 
     /// Those of a walked item of a select list.
-    pub(super) fn computed_inputs(&mut self, item: &Expr, first: usize) -> Inputs {
+    pub(super) fn computed_inputs(&mut self, item: &Expr, first: usize, scope: &Scope) -> Inputs {
         let inputs = self.inputs_since(first)?;
-        if inputs.iter().any(|it| !matches!(it, Operand::Picking(_))) || is_constant(item) {
-            return Some(inputs);
-        }
-        Some(inputs.iter().copied().chain(self.new_unstored()).collect())
+        let copies = match inputs.iter().all(|it| matches!(it, Operand::Picking(_))) && !is_constant(item) {
+            true => 1,
+            false if self.schema.has_masks() && !self.is_within_row(item, scope) => 2,
+            false => return Some(inputs),
+        };
+        Some(inputs.iter().copied().chain(std::iter::repeat_n(self.new_unstored()?, copies)).collect())
     }
 
     /// Those of every column of a table function or a VALUES, into which the operands from `first` on went.
@@ -126,15 +128,18 @@ impl Walker<'_> {
 
     /// The operands from `first` on only pick rows.
     pub(super) fn note_picking(&mut self, first: usize) {
-        for operand in self.operands.iter_mut().skip(first) {
-            *operand = operand.column().map_or(*operand, Operand::Picking);
-        }
+        self.mark(first, Operand::Picking);
     }
 
-    pub(super) fn note_tested(&mut self, range: Range<usize>) {
-        for operand in self.operands.get_mut(range).unwrap_or_default() {
+    /// They only choose among values.
+    pub(super) fn note_tested(&mut self, first: usize) {
+        self.mark(first, Operand::Tested);
+    }
+
+    fn mark(&mut self, first: usize, role: fn(ColumnId) -> Operand) {
+        for operand in self.operands.iter_mut().skip(first) {
             if let Operand::Stored(column) = *operand {
-                *operand = Operand::Tested(column);
+                *operand = role(column);
             }
         }
     }
@@ -169,6 +174,10 @@ impl Walker<'_> {
         }
         self.arguments = complete(&self.arguments);
     }
+}
+
+pub(super) fn is_of_one_row(inputs: &Inputs) -> bool {
+    inputs.as_deref().is_some_and(|all| all.iter().all(|it| matches!(it, Operand::Stored(_) | Operand::Tested(_))))
 }
 
 /// For a walked expression without operands.

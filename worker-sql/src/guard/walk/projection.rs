@@ -146,7 +146,7 @@ impl Walker<'_> {
         let takes_inner_name = self.dialect == Postgres && !has_alias && is_subquery(&expr);
         let earlier = self.start_part();
         let taint = self.value(&mut expr, scope)?;
-        // Nobody sees it, and any further use counts by itself.
+        // Nobody sees it, unless a rule hashes it. That, and any further use, counts by itself.
         self.finish_part(earlier, taint.mask() == Some(Mask::Redact));
         if let Some(inner) = self.last_heading.take().filter(|inner| takes_inner_name && !inner.is_empty()) {
             name = inner.to_string();
@@ -159,7 +159,7 @@ impl Walker<'_> {
                     taint,
                     sortable,
                     origin: None,
-                    inputs: self.computed_inputs(&expr, first),
+                    inputs: self.computed_inputs(&expr, first, scope),
                 },
                 column: None,
                 has_alias,

@@ -116,6 +116,7 @@ impl Walker<'_> {
         };
         let is_limited = !counts.is_empty() || fetch.is_some();
         self.findings.drops_rows |= is_limited;
+        self.has_limit |= is_limited;
         self.findings.may_fail |= (is_limited && position != Position::Top) || for_clause.is_some();
         let counts = counts.into_iter().chain(fetch.as_mut().and_then(|fetch| fetch.quantity.as_mut()));
         let first = self.operands.len();

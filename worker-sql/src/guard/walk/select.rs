@@ -55,6 +55,7 @@ impl Walker<'_> {
             (!(cluster_by.is_empty() && distribute_by.is_empty() && sort_by.is_empty()), "another engine's clause"),
             (value_table_mode.is_some() || *flavor != SelectFlavor::Standard, "another engine's form of SELECT"),
         ])?;
+        (self.selects, self.has_limit) = (self.selects + 1, self.has_limit || top.is_some());
         let was_in_aggregate = std::mem::take(&mut self.in_aggregate);
         let merged_semijoins = self.findings.merged_semijoins;
         let from = self.from(tables, outer, super::table::Role::Read)?;

@@ -40,9 +40,13 @@ impl Walker<'_> {
             && (has_fence || self.keyed_for.is_some() || self.reorders || found.has_index_hints)
     }
 
-    /// Whether the statement needs the setting, for a view with a semijoin under an outer join.
+    /// Whether the statement needs the setting. On MySQL that is for a view with a semijoin under an outer join.
     pub(super) fn bans_semijoins(&self) -> Result<bool> {
         let found = &self.findings;
+        if self.schema.catalog.is_mariadb {
+            // It loses the rows of a semijoin that holds a join of fences.
+            return Ok(found.has_semijoins && !self.fenced_sources.is_empty());
+        }
         if !(self.needs().avoids_semijoins && found.has_outer_semijoin) {
             return Ok(false);
         }

@@ -12,7 +12,7 @@ use super::row_order::{SORTED_BY_DEFAULT, is_sorted_whole};
 use super::scope::{Relation, Scope, Source};
 use super::window::Framing;
 use crate::guard::text::mentions;
-use crate::guard::{Column, Dialect, functions};
+use crate::guard::{Column, Dialect, Table, functions};
 
 /// How the names begin of the places where an engine may sort by a value.
 const SORTS: [&str; 5] = ["ORDER BY", "GROUP BY", "PARTITION BY", "DISTINCT", "UNION,"];
@@ -90,12 +90,9 @@ impl Walker<'_> {
         let [source @ Source { table: Some(id), repeats_keys: false, .. }] = &from.sources[..] else { return false };
         let table = self.schema.table(*id);
         let Some(key) = table.indexes.iter().find(|it| it.primary && !it.columns.is_empty()) else { return false };
-        let may_tie = |column: &Column| match self.dialect {
-            _ if column.nullable => true,
-            // The key may have a finer collation than its column.
-            Dialect::Sqlite => column.has_own_collation && key.name != "rowid",
-            Dialect::MySql => !is_sorted_whole(&column.data_type, SORTED_BY_DEFAULT),
-            _ => false,
+        let may_tie = |column: &Column| {
+            self.may_repeat(column, table)
+                || self.dialect == Dialect::MySql && !is_sorted_whole(&column.data_type, SORTED_BY_DEFAULT)
         };
         let is_among = |name: &String| {
             let mut columns = source.columns.iter().zip(&table.columns);
@@ -103,6 +100,13 @@ impl Walker<'_> {
                 .any(|(it, stored)| stored.name == *name && !may_tie(stored) && keys.iter().any(|key| *key == *it.sql))
         };
         !self.shown_order.has_totals && key.columns.iter().all(is_among)
+    }
+
+    /// Whether a column of the primary key can be equal in rows that it tells apart. On SQLite it may take NULL, and the key
+    /// may have a finer collation.
+    pub(super) fn may_repeat(&self, column: &Column, table: &Table) -> bool {
+        let is_rowid = || table.indexes.iter().any(|it| it.primary && it.name == "rowid");
+        column.nullable || self.dialect == Dialect::Sqlite && column.has_own_collation && !is_rowid()
     }
 
     /// Whether a view's GROUP BY, before it is walked, may give rows of totals.

@@ -52,6 +52,9 @@ impl Walker<'_> {
         {
             limit_rows(query, rows, self.dialect);
         }
+        if self.dialect == MySql && !self.fenced_sources.is_empty() {
+            super::null_safe::set_apart(&mut statement, self.selects > 1 || self.writes);
+        }
         let tree = self.bind_calls(&statement.to_string());
         self.refuse_stray_words(&tree)?;
         self.refuse_capture()?;
@@ -73,6 +76,7 @@ impl Walker<'_> {
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
         let will_be_steered = self.has_faulty_subqueries() && (fences || pads || hash_use > HashUse::Shown);
         let avoids_semijoins = self.findings.has_semijoins && (will_be_steered || self.is_steered());
+        let has_window = schema.catalog.is_mariadb && self.has_window && hash_use > HashUse::Shown;
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
@@ -174,7 +178,10 @@ impl Walker<'_> {
             bounds,
         };
         let hides_ranges = findings.dives.joins_target;
-        Ok((query, Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, avoids_semijoins }))
+        Ok((
+            query,
+            Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, avoids_semijoins, has_window },
+        ))
     }
 
     pub(super) fn require(&self, needed: Operation) -> Result<()> {

@@ -8,6 +8,7 @@ use sqlparser::ast::*;
 
 use super::barrier::{bound_of, unnested};
 use super::fallible::{aggregates, is_query};
+use super::operands::is_of_one_row;
 use super::scope::{Bound, Output, Relation, Scope, Source};
 use super::total::has;
 use super::{Result, Walker};
@@ -39,6 +40,15 @@ impl Walker<'_> {
         self.finish_part(earlier, false);
     }
 
+    /// Once a view is walked. Where it picks rows by their order, a masked one steers too.
+    pub(super) fn finish_steering(&mut self) {
+        let (found, picks) =
+            (&mut self.findings, self.has_limit || self.loose_names.iter().any(|it| it.eq_ignore_ascii_case("rownum")));
+        let sorted = found.follows.clone().filter(|_| picks || self.selects > 1);
+        let stored = found.read_by.clone().filter(|_| picks || self.has_window);
+        found.steered_by = found.steered_by.take().or(self.unsettled.take()).or(sorted).or(stored);
+    }
+
     /// Walks a condition, or a side of its AND, OR or NOT. A test of one stored row gives one answer whatever other rows hold.
     pub(super) fn test(&mut self, test: &mut Expr, scope: &Scope, place: &'static str) -> Result<()> {
         let (earlier, first) = (self.start_part(), self.operands.len());
@@ -57,7 +67,7 @@ impl Walker<'_> {
         Ok(())
     }
 
-    /// Whether a walked expression uses one column that is passed on unchanged, or only those of one stored row.
+    /// Whether a walked expression uses only the columns of one stored row, or one column that is made of those.
     pub(super) fn is_within_row(&self, expr: &Expr, scope: &Scope) -> bool {
         let may_group = self.sees_groups || self.open_conditions == 0 && !self.lists_column;
         let may_be_aggregate = |call: &Function| {
@@ -69,15 +79,15 @@ impl Walker<'_> {
                 Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) => {
                     !columns.iter().any(|it| *it.sql == **sql)
                 }
+                Expr::Subquery(query) => !query.body.as_select().is_some_and(|select| select.from.is_empty()),
                 _ => is_query(part) || matches!(part, Expr::MatchAgainst { .. } | Expr::Prior(_)),
             })
         };
         let is_within = |source: &Source| match source.table.map(|id| &self.schema.table(id).kind) {
             Some(TableKind::Table) => is_among(&source.columns),
-            _ if self.findings.mixes_columns => false,
-            _ => source.columns.chunks(1).any(|it| it[0].field.origin.is_some() && is_among(it)),
+            _ => source.columns.chunks(1).any(|it| is_of_one_row(&it[0].field.inputs) && is_among(it)),
         };
-        scope.from.sources.iter().any(is_within)
+        is_among(&[]) || scope.levels().flat_map(|level| &level.from.sources).any(is_within)
     }
 
     /// Finishes walked keys that group. A column is compared only within its row if its table's primary key is a key too.
@@ -115,13 +125,15 @@ impl Walker<'_> {
         self.finish_part(earlier, is_settled);
     }
 
-    /// Whether the key is a column of a table whose primary key is among `columns`. On SQLite that may take NULL.
+    /// Whether the key is a column of a table whose primary key is among `columns`.
     fn is_fixed_by(&self, columns: &[Arc<str>], key: &Key, from: &Relation) -> bool {
         let fixes = |source: &Source| {
             let Some(table) = source.table.map(|id| self.schema.table(id)) else { return false };
             let is_fixed = |name: &String| {
                 let mut all = source.columns.iter().zip(&table.columns);
-                all.any(|(it, stored)| stored.name == *name && !stored.nullable && columns.contains(&it.sql))
+                all.any(|(it, stored)| {
+                    stored.name == *name && columns.contains(&it.sql) && !self.may_repeat(stored, table)
+                })
             };
             let primary = table.indexes.iter().find(|index| index.primary && !index.columns.is_empty());
             (table.children == 0 || table.partition_key.is_some())

@@ -464,16 +464,16 @@ impl Walker<'_> {
         ours.has_semijoins |= theirs.has_semijoins;
         ours.merged_semijoins += theirs.merged_semijoins.min(1);
         ours.has_outer_semijoin |= theirs.has_outer_semijoin;
-        if matches!(self.subject, Subject::View { .. }) && !table.is_materialized {
-            ours.fails = ours.fails.max(theirs.fails);
+        if matches!(self.subject, Subject::View { .. }) && (!table.is_materialized || theirs.calls_user_functions) {
             ours.computations.extend(theirs.computations.iter().cloned());
+            self.note_fails(theirs.fails);
         }
         let unknown = !view.understood
             && !self.guard.rules.allow_list.is_empty()
             && (matches!(self.schema.table(id).kind, TableKind::View { .. })
                 || self.schema.tables_under(id).any(|under| !self.schema.is_visible(under)));
         if unknown || theirs.conceals.is_some() || theirs.tables.iter().any(|&under| !self.schema.is_visible(under)) {
-            ours.conceals = Some(id);
+            self.findings.conceals = Some(id);
         }
         Ok(Some(view))
     }
