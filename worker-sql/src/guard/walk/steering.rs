@@ -44,9 +44,9 @@ impl Walker<'_> {
     pub(super) fn finish_steering(&mut self) {
         let (found, picks) =
             (&mut self.findings, self.has_limit || self.loose_names.iter().any(|it| it.eq_ignore_ascii_case("rownum")));
+        found.follows = found.follows.take().or(found.read_by.clone().filter(|_| picks || self.has_window));
         let sorted = found.follows.clone().filter(|_| picks || self.selects > 1);
-        let stored = found.read_by.clone().filter(|_| picks || self.has_window);
-        found.steered_by = found.steered_by.take().or(self.unsettled.take()).or(sorted).or(stored);
+        found.steered_by = found.steered_by.take().or(self.unsettled.take()).or(sorted);
     }
 
     /// Walks a condition, or a side of its AND, OR or NOT. A test of one stored row gives one answer whatever other rows hold.

@@ -44,8 +44,11 @@ impl Walker<'_> {
         match window {
             NamedWindowExpr::NamedWindow(other) => base = Some(key(other)),
             NamedWindowExpr::WindowSpec(window) => {
+                let earlier = self.start_part();
                 let taint =
                     self.derived(|walker| walker.window(window, scope, &mut framing).map(|named| base = named))?;
+                // It counts where a call uses it.
+                self.finish_part(earlier, true);
                 self.window_input = self.window_input.take().or(taint.masked_column().cloned());
             }
         }
@@ -84,7 +87,7 @@ impl Walker<'_> {
             next += 1;
         }
         if let Some(column) = self.window_input.clone() {
-            self.derive_from(column);
+            self.use_clear(&Taint::Redacted(column), "a window")?;
         }
         Ok(framing)
     }
