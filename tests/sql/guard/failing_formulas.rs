@@ -10,9 +10,7 @@ use crate::support::{Server, assert_contains};
 
 const TWICE: &str =
     "WITH x AS (SELECT id, pin * n AS total FROM t) SELECT id, total, (SELECT count(*) FROM x) AS c FROM x";
-const ROUNDED: &str =
-    "SELECT a.id, round(sum(abs(a.pin * greatest(b.n, 0))), 2) AS total, sum(a.pin / nullif(b.n, 0)) AS rate
-    FROM t a JOIN t b ON b.id = a.id GROUP BY a.id ORDER BY a.id";
+const ROUNDED: &str = "SELECT n AS id, round(sum(pin * 12), 2) AS total FROM t GROUP BY n ORDER BY n";
 const GROUPED: &str = "SELECT id, sum(pin * n) AS total FROM t GROUP BY id";
 
 #[test]
@@ -61,10 +59,7 @@ fn no_written_operand_makes_a_view_overflow_on_a_masked_value() {
 fn a_formula_that_cannot_fail_or_is_never_computed_bars_no_write() {
     let (update, insert) = ("UPDATE t SET n = 2 WHERE id = 1", "INSERT INTO t VALUES (1, 1, 1)");
     for (engines, types, view) in [
-        (&[Postgres, MariaDb, MySql][..], "decimal(10,2), n int", GROUPED),
-        (&[Postgres], "numeric(10,2), n int", TWICE),
-        (MYSQLS, "int, n int", GROUPED),
-        (&[Postgres, MariaDb, MySql], "decimal(10,2), n int", ROUNDED),
+        (&[Postgres, MariaDb, MySql][..], "decimal(10,2), n int", ROUNDED),
         (&[Postgres], "bigint, n bigint", GROUPED),
         (&Engine::ALL, "bigint, n bigint", "SELECT id, pin * n AS total FROM t"),
     ] {
@@ -81,6 +76,7 @@ fn no_condition_finds_the_row_on_which_a_formula_fails() {
     for (engines, kind, view) in [
         (MYSQLS, "int unsigned", "SELECT id, sum(pin - n) AS room FROM t GROUP BY id"),
         (MYSQLS, "int unsigned", "SELECT id, sum(nullif(pin, 1.0) - n) AS room FROM t GROUP BY id"),
+        (&[MySql], "int", "SELECT id, max(year('2000-01-01') - (2001 - pin)) AS age FROM t GROUP BY id"),
         (&[Postgres], "int", "SELECT id, n / pin AS rate FROM t UNION ALL SELECT 0, 0::bigint"),
     ] {
         let script = |twin| {

@@ -1,8 +1,11 @@
 //! The tables under a view or a row policy take no write if it uses a masked value together with other rows.
 
+use serde_json::json;
+
 use super::guesses::{TELLS, check};
 use super::revealing_writes::SETTINGS;
 use crate::sql::fixtures::Engine::{self, MariaDb, MySql, Postgres, Sqlite};
+use crate::support::assert_contains;
 
 const TABLES: &str = "CREATE TABLE t (id INTEGER PRIMARY KEY, n int, pin int, note int);
     CREATE TABLE o (id int, e int); CREATE TABLE far (id int);";
@@ -106,8 +109,8 @@ fn a_view_that_shows_tests_or_sorts_a_masked_value_by_itself_bars_nothing() {
         CREATE VIEW v11 AS SELECT id, n AS top FROM t WHERE 'over the limit' <> 'select' ORDER BY pin;
         CREATE VIEW v12 AS SELECT id FROM t WHERE EXISTS (SELECT 1 FROM o WHERE o.id = t.id AND pin > 0);
         CREATE VIEW v13 AS SELECT id FROM (SELECT id, pin FROM t UNION ALL SELECT n, pin FROM t) x WHERE pin > 0;
-        CREATE VIEW v14 AS SELECT id, rank() OVER (ORDER BY pin) AS place FROM t;
-        CREATE VIEW v10 AS SELECT t.id, coalesce(pin, e) AS either, count(pin) AS c {joined} GROUP BY t.id, pin, e;"
+        CREATE VIEW v14 AS SELECT id, rank() OVER w AS place FROM t WINDOW w AS (PARTITION BY n ORDER BY pin);
+        CREATE VIEW v10 AS SELECT t.id, coalesce(pin, 0) AS either, count(pin) AS c {joined} GROUP BY t.id, pin, e;"
     );
     check(&Engine::ALL, SETTINGS, &script, &writes("", ""));
     let views = ["SELECT n, avg(pin) AS mean, max(pin) AS top FROM t GROUP BY n ORDER BY n"];
@@ -267,7 +270,7 @@ fn so_does_whatever_may_fail_where_a_masked_value_branches() {
         ("sum(f) FILTER (WHERE pin = e)", THROUGH_VIEW),
         ("sum(CASE WHEN pin = e THEN f END)", THROUGH_VIEW),
         ("sum(f ORDER BY pin)", THROUGH_VIEW),
-        ("sum(CASE WHEN pin = e THEN n ELSE 0 END)", ""),
+        ("round(avg(pin), 2)", ""),
         ("count(*) FILTER (WHERE pin = e AND at > now() - interval '1 day')", ""),
     ] {
         println!("{formula}");
@@ -280,5 +283,26 @@ fn so_does_whatever_may_fail_where_a_masked_value_branches() {
     for listed in ["low", "v"] {
         let settings = format!("{SETTINGS}, allow_list: [t, o, far, {listed}]");
         check(&[Postgres], &settings, &script, &[(guess, THROUGH_VIEW), FAR]);
+    }
+}
+
+#[test]
+fn no_proof_is_trusted_where_a_write_can_choose_an_operand() {
+    let grouped = |formula| format!("SELECT t.id, {formula} AS x FROM t JOIN o ON o.id = t.id GROUP BY t.id");
+    let views = ["sum(floor(e / 1) * pin)", "max(year(e) - pin)", "max(pin) * min(pin)"].map(grouped);
+    check_views(&[MariaDb, MySql], &views.each_ref().map(String::as_str), THROUGH_VIEW, THROUGH_VIEW);
+    let view = "SELECT CASE WHEN pin > e THEN x END FROM t, o UNION ALL SELECT id::float8 FROM t";
+    let script = format!("{TABLES} ALTER TABLE o ADD x numeric; CREATE VIEW v AS {view};");
+    check(&[Postgres], SETTINGS, &script, &writes(THROUGH_VIEW, THROUGH_VIEW));
+}
+
+#[test]
+fn a_view_may_test_the_alias_of_a_masked_formula() {
+    let view = "SELECT n, avg(pin) AS mean FROM t GROUP BY n HAVING mean > 5";
+    let script = format!("{TABLES} INSERT INTO t VALUES (1, 1, 9, 0), (2, 2, 1, 0); CREATE VIEW v AS {view};");
+    for database in super::loaded(&[Sqlite, MariaDb, MySql], &script) {
+        let server = database.serve(SETTINGS);
+        assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([[1, "[REDACTED]"]]));
+        assert_contains(server.task("INSERT INTO t VALUES (3, 2, 50, 0)").error(), THROUGH_VIEW);
     }
 }

@@ -154,11 +154,13 @@ impl Walker<'_> {
                 }
             };
             self.note_fails(self.findings.fails);
+            let is_masked = candidates.iter().any(|field| field.taint.mask().is_some());
             for field in candidates {
                 self.note_operand(field);
                 self.use_clear(&field.taint, "an expression by an alias")?;
             }
-            return Ok(without_inputs(self.loose(&name)));
+            // Only a view gets here with a masked one. Whatever else the name could mean, its use has been noted as masked.
+            return Ok(without_inputs(if is_masked { clear(&name, dialect.quote(&name)) } else { self.loose(&name) }));
         }
         if ident.quote_style.is_none() {
             let word = name.to_ascii_lowercase();

@@ -1,5 +1,8 @@
 //! Whether one part of a view can fail on a masked value, and whether that takes values which were chosen to that end.
 
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
 use sqlparser::ast::BinaryOperator::{Divide, Minus, Modulo, Multiply, MyIntegerDivide, Plus};
 use sqlparser::ast::*;
 
@@ -14,9 +17,8 @@ use crate::guard::text::reveal;
 
 const NEVER_FAIL: &str = "array_length cardinality crc32 datediff first_value greatest hex if iif instr lag last_value lead least left \
                           locate reverse right row sha sha1 sha2 strpos substring_index timestampdiff total";
-const ONLY_PICK: &str = "coalesce count dense_rank first_value greatest if ifnull iif lag last_value lead least left length \
-                         max min nullif rank right row_number substr substring";
-const BRANCH: &str = "coalesce decode elt greatest if ifnull iif isnull least nullif nvl nvl2";
+/// Their results are small whatever goes in.
+const COUNTS: &str = "count dense_rank rank row_number";
 /// These fail only by their later arguments, or on a result that is too large.
 const FAIL_BY_OPTIONS: &str =
     "lpad regexp_replace repeat replace round rpad split_part substr substring translate trunc";
@@ -32,8 +34,7 @@ impl Walker<'_> {
             Some(_) => Fails::OnChosen,
             // Its sources, its limit or its recursion may fail.
             None if is_query(expr) => Fails::OnChosen,
-            None if self.only_picks(expr) => Fails::Never,
-            None => Fails::OnExtreme,
+            None => Fails::Never,
         }
     }
 
@@ -59,17 +60,6 @@ impl Walker<'_> {
                     | Expr::Array(_)
                     | Expr::Prefixed { .. }
             ),
-        }
-    }
-
-    /// Whether it makes no new value, other than a truth value. It has been found not to fail.
-    fn only_picks(&self, expr: &Expr) -> bool {
-        match expr {
-            Expr::Function(call) => ONLY_PICK.split(' ').any(|it| call.name.to_string().eq_ignore_ascii_case(it)),
-            Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. } => self.dialect == Sqlite,
-            Expr::BinaryOp { op, .. } => *op != BinaryOperator::StringConcat,
-            Expr::Cast { data_type, .. } => self.dialect != Postgres || *data_type == DataType::Text,
-            _ => !matches!(expr, Expr::Extract { .. }),
         }
     }
 
@@ -125,7 +115,7 @@ impl Walker<'_> {
             },
             _ if self.is_total(expr, scope) => None,
             Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo | MyIntegerDivide, .. } => {
-                let is_unsigned = |name: &str| name.contains("unsigned");
+                let is_unsigned = |name: &str| name.contains("unsigned") || name == "year" || name.contains("year(");
                 Some(
                     self.dialect != MySql
                         || self.uses_type(expr, scope, is_unsigned)
@@ -164,19 +154,28 @@ impl Walker<'_> {
     }
 }
 
-/// Whether a value in it may decide which others are computed or added up. A computed column may hold such a part.
-pub(super) fn may_branch(expr: &Expr, scope: &Scope) -> bool {
-    match expr {
-        Expr::Function(call) => {
-            let has_clause = matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty());
-            call.filter.is_some()
-                || call.over.is_some()
-                || has_clause
-                || BRANCH.split(' ').any(|it| call.name.to_string().eq_ignore_ascii_case(it))
+/// Whether a write could choose an operand of this part: another column, or the result of an aggregate. No proof that a part
+/// never fails is trusted then, since the caller may try the most extreme values, and a union may convert the result.
+pub(super) fn takes_chosen(expr: &Expr) -> bool {
+    use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+    let collects = |part: &Expr| matches!(part, Expr::Function(call) if call.over.is_some() || aggregates(call));
+    let only_shows = match expr {
+        Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
+            name if COUNTS.split(' ').any(|it| it == name) => return false,
+            name => collects(expr) || matches!(name, "coalesce" | "ifnull" | "round"),
+        },
+        Expr::BinaryOp { op: And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq, .. } | Expr::Nested(_) => return false,
+        _ => false,
+    };
+    let (mut columns, mut totals) = (BTreeSet::new(), 0);
+    let _ = visit_expressions(expr, |part| {
+        if let Expr::Value(ValueWithSpan { value: Value::Placeholder(sql), .. }) = part {
+            columns.insert(sql.clone());
         }
-        Expr::Value(_) => bound_of(expr, scope).is_some_and(|it| it.field.origin.is_none()),
-        _ => matches!(expr, Expr::Case { .. } | Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }),
-    }
+        totals += usize::from(collects(part));
+        ControlFlow::<()>::Continue(())
+    });
+    columns.len() > 1 || totals > usize::from(only_shows)
 }
 
 fn is_plain_pattern(pattern: &Expr, scope: &Scope) -> bool {

@@ -78,9 +78,9 @@ impl Walker<'_> {
                 let fits = self.dialect == MySql || of(expr)?.size < 10f64.powi(all - i32::from(scale));
                 decimal(10f64.powi(all)).filter(|_| fits)
             }
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr } | Expr::Ceil { expr, .. } | Expr::Floor { expr, .. } => {
-                rounded(of(expr)?, 1.0)
-            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => rounded(of(expr)?, 1.0),
+            // MySQL may make an integer of it, even an unsigned one.
+            Expr::Ceil { expr, .. } | Expr::Floor { expr, .. } if self.dialect == Postgres => rounded(of(expr)?, 1.0),
             Expr::Case { conditions, else_result, .. } => {
                 widest(&mut conditions.iter().map(|it| &it.result).chain(else_result.as_deref()))
             }
@@ -88,9 +88,8 @@ impl Walker<'_> {
                 name if !self.schema.function_schemas(name).is_empty() => None,
                 "count" => Some(Number { sort: Sort::Signed, size: MOST_ROWS }),
                 "coalesce" | "ifnull" | "min" | "max" | "greatest" | "least" => widest(&mut values_of(call)),
-                "year" | "month" | "day" | "dayofmonth" | "to_days" | "datediff" if self.dialect == MySql => {
-                    integer(1e7)
-                }
+                "month" | "day" | "dayofmonth" | "to_days" | "datediff" if self.dialect == MySql => integer(1e7),
+                "ceiling" if self.dialect == MySql => None,
                 "if" => widest(&mut values_of(call).skip(1)),
                 "abs" | "ceiling" | "round" | "trunc" | "truncate" => {
                     let scale = values_of(call).nth(1).map_or(Some(0.0), constant)?;
@@ -98,9 +97,10 @@ impl Walker<'_> {
                 }
                 "nullif" => of(values_of(call).next()?),
                 // PostgreSQL adds integers of four bytes in eight, which takes over 2^32 rows to overflow.
-                "sum" | "avg" => decimal(widest(&mut values_of(call))?.size * MOST_ROWS).map(|sum| {
-                    let is_exact =
-                        self.dialect == MySql || values_of(call).filter_map(of).all(|it| it.sort == Sort::Decimal);
+                name @ ("sum" | "avg") => decimal(widest(&mut values_of(call))?.size * MOST_ROWS).map(|sum| {
+                    let is_exact = self.dialect == MySql
+                        || name == "avg"
+                        || values_of(call).filter_map(of).all(|it| it.sort == Sort::Decimal);
                     if is_exact { sum } else { Number { sort: Sort::Signed, ..sum } }
                 }),
                 _ => None,

@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use sqlparser::ast::Expr;
 
-use super::fallible::may_branch;
+use super::fallible::takes_chosen;
 use super::scope::Scope;
 use super::steering::Earlier;
-use super::total::has;
 use super::{Result, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
 use crate::guard::schema::{ColumnId, TableId};
@@ -23,8 +22,6 @@ use crate::guard::{Guard, Refusal};
 pub(in crate::guard) enum Fails {
     #[default]
     Never,
-    /// On huge or otherwise extreme ones. That tells something only if a masked value decides whether they get to it.
-    OnExtreme,
     OnChosen,
     OnOrdinary,
 }
@@ -107,11 +104,11 @@ impl Walker<'_> {
         }
         let is_masked = self.masked_uses > before.masked_uses;
         let is_open = self.open_conditions == 0 || self.unsettled.is_some();
-        if is_masked && is_open && self.fails == Fails::OnExtreme && has(expr, |part| may_branch(part, scope)) {
+        if is_masked && is_open && self.fails == Fails::Never && takes_chosen(expr) {
             self.note_fails(Fails::OnChosen);
         }
         let masked = self.unsettled.as_ref().or(self.derivations.1.as_ref());
-        if let Some(masked) = masked.filter(|_| is_masked && self.fails >= Fails::OnChosen).cloned() {
+        if let Some(masked) = masked.filter(|_| is_masked && self.fails > Fails::Never).cloned() {
             let row = match is_open {
                 // It knows only how the tests within it came out.
                 false => Some(BTreeSet::new()),
