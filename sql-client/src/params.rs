@@ -3,7 +3,15 @@
 use heimdall_proto::sql::Param;
 use serde_json::Value;
 
-pub fn params_from_json(values: &[Value]) -> Vec<Param> {
+use crate::Error;
+
+pub fn params_from_json(values: &[Value]) -> Result<Vec<Param>, Error> {
+    if let Some(at) = values.iter().position(may_be_rounded) {
+        return Err(Error::Failed(format!(
+            "parameter {} has a number past 64 bits, which may have lost digits on its way; send it as a string, and cast it",
+            at + 1
+        )));
+    }
     let param = |value: &Value| match value {
         Value::Null => Param::Null,
         Value::Bool(value) => Param::Bool(*value),
@@ -16,5 +24,15 @@ pub fn params_from_json(values: &[Value]) -> Vec<Param> {
         Value::String(text) => Param::Text(text.clone()),
         Value::Array(_) | Value::Object(_) => Param::Json(value.to_string()),
     };
-    values.iter().map(param).collect()
+    Ok(values.iter().map(param).collect())
+}
+
+/// The JSON parser makes a float of an integer that does not fit, and then it looks like any other.
+fn may_be_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= 2f64.powi(63)),
+        Value::Array(items) => items.iter().any(may_be_rounded),
+        Value::Object(fields) => fields.values().any(may_be_rounded),
+        _ => false,
+    }
 }

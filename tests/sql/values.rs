@@ -247,3 +247,20 @@ fn a_text_parameter_in_a_key_merges_no_groups() {
         }
     }
 }
+
+#[test]
+fn a_parameter_that_json_may_have_rounded_is_refused() {
+    for database in Database::on_each_engine() {
+        let server = database.serve("max_rows: 9");
+        let read = |param: &str| {
+            let params: Value = serde_json::from_str(&format!("[{param}]")).unwrap();
+            server.call("read_db", json!({"sql": "SELECT 1 WHERE $1 = $1", "params": params}))
+        };
+        for exact in ["9223372036854775807", "18446744073709551615", "1e18", r#""123456789012345678901""#] {
+            assert_eq!(read(exact).ok()["rows"], json!([[1]]));
+        }
+        for rounded in ["123456789012345678901", "-9223372036854775809", "[1, 18446744073709551616]"] {
+            assert_contains(read(rounded).error(), "parameter 1 has a number past 64 bits");
+        }
+    }
+}

@@ -58,7 +58,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         serde_json::from_str(&arguments.params).map_err(|error| format!("--params is not a JSON array: {error}"))?;
     let (write, max_rows) = (arguments.write, database.max_rows);
     let task =
-        Task::Query(Query { sql: options.code()?, params: params_from_json(&params), write, max_rows, export: None });
+        Task::Query(Query { sql: options.code()?, params: params_from_json(&params)?, write, max_rows, export: None });
 
     let scratch = tempfile::tempdir()?;
     let mut policy = bare_policy(options.locate(Vec::new())?, scratch.path().to_owned());

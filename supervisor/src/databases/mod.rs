@@ -75,7 +75,8 @@ pub async fn read(
     export: Option<Format>,
 ) -> Result<Answers> {
     let max_rows = tenant.databases.service(id)?.database.max_export_rows;
-    ask(tenant, id, Task::Query(Query { sql, params: params_from_json(params), write: false, max_rows, export })).await
+    let params = params_from_json(params)?;
+    ask(tenant, id, Task::Query(Query { sql, params, write: false, max_rows, export })).await
 }
 
 /// `rows` is that of the truncated read's summary.

@@ -118,6 +118,6 @@ pub(super) async fn result(
     params: &[Value],
     write: bool,
 ) -> Result<Map<String, Value>> {
-    let query = Query { sql, params: params_from_json(params), write, max_rows: database.max_rows, export: None };
+    let query = Query { sql, params: params_from_json(params)?, write, max_rows: database.max_rows, export: None };
     Ok(ask(tenant, &database.id, Task::Query(query)).await?.table().await?.into_json(write))
 }

@@ -184,3 +184,13 @@ fn a_mask_reaches_a_formula_through_a_name_that_the_catalog_escapes() {
         }
     }
 }
+
+#[test]
+fn a_table_may_be_named_like_one_of_the_guards_ctes() {
+    let script = "CREATE TABLE cte_docs (id int, n int); INSERT INTO cte_docs VALUES (1, 1)";
+    for database in super::loaded(&[Engine::Sqlite, Engine::Postgres], script) {
+        let sql =
+            "WITH k AS (SELECT * FROM cte_docs) UPDATE cte_docs SET n = 5 WHERE id IN (SELECT id FROM k) RETURNING n";
+        assert_eq!(database.serve("allowed_operations: [SELECT, UPDATE]").task(sql).ok()["rows"], json!([[5]]));
+    }
+}

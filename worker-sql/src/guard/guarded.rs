@@ -22,6 +22,7 @@ pub struct GuardedQuery {
     pub(super) descendants: usize,
     pub(super) plan: Option<PlanCheck>,
     pub(super) trial: Option<String>,
+    pub(super) roll_call: Option<String>,
     pub(super) open_calls: Vec<String>,
     pub(super) masks: Vec<Option<OutputMask>>,
     pub(super) scrub_errors: bool,
@@ -160,6 +161,11 @@ impl GuardedQuery {
     /// [`Request::trial_failed`](super::Request::trial_failed): its conditions would choose whether a view gets to that failure.
     pub fn trial(&self) -> Option<&str> {
         self.trial.as_deref()
+    }
+
+    /// PostgreSQL: a query to parse first, in the same transaction, and never to run. It fails if a column is gone.
+    pub fn roll_call(&self) -> Option<&str> {
+        self.roll_call.as_deref()
     }
 
     /// The names under which it would call a function that the catalog lacks, or has with other columns.

@@ -229,6 +229,7 @@ impl Driver for Postgres {
 
     fn run(&mut self, statement: &Statement<'_>, sink: &mut dyn Sink) -> Result<u64> {
         let (sql, types) = (statement.query.sql(), declared_types(statement));
+        statement.query.roll_call().map_or(Ok(()), |columns| self.wire.queue_parse(columns, &[]))?;
         let mut wanted = Vec::new();
         if statement.params.iter().any(|param| values::is_list(param)) {
             self.wire.queue_parse(sql, &types)?;

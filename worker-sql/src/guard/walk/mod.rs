@@ -35,6 +35,7 @@ mod pinned;
 mod projection;
 mod query;
 mod repeated_keys;
+mod roll_call;
 mod row_order;
 mod scope;
 mod select;
@@ -93,6 +94,10 @@ pub(super) struct Walker<'g> {
     /// The names given to sources so far, in lower case, and how many names were made up.
     qualifiers: HashSet<String>,
     invented: usize,
+    /// Those of the CTEs.
+    cte_names: HashSet<String>,
+    /// The tables and views that the statement itself names.
+    named_tables: BTreeSet<TableId>,
     /// How many of the sources are read straight from one table.
     plain_sources: usize,
     /// Names left for the server to resolve, and every name under which it could find a masked value.
@@ -281,6 +286,8 @@ impl<'g> Walker<'g> {
             level: 0,
             qualifiers: HashSet::new(),
             invented: 0,
+            cte_names: HashSet::new(),
+            named_tables: BTreeSet::new(),
             plain_sources: 0,
             loose_names: BTreeSet::new(),
             masked_names: BTreeMap::new(),

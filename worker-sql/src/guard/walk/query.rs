@@ -158,6 +158,7 @@ impl Walker<'_> {
             while self.schema.named(&unique).next().is_some() {
                 unique = self.unique_name(&unique);
             }
+            self.cte_names.insert(unique.to_ascii_lowercase());
             ahead.push(Cte {
                 name,
                 unique,

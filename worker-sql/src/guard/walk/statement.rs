@@ -84,7 +84,7 @@ impl Walker<'_> {
         // On SQLite a new constraint can make a write replace rows. On MySQL a column that it returns can become a FLOAT.
         let may_differ = self.dialect == Sqlite || self.dialect == MySql && !shape.fields.is_empty();
         let needs_pin = self.needs_pin || self.explains || writes && (guard.has_secrets() || may_differ);
-        let trial = self.trial();
+        let (trial, roll_call) = (self.trial(), self.roll_call(&tree)?);
         // The columns of a user's function are taken from the catalog, whatever the rules.
         let matters = |name: &String| guard.has_secrets() || !schema.function_schemas(name).is_empty();
         let open_calls = std::mem::take(&mut self.open_calls).into_iter().filter(matters).collect();
@@ -153,6 +153,7 @@ impl Walker<'_> {
                 may_change,
             }),
             trial,
+            roll_call,
             needs_pin,
             open_calls,
             kind,

@@ -204,6 +204,7 @@ impl Walker<'_> {
             self.require(Operation::Select)?;
         }
         let view = self.enter(id, role)?;
+        self.named_tables.insert(id);
         let mut taints = taints_of(self.guard, id, view.as_deref());
         // A view below that shows the order of its rows was judged with its index hints, which are lost.
         for view in view.iter().filter(|_| self.shown_order.redaction.as_ref().is_some_and(|it| it.calls.is_none())) {

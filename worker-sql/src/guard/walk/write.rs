@@ -34,7 +34,7 @@ impl Walker<'_> {
         self.writes = true;
         self.ordered_sources.clear();
         // The sources of earlier CTEs are out of reach, so the target can have its table's name back.
-        self.qualifiers.retain(|name| name.starts_with("cte_"));
+        self.qualifiers.clone_from(&self.cte_names);
         match statement {
             Statement::Insert(insert) => self.insert(insert, position),
             Statement::Update(update) => self.update(update, position),
