@@ -201,3 +201,21 @@ fn only_a_hashed_aggregate_or_a_steered_formula_bars_a_report_views_rows() {
         check(&Engine::ALL, hashing, &format!("{tables} CREATE VIEW v AS {view}"), &[(delete, refusal)]);
     }
 }
+
+#[test]
+fn no_error_tells_which_row_a_masked_order_puts_first() {
+    let script = |twin| {
+        format!(
+            "CREATE TABLE t (id int, pin int, note text); INSERT INTO t VALUES (1, {}, '99999999999'), (2, 5000, 'x');
+            CREATE FUNCTION number(text) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN $1::int; END';
+            CREATE VIEW v AS SELECT id, number(note) AS n FROM t ORDER BY pin;",
+            if twin { 6000 } else { 4000 }
+        )
+    };
+    let Some(twins) = Twins::new(Postgres, &format!("{SETTINGS}, allowed_functions: [number]"), script) else { return };
+    let [first, second] = twins.databases.each_ref().map(|database| database.direct("SELECT n FROM v").unwrap_err());
+    assert!(first.contains("out of range") && second.contains("invalid input"), "{first}\n{second}");
+    assert_contains(twins.ask(Server::read, "SELECT n FROM v").error(), "an error, which is withheld");
+    twins.ask(Server::task, "UPDATE t SET note = '1' WHERE id > 0").ok();
+    assert_eq!(twins.ask(Server::read, "SELECT n FROM v").ok()["rows"], json!([[1], [1]]));
+}

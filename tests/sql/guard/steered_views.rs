@@ -74,12 +74,14 @@ fn so_does_one_that_groups_or_picks_rows_by_it() {
         "SELECT id FROM (SELECT id, sum(pin) OVER () AS r FROM t) x WHERE r > 9",
         "SELECT n FROM t GROUP BY n HAVING count(DISTINCT pin) > 1",
         "SELECT a.id FROM t a, t b WHERE a.pin = b.n",
+        "SELECT id, avg(n) OVER () AS mean, rank() OVER (ORDER BY pin) AS r FROM t",
         "SELECT id, pin FROM t GROUP BY pin, id LIMIT 1",
         "SELECT id, pin FROM t ORDER BY pin; CREATE VIEW w AS SELECT id FROM v LIMIT 1",
     ];
     check_views(&Engine::ALL, &views, THROUGH_VIEW, "");
     let views = [
         "SELECT DISTINCT ON (n) id FROM t ORDER BY n, pin",
+        "SELECT id, 1 / n AS a, rank() OVER (ORDER BY pin) AS r FROM t ORDER BY r",
         "SELECT id, count(*) AS c FROM t GROUP BY GROUPING SETS ((id), (pin))",
         "SELECT 1 AS k; CREATE AGGREGATE total_of(int) (sfunc = int4pl, stype = int);
             CREATE VIEW w AS SELECT n FROM t GROUP BY n HAVING total_of(pin) > 9",
@@ -181,11 +183,13 @@ fn a_row_policy_is_judged_like_a_view() {
         ("e IN (SELECT id FROM (SELECT DISTINCT pin, id FROM t LIMIT 1) s)".into(), THROUGH_POLICY),
         ("e IN (SELECT pin FROM v)".into(), THROUGH_POLICY),
     ] {
-        let script = format!(
-            "{TABLES} CREATE VIEW v AS SELECT pin FROM t; ALTER TABLE o ENABLE ROW LEVEL SECURITY;
-            CREATE POLICY p ON o USING ({condition});"
-        );
-        check(&[Postgres], SETTINGS, &script, &writes(refusal, refusal));
+        for clause in ["USING", "USING (true) WITH CHECK"] {
+            let script = format!(
+                "{TABLES} CREATE VIEW v AS SELECT pin FROM t; ALTER TABLE o ENABLE ROW LEVEL SECURITY;
+                CREATE POLICY p ON o {clause} ({condition});"
+            );
+            check(&[Postgres], SETTINGS, &script, &writes(refusal, refusal));
+        }
     }
 }
 
@@ -291,6 +295,15 @@ fn no_proof_is_trusted_where_a_write_can_choose_an_operand() {
     let grouped = |formula| format!("SELECT t.id, {formula} AS x FROM t JOIN o ON o.id = t.id GROUP BY t.id");
     let views = ["sum(floor(e / 1) * pin)", "max(year(e) - pin)", "max(pin) * min(pin)"].map(grouped);
     check_views(&[MariaDb, MySql], &views.each_ref().map(String::as_str), THROUGH_VIEW, THROUGH_VIEW);
+    for formula in [
+        "sum(pin) AS x FROM t GROUP BY n",
+        "avg(pin) AS x FROM t GROUP BY n",
+        "max(n) OVER w AS x FROM t WINDOW w AS (ORDER BY pin)",
+    ] {
+        let script =
+            format!("{TABLES} ALTER TABLE t ALTER pin TYPE float8; CREATE VIEW v AS SELECT n, {formula} ORDER BY n;");
+        check(&[Postgres], SETTINGS, &script, &writes(THROUGH_VIEW, ""));
+    }
     let view = "SELECT CASE WHEN pin > e THEN x END FROM t, o UNION ALL SELECT id::float8 FROM t";
     let script = format!("{TABLES} ALTER TABLE o ADD x numeric; CREATE VIEW v AS {view};");
     check(&[Postgres], SETTINGS, &script, &writes(THROUGH_VIEW, THROUGH_VIEW));

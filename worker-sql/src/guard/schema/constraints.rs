@@ -11,7 +11,6 @@ use super::protection::{positions, reachable};
 use super::secrets::IN_HIDDEN_TABLE;
 use super::{ColumnId, Schema, TableId};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer};
-use crate::guard::text::mentions;
 use crate::guard::{ForeignKey, Index, Mask, OnDelete, Table, TableKind};
 
 struct Finder<'s> {
@@ -42,7 +41,7 @@ pub(super) fn met(schema: &Schema, id: TableId) -> Vec<(Effect, Arc<str>)> {
         finder.add_rewrites();
     }
     finder.add_references();
-    finder.add_queries();
+    finder.add_indexed_view();
     finder.found
 }
 
@@ -57,19 +56,6 @@ pub(super) fn met_by_unseen_keys(schema: &Schema, id: TableId) -> Vec<(Effect, A
         if let Some(masked) = finder.masked(&finder.named(&index.columns)) {
             finder.found.extend(removals(schema, id, index).into_iter().map(|effect| (effect, masked.clone())));
         }
-    }
-    finder.found
-}
-
-/// For a condition of the table that is known only by its words: any column that it uses may meet any other.
-fn met_by_subquery(schema: &Schema, id: TableId, sql: &str) -> Vec<(Effect, Arc<str>)> {
-    let mut finder = Finder { schema, id, table: schema.table(id), found: Vec::new() };
-    let (own, read) = (finder.columns_in(sql), schema.read_by(sql));
-    let masked = schema.first_secret(&read);
-    masked.iter().for_each(|masked| finder.add(&[Insert, Update, Null], &own, masked));
-    if let Some(masked) = masked.or(finder.masked(&own)) {
-        let effects = read.into_iter().flat_map(|column| [Insert(column), Update(column), Null(column)]);
-        finder.found.extend(effects.map(|effect| (effect, masked.clone())));
     }
     finder.found
 }
@@ -347,12 +333,9 @@ impl Finder<'_> {
         }
     }
 
-    /// Constraints that reach across tables: a check with a subquery, and a view whose index the engine keeps.
-    fn add_queries(&mut self) {
+    /// A view whose unique index the engine keeps is a constraint across tables.
+    fn add_indexed_view(&mut self) {
         let schema = self.schema;
-        for sql in self.table.checks.iter().filter(|sql| mentions(sql, "select")) {
-            self.found.extend(met_by_subquery(schema, self.id, sql));
-        }
         let TableKind::View { definition } = &self.table.kind else { return };
         if !matches!(schema.dialect, SqlServer | Oracle) || !self.table.indexes.iter().any(|index| index.unique) {
             return;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::effects::Effect::{self, Count, Delete, Insert, Null, Row, Update};
 use super::effects::{Reader, Told};
+use super::mentions::without_strings;
 use super::protection::positions;
 use super::secrets::IN_HIDDEN_TABLE;
 use super::{ColumnId, Schema, TableId};
@@ -38,8 +39,9 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Told)> {
     }
     let mut pending = Vec::from_iter(read.iter().copied());
     while let Some(id) = pending.pop() {
-        // Those without a subquery are checks of their own table.
-        for policy in schema.table(id).policies.iter().filter(|sql| mentions(sql, "select")) {
+        // A policy's WITH CHECK is among the checks. A condition without a subquery bears only on its own row.
+        let conditions = schema.table(id).policies.iter().chain(&schema.table(id).checks);
+        for policy in conditions.filter(|sql| mentions(&without_strings(sql), "select")) {
             let tables = finder.add_policy(id, policy);
             pending.extend(tables.into_iter().filter(|&id| read.insert(id)));
         }

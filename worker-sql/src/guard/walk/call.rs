@@ -86,7 +86,7 @@ impl Walker<'_> {
             _ => functions::may_aggregate(&built_in),
         };
         self.findings.may_fail |= built_in != "count" || filter.is_some() || over.is_some();
-        self.has_window |= over.is_some();
+        self.windows += usize::from(over.is_some());
         self.has_limit |= self.in_view() && name.to_string().to_lowercase().contains("rownum");
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;

@@ -93,13 +93,6 @@ impl Walker<'_> {
                 {
                     None
                 }
-                // They add integers in a wider type, and a float that is near its limit takes no notice of the others.
-                "sum" | "avg" if matches!(self.dialect, Postgres | MySql) => {
-                    let is_exact =
-                        |name: &str| ["decimal", "numeric", "money", "interval"].iter().any(|it| name.contains(it));
-                    (self.uses_type(expr, scope, is_exact) || has(expr, |it| matches!(it, Expr::Cast { .. })))
-                        .then_some(false)
-                }
                 "sum" | "avg" => Some(false),
                 name if self.is_total(expr, scope) || is_among(NEVER_FAIL, name) => None,
                 "json_object" | "json_build_object" | "jsonb_build_object"
@@ -156,7 +149,7 @@ impl Walker<'_> {
 
 /// Whether a write could choose an operand of this part: another column, or the result of an aggregate. No proof that a part
 /// never fails is trusted then, since the caller may try the most extreme values, and a union may convert the result.
-pub(super) fn takes_chosen(expr: &Expr) -> bool {
+pub(super) fn takes_chosen(expr: &Expr, stored_columns: usize) -> bool {
     use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
     let collects = |part: &Expr| matches!(part, Expr::Function(call) if call.over.is_some() || aggregates(call));
     let only_shows = match expr {
@@ -175,7 +168,7 @@ pub(super) fn takes_chosen(expr: &Expr) -> bool {
         totals += usize::from(collects(part));
         ControlFlow::<()>::Continue(())
     });
-    columns.len() > 1 || totals > usize::from(only_shows)
+    columns.len().max(stored_columns) > 1 || totals > usize::from(only_shows)
 }
 
 fn is_plain_pattern(pattern: &Expr, scope: &Scope) -> bool {

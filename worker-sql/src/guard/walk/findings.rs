@@ -76,6 +76,8 @@ pub(in crate::guard) struct Findings {
     /// In a view, beside masks: how its parts can fail at worst, and those that use a masked value. The views below count.
     pub fails: Fails,
     pub computations: BTreeSet<Computation>,
+    /// A view can fail on rows that come in a masked order, so the kind of the error would tell which was first.
+    pub fails_in_order: bool,
     /// In a view: the engine may compute a column that nothing uses.
     pub keeps_unused: bool,
     /// In a view: this masked column decides what shows, together with other rows.

@@ -104,7 +104,11 @@ impl Walker<'_> {
         }
         let is_masked = self.masked_uses > before.masked_uses;
         let is_open = self.open_conditions == 0 || self.unsettled.is_some();
-        if is_masked && is_open && self.fails == Fails::Never && takes_chosen(expr) {
+        if is_masked
+            && is_open
+            && self.fails == Fails::Never
+            && takes_chosen(expr, self.columns_since(before.operands).len())
+        {
             self.note_fails(Fails::OnChosen);
         }
         let masked = self.unsettled.as_ref().or(self.derivations.1.as_ref());

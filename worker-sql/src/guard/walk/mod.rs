@@ -122,10 +122,11 @@ pub(super) struct Walker<'g> {
     unsettled: Option<Arc<str>>,
     /// Whether the nearest select list has a bare column, beside which nothing aggregates without a GROUP BY.
     lists_column: bool,
-    /// How many SELECTs there are so far, and whether one has a LIMIT or a window.
+    /// How many SELECTs and window calls there are so far, and whether there is a LIMIT or a GROUP BY.
     selects: usize,
+    windows: usize,
+    has_groups: bool,
     has_limit: bool,
-    has_window: bool,
     /// In a view: how the open part can fail.
     fails: Fails,
     /// In a view: whether the last SELECT names one row by its key.
@@ -301,8 +302,9 @@ impl<'g> Walker<'g> {
             masked_uses: 0,
             unsettled: None,
             selects: 0,
+            windows: 0,
+            has_groups: false,
             has_limit: false,
-            has_window: false,
             lists_column: false,
             fails: Fails::Never,
             was_look_up: false,

@@ -79,6 +79,7 @@ impl Walker<'_> {
         named_window.iter_mut().try_for_each(|window| self.named_window(window, &scope))?;
         let saw_groups = self.sees_groups;
         self.sees_groups |= groups;
+        self.has_groups |= groups;
         let listed_column = std::mem::replace(&mut self.lists_column, items.iter().any(is_column));
         let projection = self.project(items, &scope, position)?;
         self.lists_column = listed_column;

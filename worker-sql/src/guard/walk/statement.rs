@@ -76,7 +76,7 @@ impl Walker<'_> {
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
         let will_be_steered = self.has_faulty_subqueries() && (fences || pads || hash_use > HashUse::Shown);
         let avoids_semijoins = self.findings.has_semijoins && (will_be_steered || self.is_steered());
-        let has_window = schema.catalog.is_mariadb && self.has_window && hash_use > HashUse::Shown;
+        let has_window = schema.catalog.is_mariadb && self.windows > 0 && hash_use > HashUse::Shown;
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
@@ -167,7 +167,7 @@ impl Walker<'_> {
             descendants: if writes { 0 } else { below.len() },
             masks,
             scrub_errors,
-            scrub_error_kinds: findings.ordered_by.is_some(),
+            scrub_error_kinds: findings.ordered_by.is_some() || findings.fails_in_order,
             fetches_hashed,
             may_give_floats,
             has_scaled_floats: schema.dialect == MySql && columns.any(|it| it.data_type.starts_with("float(")),

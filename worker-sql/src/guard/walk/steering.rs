@@ -11,7 +11,7 @@ use super::fallible::{aggregates, is_query};
 use super::operands::is_of_one_row;
 use super::scope::{Bound, Output, Relation, Scope, Source};
 use super::total::has;
-use super::{Result, Walker};
+use super::{Fails, Result, Walker};
 use crate::guard::{TableKind, functions};
 
 /// What was open before a part was walked.
@@ -44,8 +44,12 @@ impl Walker<'_> {
     pub(super) fn finish_steering(&mut self) {
         let (found, picks) =
             (&mut self.findings, self.has_limit || self.loose_names.iter().any(|it| it.eq_ignore_ascii_case("rownum")));
-        found.follows = found.follows.take().or(found.read_by.clone().filter(|_| picks || self.has_window));
-        let sorted = found.follows.clone().filter(|_| picks || self.selects > 1);
+        found.follows = found.follows.take().or(found.read_by.clone().filter(|_| picks || self.windows > 0));
+        // A window or an aggregate that comes after the sort may round or overflow by it.
+        let adds_in_order = self.windows > usize::from(!self.has_groups)
+            || self.windows + self.shown_order.sorting_aggregates > 0 && found.fails > Fails::Never;
+        let shows_order = picks || self.selects > 1 || adds_in_order;
+        let sorted = found.follows.clone().filter(|_| shows_order);
         found.steered_by = found.steered_by.take().or(self.unsettled.take()).or(sorted);
     }
 

@@ -6,7 +6,7 @@ use sqlparser::ast::*;
 
 use super::row_order::rowless_key;
 use super::scope::{Bound, Field, Shape, Source, parts};
-use super::{HashUse, Operand, Result, Subject, Taint, Walker};
+use super::{Fails, HashUse, Operand, Result, Subject, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::refusal::forbid;
 use crate::guard::schema::{ColumnId, TableId};
@@ -446,6 +446,8 @@ impl Walker<'_> {
         ours.has_order |= theirs.has_order;
         ours.read_by = ours.read_by.take().or(theirs.read_by.clone());
         ours.sorted_by = ours.sorted_by.take().or(theirs.sorted_by.clone());
+        let is_ordered = theirs.sorted_by.is_some() || theirs.read_by.is_some() || theirs.ordered_by.is_some();
+        ours.fails_in_order |= is_ordered && theirs.fails > Fails::Never && !table.is_materialized;
         ours.names_cursor |= theirs.names_cursor;
         ours.shows_search_column |= theirs.shows_search_column;
         ours.shows_row_order |= theirs.shows_row_order;
