@@ -101,7 +101,7 @@ fn mariadb_calls_no_added_cube() {
 
 #[test]
 fn postgres_takes_no_lost_column_for_a_function() {
-    let script = r#"CREATE TABLE p (id int, phone text, count int, "a.""b" int); CREATE TABLE q (id int);
+    let script = r#"CREATE TABLE p (id int, phone text, count int, "a.""b" int, t0 int); CREATE TABLE q (id int);
         INSERT INTO p VALUES (1, 'old', 7, 7); INSERT INTO q VALUES (1);"#;
     let added = |name| {
         format!("ALTER TABLE p DROP {name}; CREATE FUNCTION {name}(p) RETURNS text LANGUAGE sql AS $$SELECT 'CANARY'$$")
@@ -110,6 +110,7 @@ fn postgres_takes_no_lost_column_for_a_function() {
         ("allow_list: [p]", "SELECT id, phone FROM p", added("phone")),
         ("max_rows: 9", "SELECT q.id FROM q JOIN p USING (id) WHERE phone <> ''", added("phone")),
         ("max_rows: 9", r#"SELECT "a.""b" FROM p"#, added(r#""a.""b""#)),
+        ("max_rows: 9", "SELECT t0 FROM p", added("t0")),
         ("max_rows: 9", "SELECT count FROM p", "ALTER TABLE p RENAME count TO qty".into()),
     ] {
         for database in loaded(&[Engine::Postgres], script) {

@@ -5,6 +5,7 @@ use rand::prelude::*;
 use super::fences::assert_as_direct;
 use super::generator::membership;
 use crate::sql::fixtures::{Database, Engine};
+use crate::support::assert_contains;
 
 const SETTINGS: &str = "allowed_operations: [SELECT, DELETE], allow_list: [a, b, v], masking: { salt: pepper, rules: [
     { table: a, column: code, action: hash }, { table: b, column: code, action: hash }] }";
@@ -229,11 +230,29 @@ fn windows_null_safe_tests_and_outer_joins_survive_the_guards_subqueries() {
             "SELECT count(*) FROM v p JOIN v q ON p.s = q.s WHERE p.s <=> q.s",
             "SELECT count(*) FROM v p JOIN v q USING (s) WHERE p.s <=> q.s",
             "SELECT count(*) FROM v p JOIN v q ON p.s <=> q.s",
+            "SELECT count(*) FROM v p JOIN v q ON (p.x, p.s) <=> (q.x, q.s) AND p.s = q.s WHERE abs(p.id) > 0",
+            "SELECT count(*) FROM a JOIN v ON a.s <=> v.s AND a.s IN (v.s) WHERE abs(a.id) > 0",
+            "SELECT count(*) FROM a JOIN v ON a.s <=> v.s AND NOT a.s <> v.s WHERE abs(a.id) > 0",
+            "SELECT id, x <=> id IN (1, 2) FROM v WHERE abs(id) > 0 AND x = x ORDER BY id",
             "SELECT count(*) FROM a JOIN b ON a.code = b.code AND a.code <=> b.code",
             "SELECT p.id FROM v p WHERE (p.id, p.s) IN
                 (SELECT q.id, r.s FROM v q RIGHT JOIN v r ON q.s = r.s AND q.id = r.id WHERE r.id IN (1, 2, 3)) ORDER BY 1",
         ] {
             assert_as_direct(&database, &server, sql);
+        }
+    }
+}
+
+#[test]
+fn a_hashed_test_beside_another_operator_needs_its_own_brackets() {
+    for database in super::loaded(&[Engine::Sqlite, Engine::MariaDb, Engine::MySql], &script()) {
+        let server = database.serve(SETTINGS);
+        for (test, rest) in
+            [("a.code = b.code", "BETWEEN 0 AND 0"), ("a.code IS NULL", "+ 1"), ("a.code = b.code", "IN (0)")]
+        {
+            let count = |test: &str| format!("SELECT count(*) FROM a, b WHERE {test} {rest}");
+            assert_contains(server.read(&count(test)).error(), "brackets around the test work");
+            assert_as_direct(&database, &server, &count(&format!("({test})")));
         }
     }
 }

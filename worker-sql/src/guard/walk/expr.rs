@@ -4,7 +4,7 @@
 use sqlparser::ast::*;
 
 use super::scope::{Scope, Shape, parts};
-use super::{HashUse, Result, Taint, Walker, descend};
+use super::{HashUse, Result, Taint, Walker, descend, infix};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, SqlServer, Sqlite};
 use crate::guard::Refusal;
 use crate::guard::refusal::forbid;
@@ -82,7 +82,14 @@ impl Walker<'_> {
                 }
                 Expr::Function(_) => return self.call(expr, scope),
                 _ => {
+                    let brackets = infix::bracketed_operands(expr);
                     let taint = self.derived(|walker| walker.compute(expr, scope))?;
+                    let regroups =
+                        self.fetches_hashed.is_some() && !self.in_view() && infix::bracketed_operands(expr) > brackets;
+                    forbid([(
+                        regroups,
+                        "a test of a hashed column beside another operator (brackets around the test work)",
+                    )])?;
                     self.note_failure(expr, scope);
                     return Ok(taint);
                 }

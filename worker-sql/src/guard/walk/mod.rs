@@ -22,6 +22,7 @@ mod grouping;
 mod hashed_types;
 mod heading;
 mod hidden_keys;
+mod infix;
 mod insert;
 mod join;
 mod magnitude;

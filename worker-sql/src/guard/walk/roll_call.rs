@@ -18,8 +18,10 @@ impl Walker<'_> {
         for table in self.named_tables.iter().map(|&id| self.schema.table(id)) {
             let names = table.columns.iter().map(|column| Postgres.quote(&column.name));
             let names = Vec::from_iter(names.filter(|name| used.contains(name.trim_matches('"')))).join(", ");
+            // A bare name could also be the table's, for its whole row.
+            let alias = (0..).map(|number| format!("t{number}")).find(|it| !used.contains(&**it)).unwrap_or_default();
             let (schema, table) = (Postgres.quote(&table.schema), Postgres.quote(&table.name));
-            tests.extend((!names.is_empty()).then(|| format!("SELECT {names} FROM {schema}.{table} AS heimdall_row")));
+            tests.extend((!names.is_empty()).then(|| format!("SELECT {names} FROM {schema}.{table} AS {alias}")));
         }
         let sql = match &tests[..] {
             [] => return Ok(None),
