@@ -182,10 +182,14 @@ fn a_row_policy_is_judged_like_a_view() {
         ("e IN (SELECT generate_series(1, pin) FROM t)".into(), THROUGH_POLICY),
         ("e IN (SELECT id FROM (SELECT DISTINCT pin, id FROM t LIMIT 1) s)".into(), THROUGH_POLICY),
         ("e IN (SELECT pin FROM v)".into(), THROUGH_POLICY),
+        ("EXISTS (SELECT 1 FROM t x (a, b, c, d) WHERE c = e)".into(), THROUGH_POLICY),
+        ("e IN (SELECT c FROM renamed)".into(), THROUGH_POLICY),
+        ("e IN (SELECT abs(id) FROM clear WHERE (id > 0) AND (abs(id) < 9))".into(), ""),
     ] {
         for clause in ["USING", "USING (true) WITH CHECK"] {
             let script = format!(
-                "{TABLES} CREATE VIEW v AS SELECT pin FROM t; ALTER TABLE o ENABLE ROW LEVEL SECURITY;
+                "{TABLES} CREATE VIEW v AS SELECT pin FROM t; CREATE VIEW clear AS SELECT id FROM t;
+                CREATE VIEW renamed AS SELECT c FROM t x (a, b, c, d); ALTER TABLE o ENABLE ROW LEVEL SECURITY;
                 CREATE POLICY p ON o {clause} ({condition});"
             );
             check(&[Postgres], SETTINGS, &script, &writes(refusal, refusal));
@@ -275,7 +279,8 @@ fn so_does_whatever_may_fail_where_a_masked_value_branches() {
         ("sum(CASE WHEN pin = e THEN f END)", THROUGH_VIEW),
         ("sum(f ORDER BY pin)", THROUGH_VIEW),
         ("round(avg(pin), 2)", ""),
-        ("count(*) FILTER (WHERE pin = e AND at > now() - interval '1 day')", ""),
+        ("count(*) FILTER (WHERE pin = e AND date_trunc('month', at) < now())", THROUGH_VIEW),
+        ("count(*) FILTER (WHERE pin > 5)", ""),
     ] {
         println!("{formula}");
         check(&[Postgres], SETTINGS, &script(formula), &[(guess, refusal)]);
@@ -304,6 +309,7 @@ fn no_proof_is_trusted_where_a_write_can_choose_an_operand() {
             format!("{TABLES} ALTER TABLE t ALTER pin TYPE float8; CREATE VIEW v AS SELECT n, {formula} ORDER BY n;");
         check(&[Postgres], SETTINGS, &script, &writes(THROUGH_VIEW, ""));
     }
+    check_views(&[Postgres], &["SELECT avg(pin) FROM t UNION ALL SELECT e::real FROM o"], THROUGH_VIEW, THROUGH_VIEW);
     let view = "SELECT CASE WHEN pin > e THEN x END FROM t, o UNION ALL SELECT id::float8 FROM t";
     let script = format!("{TABLES} ALTER TABLE o ADD x numeric; CREATE VIEW v AS {view};");
     check(&[Postgres], SETTINGS, &script, &writes(THROUGH_VIEW, THROUGH_VIEW));

@@ -61,6 +61,11 @@ fn a_rule_on_a_combination_masks_the_parts_that_its_view_does_not_show() {
             assert_eq!(database.serve(&settings("redact", "")).read("SELECT * FROM t").ok()["rows"], stored, "{items}");
         }
     }
+    let script = format!("{TABLE} CREATE VIEW v AS SELECT iif(id = 1, 0, n = 2, email, 0) AS email FROM users");
+    for database in loaded(&[Engine::Sqlite], &script) {
+        let reply = database.serve(&settings("redact", "")).read("SELECT * FROM users").ok();
+        assert_eq!(reply["rows"], json!([[1, gone, 2]]));
+    }
     let script = format!("{TABLE} CREATE VIEW v AS SELECT string_agg(email, ',' ORDER BY id) AS email FROM users");
     for database in loaded(&[Engine::Postgres], &script) {
         let reply = database.serve(&settings("redact", "")).read("SELECT * FROM users").ok();

@@ -19,6 +19,19 @@ pub(in crate::guard) fn mentioned(table: &Table, sql: &str) -> impl Iterator<Ite
     (0..table.columns.len()).filter(move |&at| all || is_named(&table.columns[at].name))
 }
 
+/// Whether PostgreSQL's text of a query may rename the table's columns, as in `t x(a, b)` or `(t JOIN u ON …) x(a, b)`.
+pub(super) fn renames(table: &Table, sql: &str) -> bool {
+    sql.match_indices('(').any(|(at, _)| {
+        let before = match sql[..at].strip_suffix('"') {
+            Some(quoted) => quoted.rsplit_once(" \"").map(|(before, _)| before),
+            None => {
+                sql[..at].trim_end_matches(|c| in_word(c) || c == '$').strip_suffix(' ').filter(|it| it.len() + 1 < at)
+            }
+        };
+        before.is_some_and(|it| it.ends_with([')', '"']) || it.ends_with(&table.name))
+    })
+}
+
 /// The part of a definition that can name something.
 pub(super) fn without_strings(sql: &str) -> String {
     // MySQL's catalog escapes some definitions as if they stood in a string.

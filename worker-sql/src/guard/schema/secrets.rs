@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::full_text::content_tables;
-use super::mentions::{in_word, mentioned, without_strings};
+use super::mentions::{in_word, mentioned, renames, without_strings};
 use super::protection::spread;
 use super::{ColumnId, Schema, TableId};
 use crate::guard::text::mentions;
@@ -129,7 +129,8 @@ impl Schema {
             TableKind::View { definition } => Some(definition.as_deref().unwrap_or_default()),
             _ => None,
         });
-        let columns = |sql| tables.iter().flat_map(move |&id| mentioned(self.table(id), sql).map(move |at| (id, at)));
+        let used = move |id, sql| mentioned(self.table(id), if renames(self.table(id), sql) { "" } else { sql });
+        let columns = |sql| tables.iter().flat_map(move |&id| used(id, sql).map(move |at| (id, at)));
         definitions.chain([sql]).flat_map(columns).collect()
     }
 

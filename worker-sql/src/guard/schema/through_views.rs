@@ -11,7 +11,7 @@ use super::secrets::IN_HIDDEN_TABLE;
 use super::{ColumnId, Schema, TableId};
 use crate::guard::text::mentions;
 use crate::guard::views::View;
-use crate::guard::walk::{Findings, Operand};
+use crate::guard::walk::{Computation, Findings, Operand};
 use crate::guard::{Guard, Mask};
 
 struct Finder<'g> {
@@ -31,7 +31,8 @@ pub(super) fn met(guard: &Guard) -> Vec<(Effect, Told)> {
     for id in schema.visible_ids() {
         let Ok(Some(view)) = guard.view(id, 0) else { continue };
         let (tables, reader) = (finder.tables_of(id, &view), Reader::View(schema.label(id).into()));
-        finder.add_view(id, &view, &tables, &reader);
+        finder.add_findings(&view.findings, &tables, &reader);
+        finder.add_computations(guard.failing_computations(id, &view), &tables, &reader);
         for &under in tables.iter().chain([&id]) {
             finder.add_hashes(under, &reader);
         }
@@ -62,9 +63,13 @@ impl Finder<'_> {
         tables
     }
 
-    fn add_view(&mut self, id: TableId, view: &View, tables: &BTreeSet<TableId>, reader: &Reader) {
-        self.add_findings(&view.findings, tables, reader);
-        for computation in self.guard.failing_computations(id, view) {
+    fn add_computations<'c>(
+        &mut self,
+        all: impl IntoIterator<Item = &'c Computation>,
+        tables: &BTreeSet<TableId>,
+        reader: &Reader,
+    ) {
+        for computation in all {
             match &computation.row {
                 Some(columns) => self.bar_row(columns, &computation.masked),
                 None => self.freeze(tables, &computation.masked, reader),
@@ -116,16 +121,19 @@ impl Finder<'_> {
     fn add_policy(&mut self, id: TableId, policy: &str) -> BTreeSet<TableId> {
         let mut tables = self.schema.named_by(policy);
         tables.insert(id);
-        let own = super::mentioned(self.schema.table(id), policy).map(|at| (id, at));
-        let Some(masked) = self.schema.first_secret(&Vec::from_iter(own.chain(self.schema.read_by(policy)))) else {
+        if !tables.iter().any(|id| self.schema.secrets.contains_key(id)) {
             return tables;
-        };
+        }
         match self.guard.walk_policy(id, policy) {
-            Some(findings) if findings.computations.iter().all(|it| it.row.is_some()) => {
+            Some(findings) => {
                 self.add_findings(&findings, &findings.tables, &Reader::Policy);
-                findings.computations.iter().flat_map(|it| &it.row).for_each(|row| self.bar_row(row, &masked));
+                self.add_computations(&findings.computations, &findings.tables, &Reader::Policy);
             }
-            _ => self.freeze(&tables, &masked, &Reader::Policy),
+            None => {
+                let own = super::mentioned(self.schema.table(id), policy).map(|at| (id, at));
+                let masked = self.schema.first_secret(&Vec::from_iter(own.chain(self.schema.read_by(policy))));
+                masked.iter().for_each(|masked| self.freeze(&tables, masked, &Reader::Policy));
+            }
         }
         tables
     }

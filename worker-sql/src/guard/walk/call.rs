@@ -158,10 +158,13 @@ impl Walker<'_> {
                     {
                         return Err(Refusal::unsupported(STAR_IN_BRACKETS));
                     }
-                    ("if" | "iif", [test, values @ ..]) => {
-                        self.arguments(std::slice::from_mut(test), scope)?;
-                        self.note_tested(first);
-                        self.arguments(values, scope)?;
+                    ("if" | "iif", args) => {
+                        for pair in args.chunks_mut(2) {
+                            let (test, first) = (pair.len() - 1, self.operands.len());
+                            self.arguments(&mut pair[..test], scope)?;
+                            self.note_tested(first);
+                            self.arguments(&mut pair[test..], scope)?;
+                        }
                     }
                     (_, args) => self.arguments(args, scope)?,
                 }

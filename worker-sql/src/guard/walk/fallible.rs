@@ -150,14 +150,13 @@ impl Walker<'_> {
 /// Whether a write could choose an operand of this part: another column, or the result of an aggregate. No proof that a part
 /// never fails is trusted then, since the caller may try the most extreme values, and a union may convert the result.
 pub(super) fn takes_chosen(expr: &Expr, stored_columns: usize) -> bool {
-    use BinaryOperator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
     let collects = |part: &Expr| matches!(part, Expr::Function(call) if call.over.is_some() || aggregates(call));
     let only_shows = match expr {
         Expr::Function(call) => match &*call.name.to_string().to_lowercase() {
-            name if COUNTS.split(' ').any(|it| it == name) => return false,
+            name if call.filter.is_none() && COUNTS.split(' ').any(|it| it == name) => return false,
             name => collects(expr) || matches!(name, "coalesce" | "ifnull" | "round"),
         },
-        Expr::BinaryOp { op: And | Or | Eq | NotEq | Lt | LtEq | Gt | GtEq, .. } | Expr::Nested(_) => return false,
+        Expr::Nested(_) => return false,
         _ => false,
     };
     let (mut columns, mut totals) = (BTreeSet::new(), 0);

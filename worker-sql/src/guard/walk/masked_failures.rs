@@ -9,7 +9,8 @@ use std::sync::Arc;
 use sqlparser::ast::Expr;
 
 use super::fallible::takes_chosen;
-use super::scope::Scope;
+use super::operands::is_of_one_row;
+use super::scope::{Field, Scope};
 use super::steering::Earlier;
 use super::{Result, Walker};
 use crate::guard::Dialect::{MySql, Postgres, Sqlite};
@@ -95,6 +96,17 @@ impl Walker<'_> {
     pub(super) fn note_fails(&mut self, fails: Fails) {
         self.fails = self.fails.max(fails);
         self.findings.fails = self.findings.fails.max(fails);
+    }
+
+    /// A set operation converts a column to the type of its other side. That can fail on a sum which a write has chosen.
+    pub(super) fn note_converted(&mut self, field: &Field) {
+        if let Some(masked) = field.taint.masked_column().filter(|_| self.in_view() && !is_of_one_row(&field.inputs)) {
+            self.findings.computations.insert(Computation {
+                masked: masked.clone(),
+                row: None,
+                fails: Fails::OnChosen,
+            });
+        }
     }
 
     /// Notes a walked part of a view.

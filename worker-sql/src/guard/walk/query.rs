@@ -331,6 +331,7 @@ impl Walker<'_> {
         }
 
         for (field, other) in top.fields.iter_mut().zip(&bottom.fields) {
+            [&*field, other].into_iter().for_each(|side| self.note_converted(side));
             field.taint = self.stack(&field.taint, &other.taint)?;
             // It has the name of the first branch, and the values of both.
             self.expose_column(&field.name, &field.taint);
