@@ -256,3 +256,22 @@ fn a_hashed_test_beside_another_operator_needs_its_own_brackets() {
         }
     }
 }
+
+#[test]
+fn having_finds_a_hashed_key_that_is_not_selected() {
+    for database in super::loaded(&Engine::ALL, &script()) {
+        let server = database.serve(SETTINGS);
+        for test in [
+            "code IS NOT NULL",
+            "code IS NULL OR count(DISTINCT code) = 1 AND count(code) > 1",
+            "code IN (SELECT code FROM b WHERE x > 2)",
+            "code NOT IN (SELECT code FROM b WHERE x = 1 AND code IS NOT NULL)",
+        ] {
+            assert_as_direct(
+                &database,
+                &server,
+                &format!("SELECT count(*), min(id) FROM a GROUP BY code HAVING {test} ORDER BY 2"),
+            );
+        }
+    }
+}

@@ -94,7 +94,10 @@ impl Walker<'_> {
                     return Ok(taint);
                 }
             };
-            *expr = verbatim(&*column.sql);
+            *expr = match !self.in_aggregate && self.having_keys.contains(&column.sql) {
+                true => verbatim(format!("MIN({})", column.sql)),
+                false => verbatim(&*column.sql),
+            };
             Ok(column.field.taint)
         })
     }

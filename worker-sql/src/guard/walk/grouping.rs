@@ -1,5 +1,7 @@
 //! The keys of a GROUP BY.
 
+use std::sync::Arc;
+
 use sqlparser::ast::*;
 
 use super::projection::Projection;
@@ -42,6 +44,18 @@ impl Walker<'_> {
                 self.group_keys(keys, projection, scope, true)
             }
             other => Err(Refusal::quoting(other)),
+        }
+    }
+
+    /// MySQL: the hashed columns among the walked keys, each of which has one value in a group.
+    pub(super) fn scrambled_keys(&self, group_by: &GroupByExpr, scope: &Scope) -> Vec<Arc<str>> {
+        let applies = self.dialect == MySql && !self.schema.catalog.is_mariadb && self.prepared() > HashUse::Shown;
+        match group_by {
+            GroupByExpr::Expressions(keys, modifiers) if applies && modifiers.is_empty() => {
+                let columns = keys.iter().filter_map(|key| super::barrier::bound_of(key, scope));
+                columns.filter(|it| matches!(it.field.taint, Taint::Hashed(_))).map(|it| it.sql.clone()).collect()
+            }
+            _ => Vec::new(),
         }
     }
 

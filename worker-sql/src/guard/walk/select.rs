@@ -129,7 +129,10 @@ impl Walker<'_> {
         if having.is_some() || picks_among_equals {
             self.note_computed_early();
         }
+        let keys = if having.is_some() { self.scrambled_keys(group_by, &scope) } else { Vec::new() };
+        let outer_keys = std::mem::replace(&mut self.having_keys, keys);
         having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
+        self.having_keys = outer_keys;
         match distinct {
             None | Some(Distinct::All) => {}
             Some(Distinct::Distinct) => {
