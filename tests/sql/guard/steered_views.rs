@@ -81,6 +81,7 @@ fn so_does_one_that_groups_or_picks_rows_by_it() {
     check_views(&Engine::ALL, &views, THROUGH_VIEW, "");
     let views = [
         "SELECT DISTINCT ON (n) id FROM t ORDER BY n, pin",
+        "SELECT n FROM t GROUP BY n HAVING dense_rank(9) WITHIN GROUP (ORDER BY pin) = 2",
         "SELECT id, 1 / n AS a, rank() OVER (ORDER BY pin) AS r FROM t ORDER BY r",
         "SELECT id, count(*) AS c FROM t GROUP BY GROUPING SETS ((id), (pin))",
         "SELECT 1 AS k; CREATE AGGREGATE total_of(int) (sfunc = int4pl, stype = int);
@@ -323,5 +324,28 @@ fn a_view_may_test_the_alias_of_a_masked_formula() {
         let server = database.serve(SETTINGS);
         assert_eq!(server.read("SELECT * FROM v").ok()["rows"], json!([[1, "[REDACTED]"]]));
         assert_contains(server.task("INSERT INTO t VALUES (3, 2, 50, 0)").error(), THROUGH_VIEW);
+    }
+}
+
+#[test]
+fn a_view_that_tests_a_masked_value_beside_the_last_write_is_refused() {
+    for (engines, last) in
+        [(&[Sqlite][..], "last_insert_rowid()"), (&[MariaDb, MySql], "last_insert_id()"), (&[Postgres], "lastval()")]
+    {
+        let script = format!(
+            "{TABLES} CREATE VIEW v AS SELECT id FROM t WHERE pin = {last};
+            CREATE VIEW own AS SELECT id, pin FROM t WHERE pin > 0; CREATE VIEW low AS SELECT {last} AS k;
+            CREATE VIEW above AS SELECT id FROM own, low WHERE pin = k;"
+        );
+        for database in super::loaded(engines, &script) {
+            let server = database.serve(SETTINGS);
+            assert_eq!(server.read("SELECT id FROM own").ok()["rows"], json!([]));
+            for view in ["v", "above"] {
+                assert_contains(
+                    server.read(&format!("SELECT id FROM {view}")).error(),
+                    &format!("`{view}` cannot be read"),
+                );
+            }
+        }
     }
 }

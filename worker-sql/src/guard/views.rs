@@ -170,6 +170,11 @@ impl Guard {
             return None;
         }
         let mut findings = walker.finish().ok()?;
+        let uses_mask =
+            findings.steered_by.is_some() || !(findings.row_tests.is_empty() && findings.computations.is_empty());
+        if findings.reads_last_write && uses_mask {
+            return None;
+        }
         let is_indexed = findings.avoid_index_scans || fields.iter().any(|field| field.taint == Taint::Indexed);
         // No setting of the guard's applied when it was filled.
         let was_scanned = table.is_materialized && findings.avoid_index_only_scans && is_indexed;

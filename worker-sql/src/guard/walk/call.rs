@@ -8,7 +8,7 @@ use super::shown_order::{shows_row_order, sort_keys, sorts_arguments};
 use super::{HashUse, Result, Taint, Walker};
 use crate::guard::Dialect::{MySql, Oracle, Postgres, Sqlite};
 use crate::guard::refusal::forbid;
-use crate::guard::text::{idioms, reveal, verbatim};
+use crate::guard::text::{idioms, mentions, reveal, verbatim};
 use crate::guard::{Refusal, functions};
 
 const FUNCTION: &str = "a function";
@@ -17,6 +17,20 @@ pub(super) const TYPE_OF: &str = "pg_typeof";
 
 /// SQLite's take their first argument for the number of a cursor, on any table of the statement.
 const FULL_TEXT: &[&str] = &["bm25", "highlight", "matchinfo", "offsets", "snippet"];
+
+/// A write to any table can choose what these give.
+const LAST_WRITE: &[&str] = &[
+    "changes",
+    "currval",
+    "found_rows",
+    "ident_current",
+    "last_insert_id",
+    "last_insert_rowid",
+    "lastval",
+    "row_count",
+    "scope_identity",
+    "total_changes",
+];
 
 /// These show a row as it is, so its redacted parts can pass through them.
 const ROW_FORMATTERS: &[&str] = &["json_agg", "jsonb_agg", "row_to_json", "to_json", "to_jsonb"];
@@ -73,6 +87,7 @@ impl Walker<'_> {
             (*uses_odbc_syntax, "ODBC syntax"),
             (*parameters != FunctionArguments::None, "a second argument list"),
         ])?;
+        self.findings.reads_last_write |= self.in_view() && LAST_WRITE.iter().any(|it| mentions(&name.to_string(), it));
         let built_in = self.function_name(name)?.unwrap_or_default();
         if built_in == "extractvalue" && !self.in_view() {
             forbid([(!has_plain_path(args), "`extractvalue` with any path but a constant text without `$`")])?;
@@ -91,8 +106,9 @@ impl Walker<'_> {
         self.weigh_call(&built_in, args);
         let was_in_aggregate = self.in_aggregate;
         // In a view, `count(*)` differs from row to row as a column does.
-        self.column_uses += usize::from(self.in_view() && (over.is_some() || functions::may_aggregate(&built_in)));
-        self.in_aggregate |= over.is_none() && self.aggregates(&built_in, args);
+        let takes_rows = over.is_some() || !within_group.is_empty() || functions::may_aggregate(&built_in);
+        self.column_uses += usize::from(self.in_view() && takes_rows);
+        self.in_aggregate |= over.is_none() && (self.aggregates(&built_in, args) || !within_group.is_empty());
         let (mut shown, first) = (None, self.operands.len());
         let (computes_on, earlier) = (self.findings.computes_on.take(), self.start_part());
         match args {
@@ -192,9 +208,7 @@ impl Walker<'_> {
         }
         self.findings.computes_on = self.findings.computes_on.take().or(computes_on);
         // A function that is not built in may be an owner's aggregate.
-        if (over.is_some() || built_in.is_empty() || functions::may_aggregate(&built_in))
-            && !built_in.starts_with("count")
-        {
+        if (takes_rows || built_in.is_empty()) && !built_in.starts_with("count") {
             self.note_other_rows(first);
         }
         let tested = self.operands.len();
@@ -205,7 +219,7 @@ impl Walker<'_> {
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
         let is_aggregate = over.is_none() && matches!(args, FunctionArguments::List(_));
         let collects = matches!(args, FunctionArguments::Subquery(_));
-        self.findings.collects |= collects || over.is_some() || functions::may_aggregate(&built_in);
+        self.findings.collects |= collects || takes_rows;
         if self.in_view() && shows_row_order(&built_in, args, within_group, &window) {
             self.note_shown_order(is_aggregate);
         } else if self.in_view() && self.open_conditions == 0 && functions::tells_calls_apart(&built_in) {

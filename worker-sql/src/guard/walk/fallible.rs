@@ -182,7 +182,8 @@ pub(super) fn is_query(expr: &Expr) -> bool {
 }
 
 pub(super) fn aggregates(call: &Function) -> bool {
-    call.over.is_none() && functions::may_aggregate(&call.name.to_string().to_lowercase())
+    call.over.is_none()
+        && (!call.within_group.is_empty() || functions::may_aggregate(&call.name.to_string().to_lowercase()))
 }
 
 fn gives_one_row(query: &Query) -> bool {

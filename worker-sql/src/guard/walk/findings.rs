@@ -54,6 +54,8 @@ pub(in crate::guard) struct Findings {
     /// Row security may leave out some rows of a table.
     pub has_row_security: bool,
     pub calls_user_functions: bool,
+    /// In a view: some call gives what the session wrote last.
+    pub reads_last_write: bool,
     /// Some part can fail on some row.
     pub may_fail: bool,
     /// Some part can leave rows out, and some part joins or stacks them.

@@ -461,6 +461,7 @@ impl Walker<'_> {
         ours.condition_may_fail |= theirs.condition_may_fail;
         ours.condition_may_warn |= theirs.condition_may_warn || theirs.computation_may_warn;
         ours.calls_user_functions |= theirs.calls_user_functions;
+        ours.reads_last_write |= theirs.reads_last_write;
         ours.keeps_unused |= theirs.keeps_unused;
         ours.collects |= theirs.collects;
         ours.needs_semijoins |= theirs.needs_semijoins;
