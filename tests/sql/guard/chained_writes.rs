@@ -137,7 +137,8 @@ fn a_constraint_can_use_a_whole_row_or_another_table() {
     );
     let server = database.serve(SETTINGS);
     assert_contains(server.task("INSERT INTO o (guess) VALUES (1)").error(), TELLS);
-    server.task("INSERT INTO o (owner) VALUES (1)").ok();
+    database.execute("DROP POLICY known ON o");
+    server.task("INSERT INTO o (guess) VALUES (1)").ok();
 }
 
 #[test]
