@@ -194,3 +194,21 @@ fn a_table_may_be_named_like_one_of_the_guards_ctes() {
         assert_eq!(database.serve("allowed_operations: [SELECT, UPDATE]").task(sql).ok()["rows"], json!([[5]]));
     }
 }
+
+#[test]
+fn a_short_statement_that_would_be_spelled_out_to_gigabytes_is_refused() {
+    const TOO_LARGE: &str = "bytes once its names and fences are spelled out";
+    let script = "CREATE TABLE t (pin int); CREATE FUNCTION f(a int) RETURNS TABLE (x int) LANGUAGE sql AS 'SELECT a'";
+    for database in super::loaded(&[Engine::Postgres], script) {
+        let server = database.serve("allow_list: [t], allowed_functions: [f]");
+        let nested = |depth| (0..depth).fold("SELECT 1".to_owned(), |inner, _| format!("SELECT x FROM f(({inner}))"));
+        assert_eq!(server.read(&nested(3)).ok()["rows"], json!([[1]]));
+        assert_contains(server.read(&nested(24)).error(), TOO_LARGE);
+    }
+    for database in super::loaded(&[Engine::Sqlite], "CREATE TABLE t (pin int)") {
+        let server = database.serve(&super::redacting(&["t.pin"]));
+        let stars = |count, name: &str| format!("SELECT {} FROM (SELECT 1 AS {name})", vec!["*"; count].join(", "));
+        assert_eq!(server.read(&stars(2, "a")).ok()["rows"], json!([[1, 1]]));
+        assert_contains(server.read(&stars(4000, &"a".repeat(500_000))).error(), TOO_LARGE);
+    }
+}

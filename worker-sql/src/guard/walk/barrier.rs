@@ -292,10 +292,11 @@ impl Walker<'_> {
     }
 
     /// An engine may merge a user's table function into the statement, as it does a view. Returns whether it was fenced.
-    pub(super) fn fence_function(&self, factor: &mut TableFactor, source: &Source) -> bool {
+    pub(super) fn fence_function(&mut self, factor: &mut TableFactor, source: &Source) -> Result<bool> {
         let (Some(name), false) = (&source.qualifier, self.in_view() || self.guard.rules.allow_list.is_empty()) else {
-            return false;
+            return Ok(false);
         };
+        self.count_bytes(2 * factor.to_string().len())?;
         if let TableFactor::Function { lateral, .. } = factor {
             *lateral = false;
         }
@@ -307,9 +308,9 @@ impl Walker<'_> {
             ),
             SqlServer => format!("(SELECT TOP ({}) * FROM {factor}) AS {name}", i64::MAX),
             Oracle => format!("(SELECT * FROM {factor} OFFSET 0 ROWS) {name}"),
-            Sqlite | MySql => return false,
+            Sqlite | MySql => return Ok(false),
         });
-        true
+        Ok(true)
     }
 
     fn hidden_rows(&self, view: &Source) -> Refusal {

@@ -20,6 +20,7 @@ impl Walker<'_> {
             }
             [] => Err(Refusal::unsupported("an empty name")),
         }?;
+        self.count_bytes(column.sql.len())?;
         self.weigh_column(&column);
         self.note_use(&column);
         self.note_virtual(&column.field, self.open_conditions > 0);
@@ -269,6 +270,7 @@ impl Walker<'_> {
         }
         self.note_fails(self.findings.fails);
         for column in &source.columns {
+            self.count_bytes(column.sql.len())?;
             self.note_use(column);
             self.note_operand(&column.field);
             self.note_virtual(&column.field, self.open_conditions > 0);

@@ -80,6 +80,8 @@ type Result<T> = std::result::Result<T, Refusal>;
 
 /// Bounds the columns that a statement's sources and stars add up to, which can double with each CTE.
 const MAX_COLUMNS: usize = 200_000;
+/// Bounds the text that they and its fences come to, which can double with each nested call.
+const MAX_COPIED_BYTES: usize = 32 << 20;
 const MAX_LOOKUPS: usize = 20_000_000;
 const STACK_RESERVE: usize = 512 << 10;
 
@@ -138,6 +140,7 @@ pub(super) struct Walker<'g> {
     keyless_windows: usize,
     columns: usize,
     lookups: usize,
+    copied_bytes: usize,
     /// The masked column for which the text holds the scrambling key.
     keyed_for: Option<Arc<str>>,
     /// Whether a table is read through a subquery that sorts it, and whether SQLite's MATCH is used.
@@ -315,6 +318,7 @@ impl<'g> Walker<'g> {
             keyless_windows: 0,
             columns: 0,
             lookups: 0,
+            copied_bytes: 0,
             keyed_for: None,
             reorders: false,
             searches: false,
@@ -452,6 +456,17 @@ impl<'g> Walker<'g> {
         self.columns += more;
         match self.columns > MAX_COLUMNS {
             true => Err(Refusal::TooLarge { what: "columns in all its parts", limit: MAX_COLUMNS }),
+            false => Ok(()),
+        }
+    }
+
+    fn count_bytes(&mut self, more: usize) -> Result<()> {
+        self.copied_bytes = self.copied_bytes.saturating_add(more);
+        match self.copied_bytes > MAX_COPIED_BYTES {
+            true => Err(Refusal::TooLarge {
+                what: "bytes once its names and fences are spelled out",
+                limit: MAX_COPIED_BYTES,
+            }),
             false => Ok(()),
         }
     }

@@ -184,6 +184,7 @@ impl Walker<'_> {
                 repeats += 1;
                 output.field.name = format!("{stem}:{repeats}").into();
                 self.count_columns(1)?;
+                self.count_bytes(stem.len())?;
             }
         }
         self.count_columns(1)?;
@@ -231,6 +232,7 @@ impl Walker<'_> {
             return Err(Refusal::Syntax("`*` needs a FROM".into()));
         }
         for column in columns {
+            self.count_bytes(column.sql.len() + column.field.name.len())?;
             self.weigh_column(column);
             self.note_use(column);
         }

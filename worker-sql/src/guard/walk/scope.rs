@@ -262,6 +262,7 @@ impl Walker<'_> {
     pub(super) fn source(&mut self, name: String, unique: &str, shape: Shape) -> Result<Source> {
         // A source costs more than a column: every later name is looked for in it.
         self.count_columns(shape.fields.len() + 50)?;
+        self.count_bytes(shape.fields.iter().map(|field| field.name.len()).sum())?;
         self.note_width(&shape);
         let qualifier = self.dialect.quote(unique);
         let mut columns = Vec::with_capacity(shape.fields.len());

@@ -105,7 +105,7 @@ impl Walker<'_> {
         if let (Sqlite, "generate_series") = (self.dialect, &*name.to_lowercase()) {
             *factor = super::table::written(self.series(factor)?);
         } else if is_users {
-            self.fence_own(factor, &mut source, &name, ordinality);
+            self.fence_own(factor, &mut source, &name, ordinality)?;
         }
         Ok(source)
     }
@@ -124,7 +124,7 @@ impl Walker<'_> {
     }
 
     /// Fences a user's function, and notes what its alias could stand for.
-    fn fence_own(&mut self, factor: &mut TableFactor, source: &mut Source, name: &str, ordinality: bool) {
+    fn fence_own(&mut self, factor: &mut TableFactor, source: &mut Source, name: &str, ordinality: bool) -> Result<()> {
         let (namesakes, spaced) = (self.allowed_namesakes(name), format!(" {} ", source.name));
         let may_be_value = namesakes.iter().any(|it| it.returns != "row");
         // An OUT parameter without a name gets one such as `column1`.
@@ -132,10 +132,11 @@ impl Walker<'_> {
             || may_be_value && ordinality
             || source.name.starts_with("column")
             || namesakes.iter().any(|it| it.returns == "any" || format!(" {} ", it.parameters).contains(&spaced));
-        source.wraps_value = self.fence_function(factor, source) && !ordinality && may_be_value;
+        source.wraps_value = self.fence_function(factor, source)? && !ordinality && may_be_value;
         if self.dialect == Postgres {
             self.open_calls.insert(name.into());
         }
+        Ok(())
     }
 
     /// SQLite's `generate_series` belongs to its shell, so it is written out as a query.
