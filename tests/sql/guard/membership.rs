@@ -275,3 +275,27 @@ fn having_finds_a_hashed_key_that_is_not_selected() {
         }
     }
 }
+
+#[test]
+fn a_subquery_in_having_sees_its_group() {
+    for database in super::loaded(super::MYSQLS, &script()) {
+        let server = database.serve(SETTINGS);
+        for sql in [
+            "SELECT x, count(DISTINCT code) FROM a GROUP BY x HAVING (SELECT id FROM b WHERE b.id = a.x) > 1 ORDER BY 1",
+            "SELECT x, count(DISTINCT code) FROM a GROUP BY 1 HAVING NOT EXISTS (SELECT 1 FROM b WHERE b.id = a.x + 8) ORDER BY 1",
+            "SELECT min(id) FROM a GROUP BY code HAVING EXISTS (SELECT 1 FROM b WHERE b.id = max(a.x) + 8) ORDER BY 1",
+            "SELECT x, count(DISTINCT code) FROM a GROUP BY x HAVING sum((SELECT id FROM b WHERE b.id = a.id)) > 9 ORDER BY 1",
+        ] {
+            assert_as_direct(&database, &server, sql);
+        }
+        // MariaDB gets these wrong by itself, so the answers come from joins.
+        let sql = "SELECT min(id) FROM a GROUP BY code HAVING (SELECT sum(CASE WHEN b.code = a.code THEN b.id END) FROM b) > 9 ORDER BY 1";
+        let joined = "SELECT min(id) FROM a JOIN (SELECT code FROM b GROUP BY code HAVING sum(id) > 9) k USING (code) GROUP BY code ORDER BY 1";
+        assert_eq!(super::as_text(&server.read(sql).ok()["rows"]), database.direct(joined).unwrap());
+        let sql = "SELECT x FROM v GROUP BY x HAVING (SELECT sum(b.id = v.x + 8) FROM b) > 0 ORDER BY 1";
+        let joined = "SELECT DISTINCT v.x FROM v JOIN b ON b.id = v.x + 8 ORDER BY 1";
+        assert_eq!(super::as_text(&server.read(sql).ok()["rows"]), database.direct(joined).unwrap());
+        let totals = "SELECT x, count(DISTINCT code) FROM a GROUP BY x WITH ROLLUP HAVING EXISTS (SELECT 1 FROM b WHERE b.id = a.x)";
+        assert_contains(server.read(totals).error(), "beside ROLLUP, a subquery in HAVING");
+    }
+}

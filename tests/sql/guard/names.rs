@@ -204,11 +204,18 @@ fn a_short_statement_that_would_be_spelled_out_to_gigabytes_is_refused() {
         let nested = |depth| (0..depth).fold("SELECT 1".to_owned(), |inner, _| format!("SELECT x FROM f(({inner}))"));
         assert_eq!(server.read(&nested(3)).ok()["rows"], json!([[1]]));
         assert_contains(server.read(&nested(24)).error(), TOO_LARGE);
+        let grouped =
+            |keys| format!("SELECT length('{}') GROUP BY {}", "a".repeat(100_000), vec!["1"; keys].join(", "));
+        assert_eq!(server.read(&grouped(9)).ok()["rows"], json!([[100_000]]));
+        assert_contains(server.read(&grouped(3000)).error(), TOO_LARGE);
     }
     for database in super::loaded(&[Engine::Sqlite], "CREATE TABLE t (pin int)") {
         let server = database.serve(&super::redacting(&["t.pin"]));
         let stars = |count, name: &str| format!("SELECT {} FROM (SELECT 1 AS {name})", vec!["*"; count].join(", "));
         assert_eq!(server.read(&stars(2, "a")).ok()["rows"], json!([[1, 1]]));
         assert_contains(server.read(&stars(4000, &"a".repeat(500_000))).error(), TOO_LARGE);
+        let joins: String = (0..250).map(|at| format!(" NATURAL FULL JOIN c c{at}")).collect();
+        let joined = format!("WITH c AS (SELECT 1 AS {}) SELECT 1 FROM c{joins}", "a".repeat(60_000));
+        assert_contains(server.read(&joined).error(), TOO_LARGE);
     }
 }

@@ -109,6 +109,8 @@ impl Walker<'_> {
         let takes_rows = over.is_some() || !within_group.is_empty() || functions::may_aggregate(&built_in);
         self.column_uses += usize::from(self.in_view() && takes_rows);
         self.in_aggregate |= over.is_none() && (self.aggregates(&built_in, args) || !within_group.is_empty());
+        let group_columns =
+            if self.in_aggregate || over.is_none() && takes_rows { self.take_group_columns() } else { Vec::new() };
         let (mut shown, first) = (None, self.operands.len());
         let (computes_on, earlier) = (self.findings.computes_on.take(), self.start_part());
         match args {
@@ -216,6 +218,10 @@ impl Walker<'_> {
         self.note_tested(tested);
         self.finish_steering_part(earlier, returns_set || picks_row);
         self.in_aggregate = was_in_aggregate;
+        if over.is_none() && takes_rows {
+            self.restore_in_aggregate(args);
+        }
+        self.group_columns.extend(group_columns);
         let window = over.as_mut().map(|window| self.over(window, scope)).transpose()?.unwrap_or_default();
         let is_aggregate = over.is_none() && matches!(args, FunctionArguments::List(_));
         let collects = matches!(args, FunctionArguments::Subquery(_));

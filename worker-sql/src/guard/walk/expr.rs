@@ -94,10 +94,7 @@ impl Walker<'_> {
                     return Ok(taint);
                 }
             };
-            *expr = match !self.in_aggregate && self.having_keys.contains(&column.sql) {
-                true => verbatim(format!("MIN({})", column.sql)),
-                false => verbatim(&*column.sql),
-            };
+            *expr = verbatim(self.in_group(&column)?);
             Ok(column.field.taint)
         })
     }

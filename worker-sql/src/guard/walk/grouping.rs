@@ -1,6 +1,6 @@
 //! The keys of a GROUP BY.
 
-use std::sync::Arc;
+use std::ops::ControlFlow;
 
 use sqlparser::ast::*;
 
@@ -47,16 +47,22 @@ impl Walker<'_> {
         }
     }
 
-    /// MySQL: the hashed columns among the walked keys, each of which has one value in a group.
-    pub(super) fn scrambled_keys(&self, group_by: &GroupByExpr, scope: &Scope) -> Vec<Arc<str>> {
-        let applies = self.dialect == MySql && !self.schema.catalog.is_mariadb && self.prepared() > HashUse::Shown;
-        match group_by {
-            GroupByExpr::Expressions(keys, modifiers) if applies && modifiers.is_empty() => {
-                let columns = keys.iter().filter_map(|key| super::barrier::bound_of(key, scope));
-                columns.filter(|it| matches!(it.field.taint, Taint::Hashed(_))).map(|it| it.sql.clone()).collect()
-            }
-            _ => Vec::new(),
-        }
+    /// A position or an alias in a key stands for its item, which is printed anew for each.
+    pub(super) fn count_positions(
+        &mut self,
+        items: &[SelectItem],
+        group_by: &GroupByExpr,
+        distinct: &Option<Distinct>,
+        order_by: &[OrderByExpr],
+    ) -> Result<()> {
+        const FEW: usize = 8;
+        let mut keys = order_by.len() + if let Some(Distinct::On(keys)) = distinct { keys.len() } else { 0 };
+        let _ = visit_expressions(group_by, |part| {
+            keys += usize::from(matches!(part, Expr::Value(_) | Expr::Identifier(_)));
+            ControlFlow::<()>::Continue(())
+        });
+        let longest = items.iter().filter(|_| keys > FEW).map(|item| item.to_string().len()).max();
+        self.count_bytes(keys.saturating_mul(longest.unwrap_or_default()))
     }
 
     /// PostgreSQL lets a query that groups by a table's key use its other columns, but not through a subquery.

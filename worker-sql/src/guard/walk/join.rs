@@ -259,6 +259,7 @@ impl Walker<'_> {
             seen.push(!hides_equality);
             column.field.origin = column.field.origin.filter(|_| kinds.0 == kinds.1);
             column.field.inputs = self.merged_inputs(&column.field, &other.field);
+            self.count_bytes(column.sql.len() + other.sql.len())?;
             let equality = match self.digests.get(&*column.sql).zip(self.digests.get(&*other.sql)) {
                 Some((ours, theirs)) => format!("{ours} = {theirs}"),
                 None => format!("{} = {}", column.sql, other.sql),

@@ -20,6 +20,7 @@ mod flat;
 mod function_name;
 mod grouping;
 mod hashed_types;
+mod having;
 mod heading;
 mod hidden_keys;
 mod infix;
@@ -216,8 +217,7 @@ pub(super) struct Walker<'g> {
     /// Whether this point is in an aggregate of the nearest query, and how often each column was used in one.
     in_aggregate: bool,
     aggregated: HashMap<Arc<str>, usize>,
-    /// MySQL: while a HAVING is walked, its query's hashed keys. It cannot find those that a merged subquery computes.
-    having_keys: Vec<Arc<str>>,
+    group_columns: Vec<having::GroupColumn>,
     /// PostgreSQL: the column that gives each merged one its value.
     merged_from: HashMap<Arc<str>, Arc<str>>,
     /// MariaDB: the short column by which a hashed one is joined.
@@ -363,7 +363,7 @@ impl<'g> Walker<'g> {
             measures_rows: false,
             in_aggregate: false,
             aggregated: HashMap::new(),
-            having_keys: Vec::new(),
+            group_columns: Vec::new(),
             merged_from: HashMap::new(),
             digests: HashMap::new(),
             subqueries: None,

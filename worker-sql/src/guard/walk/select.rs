@@ -111,6 +111,9 @@ impl Walker<'_> {
         }
         self.subqueries = subqueries;
         let late = with_aliases(matches!(dialect, Sqlite | MySql));
+        if dialect == Postgres {
+            self.count_positions(items, group_by, distinct, order_by)?;
+        }
         let earlier = self.start_part();
         let group_keys = self.keys(false, |walker| walker.group_by(group_by, &projection, &late))?;
         if has_totals {
@@ -129,10 +132,11 @@ impl Walker<'_> {
         if having.is_some() || picks_among_equals {
             self.note_computed_early();
         }
-        let keys = if having.is_some() { self.scrambled_keys(group_by, &scope) } else { Vec::new() };
-        let outer_keys = std::mem::replace(&mut self.having_keys, keys);
-        having.iter_mut().try_for_each(|filter| self.condition(filter, &late, "HAVING"))?;
-        self.having_keys = outer_keys;
+        if let Some(filter) = having {
+            self.open_having(group_by, &from);
+            self.condition(filter, &late, "HAVING")?;
+            self.take_group_columns();
+        }
         match distinct {
             None | Some(Distinct::All) => {}
             Some(Distinct::Distinct) => {
