@@ -284,6 +284,10 @@ fn a_subquery_in_having_sees_its_group() {
             "SELECT x, count(DISTINCT code) FROM a GROUP BY x HAVING (SELECT id FROM b WHERE b.id = a.x) > 1 ORDER BY 1",
             "SELECT x, count(DISTINCT code) FROM a GROUP BY 1 HAVING NOT EXISTS (SELECT 1 FROM b WHERE b.id = a.x + 8) ORDER BY 1",
             "SELECT min(id) FROM a GROUP BY code HAVING EXISTS (SELECT 1 FROM b WHERE b.id = max(a.x) + 8) ORDER BY 1",
+            "SELECT x, count(DISTINCT code), row_number() OVER (ORDER BY x) FROM a GROUP BY x
+                HAVING EXISTS (SELECT 1 FROM b WHERE b.x = a.x) ORDER BY 1",
+            "SELECT x, count(DISTINCT code) FROM a GROUP BY x HAVING (SELECT a.x FROM b WHERE b.id = 1) > 1 ORDER BY 1",
+            "SELECT x, count(DISTINCT code), (SELECT count(*) FROM b WHERE b.x = a.x) FROM a WHERE x > 0 GROUP BY x WITH ROLLUP",
             "SELECT x, count(DISTINCT code) FROM a GROUP BY x HAVING sum((SELECT id FROM b WHERE b.id = a.id)) > 9 ORDER BY 1",
         ] {
             assert_as_direct(&database, &server, sql);
@@ -295,7 +299,8 @@ fn a_subquery_in_having_sees_its_group() {
         let sql = "SELECT x FROM v GROUP BY x HAVING (SELECT sum(b.id = v.x + 8) FROM b) > 0 ORDER BY 1";
         let joined = "SELECT DISTINCT v.x FROM v JOIN b ON b.id = v.x + 8 ORDER BY 1";
         assert_eq!(super::as_text(&server.read(sql).ok()["rows"]), database.direct(joined).unwrap());
-        let totals = "SELECT x, count(DISTINCT code) FROM a GROUP BY x WITH ROLLUP HAVING EXISTS (SELECT 1 FROM b WHERE b.id = a.x)";
-        assert_contains(server.read(totals).error(), "beside ROLLUP, a subquery in HAVING");
+        let totals =
+            "SELECT x, count(DISTINCT code) FROM a GROUP BY x WITH ROLLUP HAVING (SELECT sum(b.id = a.x) FROM b) > 0";
+        assert_contains(server.read(totals).error(), "in an aggregate of a subquery in HAVING");
     }
 }

@@ -207,6 +207,8 @@ fn a_short_statement_that_would_be_spelled_out_to_gigabytes_is_refused() {
         let grouped =
             |keys| format!("SELECT length('{}') GROUP BY {}", "a".repeat(100_000), vec!["1"; keys].join(", "));
         assert_eq!(server.read(&grouped(9)).ok()["rows"], json!([[100_000]]));
+        let test = format!("pin IN ({})", Vec::from_iter((10_000..12_500).map(|it| it.to_string())).join(", "));
+        assert_eq!(server.read(&format!("SELECT {test} FROM t GROUP BY {test}")).ok()["rows"], json!([]));
         assert_contains(server.read(&grouped(3000)).error(), TOO_LARGE);
     }
     for database in super::loaded(&[Engine::Sqlite], "CREATE TABLE t (pin int)") {

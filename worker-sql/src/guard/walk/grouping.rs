@@ -1,7 +1,5 @@
 //! The keys of a GROUP BY.
 
-use std::ops::ControlFlow;
-
 use sqlparser::ast::*;
 
 use super::projection::Projection;
@@ -56,11 +54,24 @@ impl Walker<'_> {
         order_by: &[OrderByExpr],
     ) -> Result<()> {
         const FEW: usize = 8;
-        let mut keys = order_by.len() + if let Some(Distinct::On(keys)) = distinct { keys.len() } else { 0 };
-        let _ = visit_expressions(group_by, |part| {
-            keys += usize::from(matches!(part, Expr::Value(_) | Expr::Identifier(_)));
-            ControlFlow::<()>::Continue(())
-        });
+        let mut pending = Vec::from_iter(order_by.iter().map(|key| &key.expr));
+        if let Some(Distinct::On(keys)) = distinct {
+            pending.extend(keys);
+        }
+        if let GroupByExpr::Expressions(keys, _) = group_by {
+            pending.extend(keys);
+        }
+        let mut keys = 0_usize;
+        while let Some(key) = pending.pop() {
+            match key {
+                Expr::Nested(inner) => pending.push(inner),
+                Expr::Tuple(members) => pending.extend(members),
+                Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => {
+                    pending.extend(sets.iter().flatten())
+                }
+                _ => keys += usize::from(matches!(key, Expr::Value(_) | Expr::Identifier(_))),
+            }
+        }
         let longest = items.iter().filter(|_| keys > FEW).map(|item| item.to_string().len()).max();
         self.count_bytes(keys.saturating_mul(longest.unwrap_or_default()))
     }

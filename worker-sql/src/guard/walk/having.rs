@@ -1,5 +1,5 @@
-//! MySQL and MariaDB misread a column of one of the guard's subqueries in a HAVING, above all from a subquery there.
-//! Inside an aggregate they find it, and a group has one value of it.
+//! MySQL and MariaDB misread a group's column in a HAVING if it comes from one of the guard's subqueries. A fence cures that,
+//! except in an aggregate of a subquery there. They do find its `MIN`, and a group has one value of it.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use super::scope::{Bound, Relation};
 use super::{Result, Taint, Walker};
 use crate::guard::Dialect::MySql;
 use crate::guard::refusal::forbid;
+use crate::guard::schema::ColumnId;
 use crate::guard::text::parameter_index;
 
 /// Such a column of a query whose HAVING is being walked.
@@ -70,9 +71,25 @@ impl Walker<'_> {
             return Ok(column.sql.to_string());
         };
         let is_outer = self.level > found.level;
-        forbid([(is_outer && found.has_totals, "beside ROLLUP, a subquery in HAVING that uses this table's columns")])?;
-        let is_computed = matches!(column.field.taint, Taint::Hashed(_)) && !self.schema.catalog.is_mariadb;
-        Ok(if is_outer || is_computed && !found.has_totals {
+        let is_aggregated = is_outer && self.in_aggregate;
+        if is_aggregated {
+            // `MIN` makes a text of these, and on MariaDB loses every row beside a window.
+            let is_named = |(id, at): ColumnId| {
+                self.schema
+                    .table(id)
+                    .columns
+                    .get(at)
+                    .is_some_and(|it| it.data_type.starts_with("enum") || it.data_type.starts_with("set"))
+            };
+            let is_unsafe = found.has_totals
+                || column.field.origin.is_some_and(is_named)
+                || self.schema.catalog.is_mariadb && self.windows > 0;
+            forbid([(is_unsafe, "here, a group's column in an aggregate of a subquery in HAVING (a join works)")])?;
+        }
+        // MySQL cannot find what a merged subquery computes.
+        let is_computed =
+            matches!(column.field.taint, Taint::Hashed(_)) && !self.schema.catalog.is_mariadb && !is_outer;
+        Ok(if is_aggregated || is_computed && !found.has_totals {
             format!("MIN({})", column.sql)
         } else {
             column.sql.to_string()

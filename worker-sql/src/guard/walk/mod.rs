@@ -247,8 +247,8 @@ pub(super) struct Needs {
     groups_texts: bool,
     /// MySQL: whether its subqueries must not become semijoins.
     avoids_semijoins: bool,
-    /// MariaDB: whether it has a window, which loses or adds rows over a subquery that is merged.
-    has_window: bool,
+    /// MySQL: whether it would be misread over a subquery that is merged. That takes groups and a subquery, or on MariaDB a window.
+    bans_merging: bool,
 }
 
 impl Needs {
@@ -260,7 +260,7 @@ impl Needs {
         blanks_rows: 0,
         groups_texts: false,
         avoids_semijoins: false,
-        has_window: false,
+        bans_merging: false,
     };
 }
 

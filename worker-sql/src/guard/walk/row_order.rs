@@ -215,7 +215,7 @@ impl Walker<'_> {
         // A limit keeps the engine from merging the subquery away, and lets it index the result for a join.
         let fenced = reorders
             || is_barrier
-            || self.needs().has_window
+            || self.needs().bans_merging
             || (pads && !self.pads_in_place())
             || (self.prepared() == HashUse::Joined && matches!(dialect, Sqlite | MySql));
         let (top, limit) = match dialect {

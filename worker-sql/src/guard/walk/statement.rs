@@ -76,7 +76,8 @@ impl Walker<'_> {
             hash_use.max(if pads && self.groups_by_hashed && !writes { HashUse::Grouped } else { HashUse::Shown });
         let will_be_steered = self.has_faulty_subqueries() && (fences || pads || hash_use > HashUse::Shown);
         let avoids_semijoins = self.findings.has_semijoins && (will_be_steered || self.is_steered());
-        let has_window = schema.catalog.is_mariadb && self.windows > 0 && hash_use > HashUse::Shown;
+        let is_misread = self.has_groups && self.selects > 1 || schema.catalog.is_mariadb && self.windows > 0;
+        let bans_merging = self.dialect == MySql && is_misread && hash_use > HashUse::Shown;
         let (blanks_rows, groups_texts) = (self.blanks_rows, self.groups_texts);
         let bounds = std::mem::take(&mut self.bounds);
         let (reached, targets) = (self.follow_keys(), std::mem::take(&mut self.targets));
@@ -181,7 +182,7 @@ impl Walker<'_> {
         let hides_ranges = findings.dives.joins_target;
         Ok((
             query,
-            Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, avoids_semijoins, has_window },
+            Needs { hash_use, fences, pads, hides_ranges, blanks_rows, groups_texts, avoids_semijoins, bans_merging },
         ))
     }
 
